@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export ORT_DISABLE_TELEMETRY := 1
+export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
+
+.PHONY: run test test-gpu test-big lint conformance bench lock
+
+run: .venv/installed
+	$(BIN)/ortsite serve --example $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest -m "not big" $(ARGS)
+
+test-gpu: .venv/installed-dev
+	$(BIN)/pip install --quiet --constraint requirements.txt "onnxruntime-gpu[cuda,cudnn]"
+	ORTSITE_TEST_REQUIRE=gpu $(BIN)/pytest -m gpu $(ARGS)
+
+test-big: .venv/installed-dev
+	$(BIN)/pytest -m big $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+conformance: .venv/installed-dev
+	$(BIN)/python -m tests.conformance $(ARGS)
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# The tools are resolved first, so that users run the very versions that are tested.
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+	--no-annotate --custom-compile-command "make lock"
+lock: .venv/installed-dev
+	$(COMPILE) --group dev --output-file requirements-dev.txt $(ARGS)
+	$(COMPILE) --constraints requirements-dev.txt --output-file requirements.txt
+
+.venv/installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ortsite needs Python 3.11 or later: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@echo "Installing ortsite's dependencies (about 400 MB)..."
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.txt
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	@touch $@

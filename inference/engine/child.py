@@ -1,0 +1,110 @@
+"""Calls a function in a fresh process, because a model can crash or exhaust the one it loads in.
+
+The function is a generator of JSON objects, and the last one that it yields is the answer. It can
+so secure an answer first, and then try for a better one at the risk of the process.
+"""
+
+import json
+import os
+import pkgutil
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+
+from inference.errors import LoadFailed
+from inference.wording import shorten, size_text
+
+PACKAGE_PARENT = Path(__file__).parents[2]
+POLL_SECONDS = 0.01
+
+
+def call_in_child(
+    function: str, arguments: Mapping[str, Any], seconds: float, memory: int | None = None
+) -> dict[str, Any]:
+    """Call `module:function`. Raises LoadFailed, with the reason, if it gives no answer."""
+    with tempfile.TemporaryFile() as answers, tempfile.TemporaryFile() as log:
+        command = [sys.executable, "-m", __name__, function]
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=answers, stderr=log, cwd=PACKAGE_PARENT
+        ) as child:
+            assert child.stdin
+            child.stdin.write(json.dumps(arguments).encode() + b"\n")
+            child.stdin.flush()
+            ending = _supervise(child, seconds, memory)
+        answers.seek(0)
+        whole = [line for line in answers if line.endswith(b"\n")]
+        if not whole:
+            raise LoadFailed(f"{ending}{_last_complaint(log, anything=True)}")
+        answer: dict[str, Any] = json.loads(whole[-1])
+        if "refusal" in answer:
+            # The runtime only logs why its CUDA provider did not start; it raises nothing.
+            detail = _last_complaint(log) if "CUDA" in answer["refusal"] else ""
+            raise LoadFailed(answer["refusal"] + detail)
+        return answer
+
+
+def _supervise(child: subprocess.Popen[bytes], seconds: float, memory: int | None) -> str:
+    """Wait for the child, killing it at a limit, and say how it ended."""
+    deadline = time.monotonic() + seconds
+    try:
+        while child.poll() is None:
+            if time.monotonic() > deadline:
+                return f"loading took more than {seconds:g} seconds (--load-timeout)"
+            # Polled, since an address-space limit would stop CUDA from starting.
+            with suppress(psutil.Error):
+                if memory and private_memory(child.pid) > memory:
+                    return f"loading needed more than {size_text(memory)} of memory"
+            time.sleep(POLL_SECONDS)
+    finally:
+        child.kill()
+    if child.returncode < 0:
+        return f"loading crashed ONNX Runtime ({signal.strsignal(-child.returncode)})"
+    return "loading failed"
+
+
+def private_memory(pid: int | None = None) -> int:
+    """Resident memory, less the mapped files that other processes share."""
+    usage = psutil.Process(pid).memory_info()
+    return int(usage.rss - getattr(usage, "shared", 0))
+
+
+def _last_complaint(log: IO[bytes], anything: bool = False) -> str:
+    log.seek(max(0, log.seek(0, os.SEEK_END) - 16384))
+    text = re.sub(r"\x1b\[[\d;]*m", "", log.read().decode(errors="replace"))
+    lines = re.findall(r"with error: (.+)", text) or (text.strip().splitlines() if anything else [])
+    return f" ({shorten(lines[-1], 300)})" if lines else ""
+
+
+def _exit_with_parent() -> None:
+    sys.stdin.read()
+    os._exit(1)
+
+
+def _main() -> None:
+    # Libraries print to standard output, which must carry only the answers.
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    arguments = json.loads(sys.stdin.readline())
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    try:
+        for answer in pkgutil.resolve_name(sys.argv[1])(**arguments):
+            print(json.dumps(answer), file=answers)
+    except LoadFailed as error:
+        print(json.dumps({"refusal": str(error)}), file=answers)
+    except Exception as error:
+        print(repr(error), file=sys.stderr, flush=True)
+    os._exit(0)  # Tearing sessions down in order takes time, and gains nothing.
+
+
+if __name__ == "__main__":
+    _main()

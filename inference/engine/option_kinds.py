@@ -1,0 +1,162 @@
+"""The kinds of value that an option can hold: how each is checked, and its JSON Schema."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from inference.errors import BadRequest
+from inference.wording import describe, quote, suggestion
+
+LONGEST_TEXT = 1024
+
+
+def refusal(where: str, expected: str, value: object) -> BadRequest:
+    return BadRequest(f"{where}: expected {expected}, got {describe(value)}")
+
+
+@dataclass(frozen=True)
+class Option(ABC):
+    help: str = ""
+
+    @abstractmethod
+    def clean(self, value: Any, where: str) -> Any:
+        """Return the value in its one normal form, or raise BadRequest naming `where`."""
+
+    @abstractmethod
+    def value_schema(self) -> dict[str, Any]: ...
+
+    def schema(self) -> dict[str, Any]:
+        return self.value_schema() | ({"description": self.help} if self.help else {})
+
+
+class Flag(Option):
+    def clean(self, value: Any, where: str) -> bool:
+        # ONNX Runtime's own documentation writes provider flags as "0" and "1".
+        if value not in (True, False, "1", "0"):
+            raise refusal(where, "true or false", value)
+        return value in (True, "1")
+
+    def value_schema(self) -> dict[str, Any]:
+        return {"type": "boolean"}
+
+
+@dataclass(frozen=True)
+class Whole(Option):
+    lowest: int = 0
+    highest: int = 2**31 - 1
+
+    def clean(self, value: Any, where: str) -> int:
+        if isinstance(value, str) and value.isdecimal() and len(value) <= 20:
+            value = int(value)
+        if type(value) is not int or not self.lowest <= value <= self.highest:
+            raise refusal(where, f"an integer from {self.lowest} to {self.highest}", value)
+        return value
+
+    def value_schema(self) -> dict[str, Any]:
+        return {"type": "integer", "minimum": self.lowest, "maximum": self.highest}
+
+
+@dataclass(frozen=True)
+class Number(Option):
+    lowest: float = 0
+    highest: float = 1e9
+
+    def clean(self, value: Any, where: str) -> float:
+        if type(value) not in (int, float) or not self.lowest <= value <= self.highest:
+            raise refusal(where, f"a number from {self.lowest:g} to {self.highest:g}", value)
+        return float(value)
+
+    def value_schema(self) -> dict[str, Any]:
+        return {"type": "number", "minimum": self.lowest, "maximum": self.highest}
+
+
+class Text(Option):
+    def clean(self, value: Any, where: str) -> str:
+        if isinstance(value, int):
+            value = str(int(value))  # The runtime's settings are all text, with "1" for true.
+        elif isinstance(value, float):
+            value = str(value)
+        if not isinstance(value, str) or not value.isprintable() or len(value) > LONGEST_TEXT:
+            raise refusal(where, f"one line of text, up to {LONGEST_TEXT} characters", value)
+        return value
+
+    def value_schema(self) -> dict[str, Any]:
+        return {"type": "string", "maxLength": LONGEST_TEXT}
+
+
+@dataclass(frozen=True)
+class Choice(Option):
+    choices: tuple[str, ...] = ()
+    synonyms: Mapping[str, str] = field(default_factory=dict)
+
+    def clean(self, value: Any, where: str) -> str:
+        if not isinstance(value, str):
+            raise refusal(where, f"one of {', '.join(self.choices)}", value)
+        known = {choice.lower(): choice for choice in self.choices} | dict(self.synonyms)
+        if value.lower() not in known:
+            hint = suggestion(value, self.choices)
+            raise BadRequest(f"{where}: unknown value {quote(value)}; {hint}")
+        return known[value.lower()]
+
+    def value_schema(self) -> dict[str, Any]:
+        return {"type": "string", "enum": [*self.choices, *self.synonyms]}
+
+
+@dataclass(frozen=True)
+class ListOf(Option):
+    item: Option = Text()  # noqa: RUF009 (immutable)
+    longest: int = 64
+
+    def clean(self, value: Any, where: str) -> list[Any]:
+        if not isinstance(value, list) or len(value) > self.longest:
+            raise refusal(where, f"an array of up to {self.longest} items", value)
+        return [self.item.clean(item, f"{where}[{index}]") for index, item in enumerate(value)]
+
+    def value_schema(self) -> dict[str, Any]:
+        return {"type": "array", "items": self.item.schema(), "maxItems": self.longest}
+
+
+@dataclass(frozen=True)
+class Table(Option):
+    """Names of the user's choosing, each with a value of one kind."""
+
+    item: Option = Text()  # noqa: RUF009 (immutable)
+
+    def clean(self, value: Any, where: str) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise refusal(where, "an object", value)
+        return {
+            Text().clean(name, where): self.item.clean(item, f"{where}[{quote(name)}]")
+            for name, item in value.items()
+        }
+
+    def value_schema(self) -> dict[str, Any]:
+        return {"type": "object", "additionalProperties": self.item.schema()}
+
+
+@dataclass(frozen=True)
+class Group(Option):
+    """Known names, each with its own kind. A null means that the option is not set."""
+
+    fields: Mapping[str, Option] = field(default_factory=dict)
+    refused: Mapping[str, str] = field(default_factory=dict)  # name -> why it cannot be on
+
+    def clean(self, value: Any, where: str) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise refusal(where, "an object", value)
+        cleaned = {}
+        for name, item in value.items():
+            if name in self.refused:
+                if item not in (None, False, "0"):
+                    raise BadRequest(f"{where}.{name} is not allowed: {self.refused[name]}")
+            elif name not in self.fields:
+                hint = suggestion(name, self.fields)
+                raise BadRequest(f"{where}: unknown option {quote(name)}; {hint}")
+            elif item is not None:
+                cleaned[name] = self.fields[name].clean(item, f"{where}.{name}")
+        return cleaned
+
+    def value_schema(self) -> dict[str, Any]:
+        properties = {name: option.schema() for name, option in self.fields.items()}
+        return {"type": "object", "properties": properties, "additionalProperties": False}

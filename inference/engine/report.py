@@ -1,0 +1,33 @@
+"""What a trial load found out about a model on this host."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from inference.engine.signature import Signature
+
+SHARED_MODEL = "model.onnx"
+SHARED_WEIGHTS = "weights.bin"
+
+
+@dataclass(frozen=True)
+class Report:
+    stored_signature: dict[str, Any]
+    facts: dict[str, Any]  # producer, opsets, operators and metadata
+    private_memory: int  # that each worker pays
+    shared_memory: int = 0  # mapped from the optimised copy, once for all workers
+    gpu_memory: int = 0
+    provider_options: dict[str, Any] = field(default_factory=dict)
+    # No operator whose time or memory depends on the input's values, and not just on its size.
+    steady: bool = False
+    # The size of dynamic axes with which made-up inputs ran, and how long they took.
+    probe_size: int | None = None
+    probe_seconds: float = 0
+    unmerged_because: str = "it could not be tried on made-up inputs"
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature.from_json(self.stored_signature)
+
+    def memory_per_worker(self, workers: int) -> int:
+        return self.private_memory + self.shared_memory // workers

@@ -1,0 +1,50 @@
+"""The CPUs and memory that this process may use. ONNX Runtime's defaults ignore both limits."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def usable_cpus() -> int:
+    affinity = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    limits = [len(affinity) or os.cpu_count() or 1]
+    for folder in _cgroups("cpu"):
+        quota = _numbers(folder / "cpu.max") or (
+            _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")
+        )
+        if len(quota) == 2:
+            limits.append(math.ceil(quota[0] / quota[1]))
+    return min(limits)
+
+
+def usable_memory() -> int:
+    limits = [int(psutil.virtual_memory().total)]
+    for folder in _cgroups("memory"):
+        limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
+    return min(limits)
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """This process's control group and those above it, in both cgroup versions."""
+    with suppress(OSError):
+        for line in CGROUP_MEMBERSHIP.read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                group = Path(name.lstrip("/"))
+                for ancestor in (group, *group.parents):
+                    yield CGROUP_ROOT / controllers / ancestor
+
+
+def _numbers(path: Path) -> list[int]:
+    """The positive numbers in a cgroup file. "max" and -1, which mean no limit, are left out."""
+    try:
+        return [int(word) for word in path.read_text().split() if word.isdigit()]
+    except OSError:
+        return []

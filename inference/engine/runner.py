@@ -1,0 +1,50 @@
+"""One ONNX Runtime session, run with NumPy arrays of any element type."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import onnxruntime as ort
+
+from inference.engine.narrow import run_narrow
+from inference.engine.runtime import explain, is_device_failure, run_options
+from inference.engine.signature import Signature
+from inference.errors import BadRequest, ServerError, TimedOut, Unavailable
+from inference.wording import quote, shorten
+
+_UNWATCHED = run_options()
+
+
+class Runner:
+    def __init__(self, session: ort.InferenceSession, signature: Signature) -> None:
+        self.session = session
+        self._signature = signature
+        ports = (*signature.inputs.values(), *signature.outputs.values())
+        self._narrow = any(port.element.narrow for port in ports)
+
+    def run(
+        self,
+        tensors: Mapping[str, Any],
+        output_names: Sequence[str],
+        options: ort.RunOptions = _UNWATCHED,
+    ) -> list[Any]:
+        try:
+            if self._narrow:
+                return run_narrow(self.session, self._signature, output_names, tensors, options)
+            return self.session.run(output_names, tensors, options)  # type: ignore[no-any-return]
+        except Exception as error:  # The runtime's exceptions share no base class.
+            raise _blame(error, tensors, options) from None
+
+
+def _blame(error: Exception, tensors: Mapping[str, Any], options: ort.RunOptions) -> ServerError:
+    if options.terminate:
+        return TimedOut("the run was stopped at the request's deadline")
+    if is_device_failure(error):
+        return Unavailable(f"the run failed on its device: {explain(error)}")
+    shapes = ", ".join(
+        f"{quote(name)} {list(value.shape) if hasattr(value, 'shape') else f'({len(value)} items)'}"
+        for name, value in tensors.items()
+    )
+    return BadRequest(
+        f"the model rejected these inputs: {explain(error)}. "
+        f"Shapes received: {shorten(shapes, 2000)}"
+    )

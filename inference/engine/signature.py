@@ -1,0 +1,138 @@
+"""What a model takes and gives."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias
+
+from inference.engine.element_types import BY_NAME, ElementType
+from inference.errors import BadRequest
+from inference.wording import quote, suggestion
+
+# A fixed size, the name of a dynamic axis, or None for a dynamic axis with no name.
+Axis: TypeAlias = int | str | None
+Container: TypeAlias = Literal["tensor", "sequence", "map", "sequence of maps"]
+
+
+@dataclass(frozen=True)
+class Port:
+    """One input or output."""
+
+    name: str
+    element: ElementType
+    shape: tuple[Axis, ...] | None  # None where even the rank is unknown
+    container: Container = "tensor"
+    key: ElementType | None = None  # of a map
+    optional: bool = False
+    has_default: bool = False  # an initializer that a request may override
+
+    @cached_property
+    def required(self) -> bool:
+        return not (self.optional or self.has_default)
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...] | None:
+        """The shape with -1 for each dynamic axis."""
+        if self.shape is None:
+            return None
+        return tuple(axis if isinstance(axis, int) else -1 for axis in self.shape)
+
+    @cached_property
+    def fixed_axes(self) -> tuple[tuple[int, int], ...]:
+        return tuple((axis, size) for axis, size in enumerate(self.sizes or ()) if size >= 0)
+
+    @cached_property
+    def label(self) -> str:
+        return f"input {quote(self.name)}"
+
+    @property
+    def has_batch_axis(self) -> bool:
+        return self.container == "tensor" and bool(self.sizes and self.sizes[0] == -1)
+
+    def describe(self) -> str:
+        """For example `float32[-1,4]` or `sequence<map<int64,float32>>`."""
+        if self.key:
+            inner = f"map<{self.key.name},{self.element.name}>"
+        else:
+            sizes = "..." if self.sizes is None else ",".join(map(str, self.sizes))
+            inner = f"{self.element.name}[{sizes}]"
+        return f"sequence<{inner}>" if self.container.startswith("sequence") else inner
+
+    def narrowed(self, sizes: Sequence[int], where: str) -> Self:
+        """This port with some of its dynamic axes fixed; -1 leaves an axis as declared."""
+        shape = (None,) * len(sizes) if self.shape is None else self.shape
+        fits = (
+            self.container == "tensor"
+            and len(sizes) == len(shape)
+            and all(sizes[axis] in (size, -1) for axis, size in self.fixed_axes)
+        )
+        if not fits:
+            raise BadRequest(f"{where}: {list(sizes)} does not fit the declared {self.describe()}")
+        pairs = zip(shape, sizes, strict=True)
+        return replace(self, shape=tuple(axis if size < 0 else size for axis, size in pairs))
+
+    def to_json(self) -> dict[str, Any]:
+        stored = {each.name: getattr(self, each.name) for each in fields(self)}
+        return stored | {"element": self.element.name, "key": self.key and self.key.name}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        typed = {
+            "element": BY_NAME[stored["element"]],
+            "key": BY_NAME.get(stored["key"]),
+            "shape": None if stored["shape"] is None else tuple(stored["shape"]),
+        }
+        return cls(**{**stored, **typed})
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+
+    @cached_property
+    def required_inputs(self) -> frozenset[str]:
+        return frozenset(name for name, port in self.inputs.items() if port.required)
+
+    @cached_property
+    def output_names(self) -> list[str]:
+        return list(self.outputs)
+
+    @cached_property
+    def shared_axes(self) -> tuple[tuple[str, str, int], ...]:
+        """(axis name, input name, axis) for each axis whose name appears more than once."""
+        named = [
+            (name, port.name, axis)
+            for port in self.inputs.values()
+            if port.container == "tensor"
+            for axis, name in enumerate(port.shape or ())
+            if isinstance(name, str)
+        ]
+        uses = Counter(name for name, _, _ in named)
+        return tuple(each for each in named if uses[each[0]] > 1)
+
+    def narrowed(self, option: Mapping[str, Any]) -> "Signature":
+        """Apply a session's `input_shape` and `output_shape`."""
+        sides = {"input_shape": dict(self.inputs), "output_shape": dict(self.outputs)}
+        for side, ports in sides.items():
+            for name, sizes in option.get(side, {}).items():
+                where = f"option.{side}, {quote(name)}"
+                if name not in ports:
+                    raise BadRequest(f"{where}: no such name; {suggestion(name, ports)}")
+                ports[name] = ports[name].narrowed(sizes, where)
+        return Signature(*sides.values())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "inputs": [port.to_json() for port in self.inputs.values()],
+            "outputs": [port.to_json() for port in self.outputs.values()],
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        inputs, outputs = (
+            {port["name"]: Port.from_json(port) for port in stored[side]}
+            for side in ("inputs", "outputs")
+        )
+        return cls(inputs, outputs)

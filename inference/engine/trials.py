@@ -1,0 +1,90 @@
+"""Trial loads, and the folder that keeps their results for this host's workers."""
+
+import hashlib
+import json
+import os
+import platform
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+
+from inference.engine import runtime
+from inference.engine.child import call_in_child
+from inference.engine.report import Report
+from inference.engine.spec import ModelSpec
+
+REPORT_FILE = "report.json"
+
+
+@cache
+def _host_kind() -> str:
+    """An optimised copy is valid only for the runtime and the kind of CPU that made it."""
+    report_format = [field.name for field in fields(Report)]
+    identity = repr((runtime.VERSION, platform.machine(), __cpu_features__, report_format))
+    return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Trials:
+    root: Path
+    seconds: float
+    memory: int
+
+    def folder(self, spec: ModelSpec) -> Path:
+        return self.root / f"{spec.digest}-{spec.key}-{_host_kind()}"
+
+    def run(self, spec: ModelSpec) -> Report:
+        """Load the model in a fresh child process, and keep the result. Raises LoadFailed."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.root, prefix="trial-") as scratch:
+            result = Path(scratch, "result")
+            result.mkdir()
+            arguments = {**asdict(spec), "path": str(spec.path), "scratch": str(result)}
+            function = "inference.engine.trial_child:trial"
+            report = Report(**call_in_child(function, arguments, self.seconds, self.memory))
+            if not report.shared_memory:
+                shutil.rmtree(result)
+                result.mkdir()
+            (result / REPORT_FILE).write_text(json.dumps(asdict(report)))
+            for path in result.iterdir():
+                with path.open("rb") as file:
+                    os.fsync(file)  # After a power cut, half-written weights would still load.
+            # An earlier result stays as it is: workers have its weights mapped.
+            with suppress(OSError):
+                result.rename(self.folder(spec))
+            with suppress(OSError):
+                os.utime(self.folder(spec))
+        return report
+
+    def recall(self, spec: ModelSpec) -> Report | None:
+        try:
+            return Report(**json.loads((self.folder(spec) / REPORT_FILE).read_text()))
+        except FileNotFoundError:
+            return None
+
+    def report(self, spec: ModelSpec) -> Report:
+        """The kept result. There is none after an upgrade, or for a change made on another host."""
+        if report := self.recall(spec):
+            return report
+        with FileLock(self.root / f"{spec.key[:2]}.lock"):
+            return self.recall(spec) or self.run(spec)
+
+    def forget(self, digest: str) -> None:
+        for folder in self.root.glob(f"{digest}-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def sweep(self, wanted: Iterable[ModelSpec]) -> None:
+        """Delete other results, unless they are new enough to belong to a change under way."""
+        keep = {self.folder(spec) for spec in wanted}
+        for folder in self.root.glob("*-*"):
+            with suppress(FileNotFoundError):
+                if folder not in keep and time.time() - folder.stat().st_mtime > self.seconds + 60:
+                    shutil.rmtree(folder, ignore_errors=True)
