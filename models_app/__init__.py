@@ -1,0 +1,1 @@
+"""What is stored: the database records and the model files."""

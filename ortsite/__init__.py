@@ -1,0 +1,1 @@
+"""The site: settings, the `ortsite` command, and how gunicorn is set up."""

@@ -121,7 +121,9 @@ class SessionCache:
     def _free(self, gpu: int | None) -> float:
         limits = self._host.limits
         budget = limits.memory_budget if gpu is None else limits.gpu_memory[gpu] * GPU_BUDGET_SHARE
-        sharing = limits.processes if gpu is None else -(-limits.processes // len(limits.gpu_memory))
+        sharing = (
+            limits.processes if gpu is None else -(-limits.processes // len(limits.gpu_memory))
+        )
         return budget / sharing - sum(size for at, size in self._reserved.values() if at == gpu)
 
 

@@ -57,13 +57,13 @@ def choose_gpu(options: Mapping[str, Any], cuda: Cuda, worker: int) -> int | Non
 
 
 def describe_device(options: Mapping[str, Any], cuda: Cuda) -> str:
-    """Where a session runs on this host and, if `auto` settled for the CPU, why."""
+    """Where a session runs on this host and whether `auto` settled for the CPU."""
     try:
         gpu = choose_gpu(options, cuda, worker=0)
     except LoadFailed as error:
         return f"none: {error}"
     if gpu is None:
-        return "cpu" if options["device"] == "cpu" else f"cpu (chosen by auto: {cuda.problem})"
+        return "cpu" if options["device"] == "cpu" else "cpu (no usable GPU; see `ortsite doctor`)"
     if len(cuda.gpus) > 1 and "device_id" not in options.get("cuda_options", {}):
         return f"cuda (the workers spread over {len(cuda.gpus)} GPUs)"
     return f"cuda:{gpu} ({cuda.gpus[gpu].name})"

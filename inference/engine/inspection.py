@@ -27,7 +27,10 @@ OTHER_FORMATS = (
     (rb"\x89HDF", "an HDF5 file, such as a Keras model; export the model to ONNX"),
     (rb"GGUF", "a GGUF model"),
     (rb"(?i)\s*<(!doctype|html)", "a web page; download the file itself, not the page about it"),
-    (rb"--.*\r\nContent-Disposition", "a form; send the file itself as the body, as `curl -T` does"),
+    (
+        rb"--.*\r\nContent-Disposition",
+        "a form; send the file itself as the body, as `curl -T` does",
+    ),
     (rb'.{4}\0{4}\{"', "safetensors weights; export the model to ONNX"),
 )
 
@@ -151,6 +154,8 @@ def _port(value: ort.NodeArg, declared: dict[str, onnx.TypeProto], default: bool
     element = BY_RUNTIME_NAME.get(parsed[4]) if parsed else None
     if not parsed or not element or (parsed[2] and element.narrow):
         raise LoadFailed(f"{quote(value.name)} has the type {value.type}, which cannot be served")
+    if "\0" in f"{value.name}{''.join(map(str, value.shape))}":
+        raise LoadFailed(f"{quote(value.name)} has a NUL character in its name or an axis's")
     optional, sequence, key, _ = parsed.groups()
     container: Container = "sequence" if sequence else "tensor"
     if key:

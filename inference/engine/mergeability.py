@@ -103,7 +103,9 @@ def _in_data_flow(model: onnx.ModelProto, spec: ModelSpec, signature: Signature,
     return ""
 
 
-def _nodes_on_request_data(model: onnx.ModelProto, signature: Signature) -> Iterator[onnx.NodeProto]:
+def _nodes_on_request_data(
+    model: onnx.ModelProto, signature: Signature
+) -> Iterator[onnx.NodeProto]:
     reached = set(signature.required_inputs)
     pending = [node for node in model.graph.node if node.op_type not in ("Shape", "Size")]
     while ready := [node for node in pending if reached.intersection(node.input)]:
@@ -126,7 +128,9 @@ def _trace(
     names = [value.name for value in traced.graph.output]
     folder = {"session.model_external_initializers_file_folder_path": str(spec.path.parent)}
     unoptimised = {"graph_optimization_level": "disable", "config_entries": folder}
-    options = overlay({"extensions": spec.options.get("extensions", [])}, {"session_options": unoptimised})
+    options = overlay(
+        {"extensions": spec.options.get("extensions", [])}, {"session_options": unoptimised}
+    )
     session = open_session(traced.SerializeToString(), options, spec.gpu, 1)
     constants = {
         each.name: onnx.numpy_helper.to_array(each, str(spec.path.parent))

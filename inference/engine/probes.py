@@ -1,6 +1,7 @@
 """Made-up inputs for a model, and comparison of its answers to them."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,21 +13,28 @@ DYNAMIC_SIZES = (8, 64)  # A convolutional model may need the larger one.
 LARGEST_PROBE = 50_000_000
 
 
-def make_inputs(
-    signature: Signature, rows: int = 1, size: int = DYNAMIC_SIZES[0], seed: int = 0
-) -> dict[str, Any]:
-    """Values for the required inputs: `rows` on a dynamic first axis, `size` on the others."""
-    random = np.random.default_rng(seed)
+def made_up_shapes(signature: Signature, rows: int, size: int) -> Iterator[tuple[Port, list[int]]]:
+    """The required inputs, with `rows` on a dynamic first axis and `size` on other dynamic axes."""
     required = [port for port in signature.inputs.values() if port.required]
     first_axes = {port.shape[0] for port in required if port.shape} - {None}
-    inputs: dict[str, Any] = {}
     for port in required:
         shape = [
             axis if isinstance(axis, int) else rows if index == 0 or axis in first_axes else size
             for index, axis in enumerate((None,) if port.shape is None else port.shape)
         ]
+        yield port, shape
+
+
+def make_inputs(
+    signature: Signature, rows: int = 1, size: int = DYNAMIC_SIZES[0], seed: int = 0
+) -> dict[str, Any]:
+    random = np.random.default_rng(seed)
+    inputs: dict[str, Any] = {}
+    for port, shape in made_up_shapes(signature, rows, size):
         if port.key:
-            inputs[port.name] = {"a" if port.key.kind == "string" else 1: _values(port, [], random).item()}
+            inputs[port.name] = {
+                "a" if port.key.kind == "string" else 1: _values(port, [], random).item()
+            }
         else:
             values = _values(port, shape, random)
             inputs[port.name] = [values] if port.container == "sequence" else values

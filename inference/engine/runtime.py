@@ -23,13 +23,16 @@ ENUMS = {
 }
 
 # Threads that spin between runs take the CPUs from other workers and other models.
-DEFAULT_CONFIG_ENTRIES = {"session.force_spinning_stop": "1", "session.inter_op.allow_spinning": "0"}
+DEFAULT_CONFIG_ENTRIES = {
+    "session.force_spinning_stop": "1",
+    "session.inter_op.allow_spinning": "0",
+}
 
 HINTS = {
     "is not a registered function/op": "If that is a custom operator, name its library in the "
     "`extensions` option",
     "locale": "Install that locale: on Debian, `apt-get install locales-all`",
-    "Unsupported model IR version": f"Export it for ONNX Runtime {VERSION}, with a lower ir_version",
+    "Unsupported model IR version": f"Export it with an ir_version that {VERSION} can load",
 }
 
 

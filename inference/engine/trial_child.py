@@ -51,7 +51,9 @@ def trial(
         if options.get("max_batch_size"):
             assert report.probe_size
             with suppress(Exception):
-                why = mergeability.obstacle(model, spec, report.signature, runner, report.probe_size)
+                why = mergeability.obstacle(
+                    model, spec, report.signature, runner, report.probe_size
+                )
                 report = replace(report, unmerged_because=why)
                 yield asdict(report)
         if gpu is None and _weight_bytes(model, spec) >= shared_weights.WORTH_SHARING:

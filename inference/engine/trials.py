@@ -64,8 +64,11 @@ class Trials:
                 os.utime(self.folder(spec))
         return report
 
-    def recall(self, spec: ModelSpec) -> Report | None:
+    def recall(self, spec: ModelSpec, renew: bool = False) -> Report | None:
+        """`renew` keeps the result from being swept before the change that wants it commits."""
         try:
+            if renew:
+                os.utime(self.folder(spec))
             return Report(**json.loads((self.folder(spec) / REPORT_FILE).read_text()))
         except FileNotFoundError:
             return None

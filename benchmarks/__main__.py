@@ -1,0 +1,96 @@
+"""make bench ARGS="..." """
+
+import sys
+import tempfile
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
+from pathlib import Path
+
+from tqdm import tqdm
+
+from benchmarks import models, report, servers
+from benchmarks.cases import CASES, WIDE_CASES
+from benchmarks.comparison import Bench, Comparison
+from inference.engine import runtime
+from inference.engine.resources import usable_cpus
+
+MODEL_DIR = servers.ROOT / ".bench" / "models"
+ALL_CASES = CASES | WIDE_CASES
+
+
+def parse_arguments() -> Namespace:
+    parser = ArgumentParser("make bench", description=f"The models are kept in {MODEL_DIR}.")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(ALL_CASES)}")
+    parser.add_argument("--wide", action="store_true", help="other types, shapes and sizes")
+    parser.add_argument("--scale", action="store_true", help="start-up, memory, uploads and lists")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--seconds", type=int, default=3, help="the shortest run (default: 3)")
+    parser.add_argument("--rounds", type=int, default=3, help="the median counts (default: 3)")
+    parser.add_argument("--only", default="", metavar="A+B", help="only these columns")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg")
+    parser.add_argument(
+        "--peer",
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("NAME", "json|v2|binary", "URL"),
+        help="a running server that has each model as version 1; json is the sessions API",
+    )
+    arguments = parser.parse_args()
+    for unknown in set(arguments.cases) - set(ALL_CASES):
+        parser.error(f"there is no case {unknown!r}")
+    if not servers.find_program("wrk"):
+        parser.error("wrk is needed: apt-get install wrk")
+    return arguments
+
+
+def compare(arguments: Namespace, folder: Path) -> report.Results:
+    names = arguments.cases or list(WIDE_CASES if arguments.wide else CASES)
+    paths = {name: models.ensure(MODEL_DIR, ALL_CASES[name].model) for name in names}
+    on_cpu = {"CUDA_VISIBLE_DEVICES": ""} if arguments.device == "cpu" else {}
+    with ExitStack() as stack:
+        server = stack.enter_context(
+            servers.ortsite(folder / "data", "--tcp-port", "0", environment=on_cpu)
+        )
+        processes = usable_cpus() if on_cpu else 2
+        bench = Bench(
+            server,
+            stack.enter_context(
+                servers.baseline(MODEL_DIR, processes, arguments.device, folder / "baseline.log")
+            ),
+            stack.enter_context(servers.nginx(server.port()))
+            if servers.find_program("nginx")
+            else None,
+            {name: (protocol, url.rstrip("/")) for name, protocol, url in arguments.peer},
+            arguments.device,
+            arguments.seconds,
+            arguments.rounds,
+        )
+        return {
+            name: Comparison(bench, ALL_CASES[name], paths[name]).run(arguments.only)
+            for name in tqdm(names, file=sys.stderr, unit="case", disable=None)
+        }
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    print(f"ONNX Runtime {runtime.VERSION} on {arguments.device}, with {usable_cpus()} CPUs\n")
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.scale:
+            from benchmarks.scale import measure_scale
+
+            print(report.table(["What", "Measured"], measure_scale(MODEL_DIR, Path(folder))))
+            return
+        results = compare(arguments, Path(folder))
+    print(
+        report.rates(results),
+        report.ratios(results),
+        report.targets(results, arguments.device),
+        sep="\n",
+    )
+    if arguments.chart:
+        arguments.chart.write_text(report.chart(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""ONNX Runtime with no server around it."""
+
+import multiprocessing
+import time
+from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+from inference.engine.runtime import CPU_PROVIDER, CUDA_PROVIDER
+
+GPU_BATCHES = (1, 2, 4, 8, 16, 32)
+
+
+def open_bare(path: Path, threads: int, device: str = "cpu") -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    if device == "cpu":
+        return ort.InferenceSession(path, options, [CPU_PROVIDER])
+    ort.preload_dlls()
+    session = ort.InferenceSession(path, options, [(CUDA_PROVIDER, {"use_tf32": "0"})])
+    assert CUDA_PROVIDER in session.get_providers(), "the CUDA provider did not start"
+    return session
+
+
+def expected_outputs(path: Path, tensors: Mapping[str, Any]) -> dict[str, Any]:
+    session = open_bare(path, 1)
+    names = [each.name for each in session.get_outputs()]
+    return dict(zip(names, session.run(names, tensors), strict=True))
+
+
+def _loop(
+    path: Path, tensors: Mapping[str, Any], threads: int, device: str, seconds: float, ready: Any
+) -> float:
+    session = open_bare(path, threads, device)
+    session.run(None, tensors)
+    ready.wait()
+    started, runs = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - started) < seconds:
+        session.run(None, tensors)
+        runs += 1
+    return runs / elapsed
+
+
+def bare_rate(
+    path: Path,
+    tensors: Mapping[str, Any],
+    seconds: float,
+    processes: int,
+    threads: int,
+    device: str = "cpu",
+) -> float:
+    """Runs a second, of so many processes side by side."""
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(processes, context) as pool:
+        arguments = (path, tensors, threads, device, seconds, manager.Barrier(processes))
+        loops = [pool.submit(_loop, *arguments) for _ in range(processes)]
+        return sum(loop.result() for loop in loops)
+
+
+def best_gpu_rate(path: Path, tensors: Mapping[str, Any], seconds: float) -> float:
+    """Requests a second on the GPU, at whichever batch size is best."""
+    rates = []
+    for copies in GPU_BATCHES:
+        batch = {name: np.concatenate([array] * copies) for name, array in tensors.items()}
+        rates.append(copies * bare_rate(path, batch, seconds / 2, 1, 1, "cuda"))
+    return max(rates)

@@ -1,0 +1,161 @@
+"""Times one case on every server, taking turns so that the machine's drift falls on all alike."""
+
+import socket
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import httpx
+import psutil
+
+from benchmarks import bare, load
+from benchmarks.cases import HEADER_LENGTH, Case, Request, check_answer, make_request
+from benchmarks.load import Timing
+from benchmarks.servers import Ortsite
+from inference.engine.resources import usable_cpus
+from inference.wire import frames
+from inference.wire.json_out import dumps
+
+CONNECTIONS = 16
+# A run is long enough for this many requests, so that those cut off at its end hardly count.
+FEWEST_REQUESTS = 80
+
+Measure = Callable[[], Timing]
+
+
+@dataclass
+class Bench:
+    server: Ortsite
+    baseline: str
+    nginx: str | None
+    peers: dict[str, tuple[str, str]]  # name -> protocol, URL
+    device: str
+    seconds: float
+    rounds: int
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.server.key}"}
+
+
+class Comparison:
+    def __init__(self, bench: Bench, case: Case, path: Path) -> None:
+        self._bench, self._case, self._path = bench, case, path
+        self._version = "2" if case.preset else "1"
+        self._tensors = case.make_tensors()
+        self._expected = bare.expected_outputs(path, self._tensors)
+        self._seconds = bench.seconds
+
+    def run(self, only: str) -> dict[str, Timing]:
+        """The median round of each contender whose name is in `only`, or of all."""
+        bench = self._bench
+        preset = self._case.preset or ("cuda" if bench.device == "cuda" else "auto")
+        url = f"{bench.server.url}/api/models/{self._case.model}/versions/{self._version}?preset={preset}"
+        httpx.put(
+            url, content=self._path.read_bytes(), headers=bench.headers, timeout=600
+        ).raise_for_status()
+        contenders = {
+            name: measure
+            for name, measure in self._contenders()
+            if not only or name in only.split("+")
+        }
+        self._seconds = 1
+        for name, measure in contenders.items():  # to warm every worker
+            if name in ("json", "baseline", "binary, 1 connection"):
+                measure()
+        rate = bare.bare_rate(self._path, self._tensors, 0.5, usable_cpus(), 1)
+        self._seconds = max(bench.seconds, FEWEST_REQUESTS / rate)
+        rounds: dict[str, list[Timing]] = {name: [] for name in contenders}
+        for _ in range(bench.rounds):
+            for name, measure in contenders.items():
+                wait_until_idle()
+                rounds[name].append(measure())
+        return {name: statistics.median_low(timings) for name, timings in rounds.items()}
+
+    def _contenders(self) -> Iterator[tuple[str, Measure]]:
+        bench, case, ours = self._bench, self._case, self._bench.server.url
+        yield "baseline", self._http(bench.baseline, "json")
+        yield "json", self._http(ours, "json")
+        if case.has_v2:
+            yield "v2", self._http(ours, "v2")
+            yield "binary", self._http(ours, "binary")
+        yield "bare", partial(self._bare, usable_cpus(), 1)
+        if bench.nginx:
+            yield "nginx", self._http(bench.nginx, "json")
+        if case.model == "tiny":
+            yield "json, unique heads", self._http(ours, "json", unique_heads=True)
+        if case.is_heavy:
+            yield "binary, 1 connection", self._http(ours, "binary", connections=1)
+            yield "bare, 1 process", partial(self._bare, 1, usable_cpus())
+        yield from self._tcp_beside_http()
+        for name, (protocol, url) in bench.peers.items():
+            if case.has_v2 or protocol == "json":
+                yield name, self._http(url, protocol, version="1")
+
+    def _request(self, protocol: str, version: str | None = None) -> Request:
+        return make_request(protocol, self._case.model, version or self._version, self._tensors)
+
+    def _http(
+        self,
+        url: str,
+        protocol: str,
+        connections: int = CONNECTIONS,
+        unique_heads: bool = False,
+        version: str | None = None,
+    ) -> Measure:
+        request = self._request(protocol, version)
+        headers = {} if version else self._bench.headers  # A peer is not sent our key.
+        sent = {**headers, **request.headers}
+        reply = httpx.post(
+            url + request.path, content=request.body, headers=sent, timeout=120
+        ).raise_for_status()
+        check_answer(
+            protocol, reply.content, int(reply.headers.get(HEADER_LENGTH, 0)), self._expected
+        )
+        return lambda: load.wrk(url, request, headers, connections, self._seconds, unique_heads)
+
+    def _bare(self, processes: int, threads: int) -> Timing:
+        if self._bench.device == "cuda":
+            return Timing(bare.best_gpu_rate(self._path, self._tensors, self._seconds))
+        return Timing(bare.bare_rate(self._path, self._tensors, self._seconds, processes, threads))
+
+    def _tcp_beside_http(self) -> Iterator[tuple[str, Measure]]:
+        """wrk cannot speak the TCP protocol, so both are driven by the same Python client."""
+        if self._case.preset:
+            return  # Merged runs round differently, and their replies differ in size.
+        server, request = self._bench.server, self._request("json")
+        call = {"api_key": server.key, "model": self._case.model, "version": self._version}
+        head = (
+            f"POST {request.path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {server.key}\r\n"
+            f"Content-Length: {len(request.body)}\r\n\r\n"
+        )
+        messages = {
+            "tcp": frames.frame(frames.Task.EXECUTE, dumps({**call, "data": self._tensors})),
+            "http": head.encode() + request.body,
+        }
+        for protocol, message in messages.items():
+            with socket.create_connection(("127.0.0.1", server.port(protocol))) as sock:
+                sock.sendall(message)
+                sock.shutdown(socket.SHUT_WR)
+                reply = sock.makefile("rb").read()
+            body = (
+                reply[frames.HEADER.size :]
+                if protocol == "tcp"
+                else reply.partition(b"\r\n\r\n")[2]
+            )
+            check_answer("json", body, 0, self._expected)
+            measure = partial(self._repeat, server.port(protocol), message, len(reply))
+            yield f"{protocol}, Python client", measure
+
+    def _repeat(self, port: int, message: bytes, reply_size: int) -> Timing:
+        return load.repeat_bytes(port, message, reply_size, CONNECTIONS, self._seconds)
+
+
+def wait_until_idle() -> None:
+    """A server goes on with what it had queued when the last run was cut off."""
+    ends = time.monotonic() + 15
+    while psutil.cpu_percent(0.15) > 25 and time.monotonic() < ends:
+        pass

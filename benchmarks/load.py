@@ -1,0 +1,97 @@
+"""Sends load: wrk for HTTP, and a small client of our own for what wrk cannot speak."""
+
+import json
+import re
+import selectors
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.cases import Request
+
+SCRIPT = """
+wrk.method = "POST"
+wrk.body = io.open(%s, "rb"):read("*a")
+function done(summary, latency)
+  local errors = summary.errors
+  print(string.format("RESULT %%f %%f %%f %%d", summary.requests / summary.duration * 1e6,
+    latency:percentile(50) / 1000, latency:percentile(99) / 1000,
+    errors.connect + errors.read + errors.write + errors.status + errors.timeout))
+end
+"""
+# Each request has a header of its own, as under a tracing proxy, so no head is seen twice.
+UNIQUE_HEADS = """
+local count, before, after = 0
+function init()
+  before, after = wrk.format():match("^(.-\\r\\n)(.*)$")
+end
+function request()
+  count = count + 1
+  return before .. "traceparent: " .. count .. "\\r\\n" .. after
+end
+"""
+
+
+class Timing(NamedTuple):
+    rate: float  # a second
+    p50: float = 0  # milliseconds
+    p99: float = 0
+
+
+def wrk(
+    url: str,
+    request: Request,
+    headers: Mapping[str, str],
+    connections: int,
+    seconds: float,
+    unique_heads: bool = False,
+) -> Timing:
+    with tempfile.TemporaryDirectory() as folder:
+        body, script = Path(folder, "body"), Path(folder, "post.lua")
+        body.write_bytes(request.body)
+        script.write_text(SCRIPT % json.dumps(str(body)) + UNIQUE_HEADS * unique_heads)
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{round(seconds)}s", "--timeout", "120s"]
+        for name, value in {
+            "Content-Type": "application/json",
+            **headers,
+            **request.headers,
+        }.items():
+            command += ["-H", f"{name}: {value}"]
+        command += ["-s", str(script), url + request.path]
+        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    *figures, errors = map(float, re.findall(r"RESULT (.*)", output)[0].split())
+    if errors:
+        raise RuntimeError(f"{errors:.0f} requests to {url}{request.path} failed:\n{output}")
+    return Timing(*figures)
+
+
+def repeat_bytes(
+    port: int, message: bytes, reply_size: int, connections: int, seconds: float
+) -> Timing:
+    """Send the same bytes over and over. Each reply must have the size of the one that was checked."""
+    poller, answered = selectors.DefaultSelector(), 0
+    buffer = bytearray(2**20)
+    missing = {}
+    for _ in range(connections):
+        sock = socket.create_connection(("127.0.0.1", port))
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        poller.register(sock, selectors.EVENT_READ, sock)
+        missing[sock] = reply_size
+    started = time.perf_counter()
+    for sock in missing:
+        sock.sendall(message)
+    while (elapsed := time.perf_counter() - started) < seconds:
+        for key, _ in poller.select(0.1):
+            missing[key.data] -= key.data.recv_into(buffer)
+            assert missing[key.data] >= 0, "a reply had another size"
+            if not missing[key.data]:
+                answered += 1
+                missing[key.data] = reply_size
+                key.data.sendall(message)
+    for sock in missing:
+        sock.close()
+    return Timing(answered / elapsed)

@@ -1,0 +1,162 @@
+"""Starts and stops the servers that are measured. The tests use the same ones."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+ORTSITE = (sys.executable, str(ROOT / "manage.py"))
+START_SECONDS = 120
+
+
+def find_program(name: str) -> str | None:
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin")
+
+
+def free_port() -> int:
+    with socket.socket() as sock:
+        sock.bind(("127.0.0.1", 0))
+        return int(sock.getsockname()[1])
+
+
+def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    ours = ("ONNX_SERVER_", "DATABASE_URL", "DJANGO_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | dict(
+        extra or {}
+    )
+
+
+@contextmanager
+def running(
+    command: Sequence[str], log: Path, environment: Mapping[str, str], cwd: Path = ROOT
+) -> Iterator[subprocess.Popen[bytes]]:
+    with log.open("wb") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=environment, cwd=cwd)
+    try:
+        yield process
+    finally:
+        family: list[psutil.Process] = []
+        with suppress(psutil.Error):
+            family = psutil.Process(process.pid).children(recursive=True)
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(10)
+        process.kill()
+        process.wait()
+        for member in family:
+            with suppress(psutil.Error):
+                member.kill()
+
+
+def wait_for_port(port: int, process: subprocess.Popen[bytes], log: Path) -> None:
+    ends = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < ends:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port), START_SECONDS):
+            return
+        time.sleep(0.05)
+    raise RuntimeError(f"the server did not start:\n{log.read_text()}")
+
+
+@dataclass
+class Ortsite:
+    process: subprocess.Popen[bytes]
+    log: Path
+    urls: dict[str, str]  # by protocol
+    key: str  # This and the password are "" after the first run.
+    password: str
+
+    @property
+    def url(self) -> str:
+        return self.urls["http"]
+
+    def port(self, protocol: str = "http") -> int:
+        return int(self.urls[protocol].rpartition(":")[2])
+
+    def workers(self) -> list[psutil.Process]:
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
+
+
+@contextmanager
+def ortsite(
+    data: Path,
+    *arguments: str,
+    environment: Mapping[str, str] | None = None,
+    command: Sequence[str] = ORTSITE,
+) -> Iterator[Ortsite]:
+    port = [] if "--http-port" in arguments else ["--http-port", "0"]
+    whole = [*command, "serve", "--data-dir", str(data), *port, *arguments]
+    data.parent.mkdir(parents=True, exist_ok=True)
+    log = data.with_name(f"{data.name}.log")
+    with running(whole, log, clean_environment(environment), data.parent) as process:
+        ends = time.monotonic() + START_SECONDS
+        while "curl " not in (banner := log.read_text()):
+            if process.poll() is not None or time.monotonic() > ends:
+                raise RuntimeError(f"ortsite did not start:\n{log.read_text()}")
+            time.sleep(0.05)
+        urls = re.findall(r"listening on (.*)", banner)[0].split(", ")
+        key, password = (
+            "".join(re.findall(rf"{name}: +(\w*)", banner)) for name in ("API key", "Password")
+        )
+        yield Ortsite(process, log, {url.partition(":")[0]: url for url in urls}, key, password)
+
+
+@contextmanager
+def baseline(models: Path, processes: int, device: str, log: Path) -> Iterator[str]:
+    port = free_port()
+    command = [
+        *(sys.executable, "-m", "uvicorn", "benchmarks.baseline:app", "--port", str(port)),
+        *(
+            "--workers",
+            str(processes),
+            "--loop",
+            "uvloop",
+            "--http",
+            "httptools",
+            "--no-access-log",
+        ),
+        *("--timeout-worker-healthcheck", "60"),
+    ]
+    with running(
+        command, log, clean_environment({"MODEL_DIR": str(models), "DEVICE": device})
+    ) as process:
+        wait_for_port(port, process, log)
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def nginx(*upstream_ports: int, replacing: Mapping[str, str] | None = None) -> Iterator[str]:
+    """nginx with docker/nginx.conf, changed only in its addresses and as `replacing` says."""
+    port = free_port()
+    site = (ROOT / "docker" / "nginx.conf").read_text()
+    changes = {
+        "server ortsite:8000;": "".join(f"server 127.0.0.1:{each};" for each in upstream_ports),
+        "listen 8080;": f"listen 127.0.0.1:{port};",
+        **(replacing or {}),
+    }
+    for old, new in changes.items():
+        assert old in site, old
+        site = site.replace(old, new)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)  # Started by root, nginx's workers are another user.
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        spools = "".join(f"{kind}_temp_path {folder / kind};" for kind in kinds)
+        (folder / "nginx.conf").write_text(
+            f"daemon off; pid {folder}/pid; events {{}} http {{ access_log off; {spools}\n{site} }}"
+        )
+        command = [str(find_program("nginx")), "-e", "stderr", "-c", str(folder / "nginx.conf")]
+        with running(command, folder / "log", os.environ) as process:
+            wait_for_port(port, process, folder / "log")
+            yield f"http://127.0.0.1:{port}"

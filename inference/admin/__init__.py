@@ -1,0 +1,1 @@
+"""The admin pages that check, run or change what is served."""

@@ -1,0 +1,91 @@
+"""The DRF view that all of the API's views extend."""
+
+from typing import Any
+
+from django.db import connection
+from rest_framework.views import APIView
+
+from inference.api.authentication import ApiKeyAuthentication
+from inference.api.failures import as_server_error
+from inference.api.messages import ApiRequest, Reply, error_reply
+from inference.errors import MethodNotAllowed, NotFound, ServerError
+from inference.serving.process import current
+from inference.wording import quote
+from models_app.models import Scope
+
+READ, INFER, UPLOAD, MANAGE = Scope.values
+_AUTHENTICATION = ApiKeyAuthentication()
+
+
+class ApiView(APIView):
+    """DRF's dispatch, less the content negotiation: every body is read the same way."""
+
+    authentication_classes = [ApiKeyAuthentication]
+    http_method_names = ["get", "post", "put", "patch", "delete", "head"]
+    default_response_headers: dict[str, str] = {}  # type: ignore[assignment]
+    # The scope that each method needs. One that is left out needs `manage`.
+    scopes = {"GET": READ, "HEAD": READ}
+
+    @staticmethod
+    def answers_at_once(environ: dict[str, Any], **arguments: str) -> bool:
+        """Whether the request would take microseconds and wait for nothing."""
+        return False
+
+    def initialize_request(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        return request
+
+    def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
+        request.user = caller = _AUTHENTICATION.authenticate(request)[0]
+        caller.require(self.scopes.get(request.method, MANAGE), kwargs.get("model"))
+
+    def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        allowed = ", ".join(self.allowed_methods)
+        reply = error_reply(
+            MethodNotAllowed(f"this route takes {allowed}, not {quote(request.method)}")
+        )
+        reply.headers.append(("Allow", allowed))
+        return reply
+
+    def handle_exception(self, exc: Exception) -> Any:
+        if not hasattr(self, self.request.method.lower()) or self.request.method == "OPTIONS":
+            return self.http_method_not_allowed(self.request)
+        return error_reply(as_server_error(exc))
+
+    def finalize_response(self, request: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
+        if request.method != "POST" or self.scopes.get("POST") != INFER:
+            connection.close()  # Django's signals, which would do this, are not sent.
+        return response
+
+
+class InferenceView(ApiView):
+    scopes = {**ApiView.scopes, "POST": INFER}
+
+    @staticmethod
+    def answers_at_once(environ: dict[str, Any], **arguments: str) -> bool:
+        if environ["REQUEST_METHOD"] != "POST" or "HTTP_CONTENT_ENCODING" in environ:
+            return False
+        process = current()
+        served = process.catalogue().find(arguments["model"], arguments.get("version"))
+        try:
+            return served is not None and process.answers_at_once(
+                served, int(environ.get("CONTENT_LENGTH", 0))
+            )
+        except ServerError:
+            return False
+
+
+class PublicView(ApiView):
+    """For probes, which have no key and often call by address."""
+
+    authentication_classes = []
+
+    @staticmethod
+    def answers_at_once(environ: dict[str, Any], **arguments: str) -> bool:
+        return True
+
+    def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
+def unknown_route(request: ApiRequest) -> Reply:
+    return error_reply(NotFound(f"there is no route {quote(request.META['PATH_INFO'])}"))

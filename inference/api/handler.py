@@ -1,0 +1,72 @@
+"""A WSGI application for the API's routes, with none of Django's middleware or signals."""
+
+import ipaddress
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from django.conf import settings
+from django.urls import Resolver404, get_resolver
+
+from inference.api.base import ApiView, unknown_route
+from inference.api.messages import STATUS_LINES, ApiRequest, Reply
+from inference.serving.access_log import access_log
+
+Route = tuple[Callable[..., Reply], dict[str, str], Callable[..., bool]]
+
+
+@lru_cache(maxsize=4096)
+def _route(path: str) -> Route:
+    try:
+        match = get_resolver("inference.api.urls").resolve(path.removesuffix("/"))
+    except Resolver404:
+        return unknown_route, {}, ApiView.answers_at_once
+    return match.func, match.kwargs, match.func.cls.answers_at_once  # type: ignore[attr-defined]
+
+
+def answers_at_once(environ: dict[str, Any]) -> bool:
+    _, arguments, ask = _route(environ["PATH_INFO"])
+    return ask(environ, **arguments)
+
+
+def handle(environ: dict[str, Any], start_response: Callable[..., Any]) -> list[bytes]:
+    started = time.perf_counter()
+    view, arguments, _ = _route(environ["PATH_INFO"])
+    request = ApiRequest(environ)
+    reply = view(request, **arguments)
+    if reply.status != 204:
+        reply.headers.append(("Content-Length", str(len(reply.body))))
+    start_response(STATUS_LINES[reply.status], reply.headers)
+    if access_log():
+        log_access(environ, reply.status, len(reply.body), started, request.user.name)
+    return [] if request.method == "HEAD" else [reply.body]
+
+
+def log_access(environ: dict[str, Any], status: int, size: int, started: float, who: str) -> None:
+    if log := access_log():
+        address = client_address(
+            environ.get("REMOTE_ADDR", "-"), environ.get("HTTP_X_FORWARDED_FOR", "")
+        )
+        seconds = time.perf_counter() - started
+        log(address, environ["REQUEST_METHOD"], environ["PATH_INFO"], status, size, seconds, who)
+
+
+@lru_cache(maxsize=1024)
+def client_address(peer: str, forwarded_for: str) -> str:
+    """The last address that is not a trusted proxy's. Anyone can write what comes before it."""
+    for forwarded in reversed(forwarded_for.split(",")):
+        try:
+            if not _is_trusted(peer):
+                break
+            peer = str(ipaddress.ip_address(forwarded.strip().partition("%")[0]))
+        except ValueError:
+            break
+    return peer
+
+
+def _is_trusted(address: str) -> bool:
+    proxies = settings.TRUSTED_PROXY
+    return "*" in proxies or any(
+        ipaddress.ip_address(address) in ipaddress.ip_network(each) for each in proxies
+    )

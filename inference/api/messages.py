@@ -1,0 +1,111 @@
+"""The request and reply that the API's views use. Django's and DRF's own cost more than a run."""
+
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import parse_qsl
+
+from django.conf import settings
+
+from inference.errors import BadRequest, ServerError, TooLarge
+from inference.serving.access import Caller
+from inference.serving.process import current
+from inference.wire.compression import inflate
+from inference.wire.json_out import dumps
+from inference.wire.plain_json import parse_strict_object
+from inference.wording import size_text
+
+JSON = "application/json"  # With a charset, kserve's client would hide an error's text.
+TEXT = "text/plain"
+BINARY = "application/octet-stream"
+STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
+PAYLOAD_LIMIT: int = settings.REQUEST_PAYLOAD_LIMIT
+# A body of settings becomes Python objects, at many times its size.
+SETTINGS_LIMIT = 2**20
+NOBODY = Caller("-", None, is_anonymous=True)
+
+
+class ApiRequest:
+    __slots__ = ("META", "catalogue", "left", "method", "process", "user")
+
+    def __init__(self, environ: dict[str, Any]) -> None:
+        self.META = environ
+        self.method: str = environ["REQUEST_METHOD"]
+        self.process = current()
+        self.catalogue = self.process.catalogue()
+        self.user = NOBODY
+        # The body's bytes that are still unread, or None if it is chunked.
+        self.left: int | None = None
+        if (length := environ.get("CONTENT_LENGTH", "")).isdecimal():
+            self.left = int(length)
+        elif not environ.get("wsgi.input_terminated"):
+            self.left = 0
+
+    def read(self, size: int) -> bytes:
+        """`size` bytes of the body, or fewer only at its end."""
+        if self.left is not None:
+            size = min(size, self.left)
+            self.left -= size
+        try:
+            block: bytes = self.META["wsgi.input"].read(size)
+        except (BlockingIOError, TimeoutError):
+            raise BadRequest("the body stopped arriving") from None
+        except Exception:  # Each WSGI server has its own exceptions for a broken body.
+            raise BadRequest("the body was cut short, or its chunks are malformed") from None
+        if self.left is not None and len(block) < size:
+            raise BadRequest("the body ended before its Content-Length")
+        return block
+
+    def check_length(self) -> None:
+        if self.left is not None and self.left > PAYLOAD_LIMIT:
+            raise _too_large()
+
+    def body(self) -> bytes:
+        self.check_length()
+        body = self.read(PAYLOAD_LIMIT + 1)
+        if len(body) > PAYLOAD_LIMIT:
+            raise _too_large()
+        encoding = self.META.get("HTTP_CONTENT_ENCODING")
+        return inflate(body, encoding, PAYLOAD_LIMIT) if encoding else body
+
+    def settings(self, optional: bool = False) -> dict[str, Any]:
+        """The body as a JSON object, whatever its Content-Type says."""
+        body = self.body()
+        if len(body) > SETTINGS_LIMIT:
+            raise TooLarge(f"this call's body is over its limit of {size_text(SETTINGS_LIMIT)}")
+        return {} if optional and not body.strip() else parse_strict_object(body)
+
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(self.META.get("QUERY_STRING", ""), keep_blank_values=True))
+
+
+def _too_large() -> TooLarge:
+    return TooLarge(
+        f"the body is over the limit of {size_text(PAYLOAD_LIMIT)} ({PAYLOAD_LIMIT} bytes, "
+        "--request-payload-limit)"
+    )
+
+
+class Reply:
+    __slots__ = ("body", "headers", "status")
+
+    def __init__(self, body: bytes, content_type: str = JSON, status: int = 200) -> None:
+        self.body = body
+        self.status = status
+        self.headers = [("Content-Type", content_type)]
+
+
+def json_reply(value: Any, status: int = 200) -> Reply:
+    return Reply(dumps(value), JSON, status)
+
+
+def no_content() -> Reply:
+    return Reply(b"", JSON, 204)
+
+
+def error_reply(error: ServerError) -> Reply:
+    reply = json_reply(error.as_json(), error.status)
+    if error.status == 401:
+        reply.headers.append(("WWW-Authenticate", "Bearer"))
+    elif error.status == 503:
+        reply.headers.append(("Retry-After", "1"))
+    return reply

@@ -1,0 +1,171 @@
+"""The OpenAPI description of every route."""
+
+import re
+from typing import Any, NamedTuple
+
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
+
+from inference.api import presets, registry, repository, sessions, v2
+from inference.api import schema_parts as parts
+from inference.api.authentication import ApiKeyAuthentication
+from inference.api.base import MANAGE
+from inference.api.messages import BINARY, JSON, TEXT
+from inference.api.schema_parts import BOOLEAN, BYTES, STRING, array, record
+from inference.api.serializers import AliasSerializer, ModelSerializer, VersionSerializer
+
+
+class Operation(NamedTuple):
+    summary: str
+    reply: Any = None  # a schema or a serializer; None for 204
+    request: Any = None
+    statuses: tuple[int, ...] = (200,)
+    reply_types: tuple[str, ...] = (JSON,)
+    request_types: tuple[str, ...] = (JSON,)
+    parameters: tuple[OpenApiParameter, ...] = ()
+
+
+def deletion(summary: str) -> Operation:
+    return Operation(f"{summary}. 409 if it is in use", statuses=(204,))
+
+
+OPERATIONS: dict[tuple[type, str], Operation] = {
+    (sessions.Health, "GET"): Operation("Whether the server answers", STRING, reply_types=(TEXT,)),
+    (sessions.RuntimeVersion, "GET"): Operation(
+        "ONNX Runtime's version", STRING, reply_types=(TEXT,)
+    ),
+    (sessions.Sessions, "GET"): Operation("List the sessions", array(parts.SESSION)),
+    (sessions.Sessions, "POST"): Operation(
+        "Serve a version that is uploaded, or in the model folder", parts.SESSION, parts.CREATE
+    ),
+    (sessions.OneSession, "GET"): Operation("Describe a session", parts.SESSION),
+    (sessions.OneSession, "POST"): Operation("Run a model", parts.TENSORS, parts.TENSORS),
+    (sessions.OneSession, "DELETE"): Operation(
+        "Stop serving a version, and keep it stored", BOOLEAN
+    ),
+    (registry.Models, "GET"): Operation("List the models", ModelSerializer(many=True)),
+    (registry.OneModel, "GET"): Operation("Describe a model", ModelSerializer),
+    (registry.OneModel, "PATCH"): Operation(
+        "Change a model's description", ModelSerializer, record({"description": STRING})
+    ),
+    (registry.OneModel, "DELETE"): deletion("Delete a model"),
+    (registry.Versions, "GET"): Operation("List a model's versions", VersionSerializer(many=True)),
+    (registry.OneVersion, "GET"): Operation("Describe a version", VersionSerializer),
+    (registry.OneVersion, "PUT"): Operation(
+        "Upload and serve an .onnx file, or a zip or tar of its folder",
+        VersionSerializer,
+        BYTES,
+        statuses=(200, 201),
+        request_types=(BINARY,),
+        parameters=(OpenApiParameter("preset", description="By default, `auto`."),),
+    ),
+    (registry.OneVersion, "PATCH"): Operation(
+        "Serve a version with another preset", VersionSerializer, record({"preset": parts.A_NAME})
+    ),
+    (registry.OneVersion, "DELETE"): deletion("Delete a version and its files"),
+    (registry.Aliases, "GET"): Operation("List a model's aliases", AliasSerializer(many=True)),
+    (registry.OneAlias, "GET"): Operation("Describe an alias", AliasSerializer),
+    (registry.OneAlias, "PUT"): Operation(
+        "Point an alias at a version", AliasSerializer, record({"version": STRING})
+    ),
+    (registry.OneAlias, "DELETE"): Operation("Delete an alias", statuses=(204,)),
+    (presets.Presets, "GET"): Operation("List the presets", array(parts.PRESET)),
+    (presets.Presets, "POST"): Operation("Create a preset", parts.PRESET, parts.PRESET, (201,)),
+    (presets.OnePreset, "GET"): Operation("Describe a preset", parts.PRESET),
+    (presets.OnePreset, "PUT"): Operation(
+        "Create or replace a preset, and reload its sessions",
+        parts.PRESET,
+        parts.PRESET_CHANGE,
+        (200, 201),
+    ),
+    (presets.OnePreset, "PATCH"): Operation(
+        "Change some of a preset's fields; null unsets one", parts.PRESET, parts.PRESET_CHANGE
+    ),
+    (presets.OnePreset, "DELETE"): deletion("Delete a preset"),
+    (v2.Live, "GET"): Operation("Whether the server answers", record({"live": BOOLEAN})),
+    (v2.Ready, "GET"): Operation("Whether the server is ready", record({"ready": BOOLEAN})),
+    (v2.ServerMetadata, "GET"): Operation("Describe the server", parts.V2_SERVER),
+    (v2.ModelMetadata, "GET"): Operation("Describe a model", parts.V2_METADATA),
+    (v2.ModelReady, "GET"): Operation(
+        "Whether a model is ready", record({"name": STRING, "ready": BOOLEAN})
+    ),
+    (v2.ModelConfig, "GET"): Operation(
+        "Describe a model as Triton's config would", parts.V2_CONFIG
+    ),
+    (v2.ModelStatistics, "GET"): Operation("A model's counters", parts.V2_STATISTICS),
+    (v2.AllStatistics, "GET"): Operation("Every model's counters", parts.V2_STATISTICS),
+    (v2.Infer, "POST"): Operation(
+        "Run a model",
+        parts.V2_REPLY,
+        parts.V2_REQUEST,
+        reply_types=(JSON, BINARY),
+        request_types=(JSON, BINARY),
+        parameters=(
+            OpenApiParameter(
+                v2.HEADER_LENGTH,
+                int,
+                "header",
+                description="The JSON's length, if binary tensors follow it.",
+            ),
+        ),
+    ),
+    (repository.Index, "POST"): Operation(
+        "List the versions that are, or could be, served", parts.V2_INDEX, record({}, ready=BOOLEAN)
+    ),
+    (repository.Load, "POST"): Operation("Load or reload a model", record({}), parts.V2_LOAD),
+    (repository.Unload, "POST"): Operation("Stop serving a model", record({})),
+}
+
+
+class TableSchema(AutoSchema):
+    """Describes each view from OPERATIONS. A view that is missing there fails the schema's test."""
+
+    @property
+    def _operation(self) -> Operation:
+        return OPERATIONS[type(self.view), self.method]
+
+    def get_operation_id(self) -> str:
+        return "_".join([self.method.lower(), *re.findall(r"\w+", self.path)])
+
+    def get_summary(self) -> str:
+        return self._operation.summary
+
+    def get_description(self) -> str:
+        if not self.view.authentication_classes:
+            return "Needs no key."
+        return f"Needs the scope `{getattr(self.view, 'scopes', {}).get(self.method, MANAGE)}`."
+
+    def get_tags(self) -> list[str]:
+        module = type(self.view).__module__.rpartition(".")[2]
+        return ["v2" if module == "repository" else module]
+
+    def get_override_parameters(self) -> list[Any]:
+        names = re.findall(r"{(\w+)}", self.path)
+        return [
+            *(OpenApiParameter(name, parts.A_NAME, "path") for name in names),
+            *self._operation.parameters,
+        ]
+
+    def get_request_serializer(self) -> Any:
+        operation = self._operation
+        return operation.request and {
+            kind: BYTES if kind == BINARY else operation.request for kind in operation.request_types
+        }
+
+    def get_response_serializers(self) -> Any:
+        operation = self._operation
+        replies = {
+            (status, kind): BYTES if kind == BINARY else operation.reply
+            for status in operation.statuses
+            for kind in operation.reply_types
+        }
+        return {**replies, ("default", JSON): OpenApiResponse(parts.ERROR, "What went wrong.")}
+
+
+class ApiKeyScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = ApiKeyAuthentication
+    name = "apiKey"
+
+    def get_security_definition(self, auto_schema: AutoSchema) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}

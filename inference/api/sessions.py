@@ -1,0 +1,62 @@
+"""The sessions API, as onnxruntime-server's clients know it."""
+
+from typing import Any
+
+from inference.api.base import ApiView, InferenceView, PublicView
+from inference.api.messages import TEXT, ApiRequest, Reply, json_reply
+from inference.engine import runtime
+from inference.engine.option_kinds import refusal
+from inference.operations.creating import create_session
+from inference.operations.sessions import end_session
+from inference.operations.staging import Readable
+from inference.serving.access import Caller
+from inference.serving.descriptions import describe_session, describe_sessions
+from inference.serving.process import current
+from inference.wire.sessions import SessionsExchange
+
+
+class Health(PublicView):
+    def get(self, request: ApiRequest) -> Reply:
+        return Reply(b"OK", TEXT)
+
+
+class RuntimeVersion(ApiView):
+    def get(self, request: ApiRequest) -> Reply:
+        return Reply(runtime.VERSION.encode(), TEXT)
+
+
+class Sessions(ApiView):
+    def get(self, request: ApiRequest) -> Reply:
+        return json_reply(describe_sessions(request.catalogue.visible_to(request.user)))
+
+    def post(self, request: ApiRequest) -> Reply:
+        return json_reply(create_from_json(request.user, request.settings()))
+
+
+class OneSession(InferenceView):
+    def get(self, request: ApiRequest, model: str, version: str) -> Reply:
+        return json_reply(describe_session(request.catalogue.resolve(model, version, request.user)))
+
+    def post(self, request: ApiRequest, model: str, version: str) -> Reply:
+        served = request.catalogue.resolve(model, version, request.user)
+        body = request.body()
+        reply = Reply(request.process.answer(served, len(body), SessionsExchange, body)[1])
+        reply.headers.append(("X-Model-Version", served.version))
+        return reply
+
+    def delete(self, request: ApiRequest, model: str, version: str) -> Reply:
+        end_session(
+            request.user, model, request.catalogue.resolve(model, version, request.user).version
+        )
+        return json_reply(True)
+
+
+def create_from_json(
+    caller: Caller, body: dict[str, Any], posted: Readable | None = None
+) -> dict[str, Any]:
+    for name in ("model", "version"):
+        if not isinstance(body.get(name), str):
+            raise refusal(name, "a string", body.get(name))
+    create_session(caller, body["model"], body["version"], body.get("option"), posted)
+    served = current().catalogue().resolve(body["model"], body["version"], caller)
+    return describe_session(served)

@@ -1,0 +1,40 @@
+"""The API's routes. `handler` resolves these itself, so they are not part of the site's URLs."""
+
+from django.urls import path
+
+from inference.api import presets, registry, repository, sessions, v2
+
+V2_MODEL_VIEWS = {
+    "": v2.ModelMetadata,
+    "/ready": v2.ModelReady,
+    "/config": v2.ModelConfig,
+    "/stats": v2.ModelStatistics,
+    "/infer": v2.Infer,
+}
+
+urlpatterns = [
+    path("health", sessions.Health.as_view()),
+    path("api/version", sessions.RuntimeVersion.as_view()),
+    path("api/sessions", sessions.Sessions.as_view()),
+    path("api/sessions/<model>/<version>", sessions.OneSession.as_view()),
+    path("api/models", registry.Models.as_view()),
+    path("api/models/<model>", registry.OneModel.as_view()),
+    path("api/models/<model>/versions", registry.Versions.as_view()),
+    path("api/models/<model>/versions/<version>", registry.OneVersion.as_view()),
+    path("api/models/<model>/aliases", registry.Aliases.as_view()),
+    path("api/models/<model>/aliases/<alias>", registry.OneAlias.as_view()),
+    path("api/presets", presets.Presets.as_view()),
+    path("api/presets/<preset>", presets.OnePreset.as_view()),
+    path("v2", v2.ServerMetadata.as_view()),
+    path("v2/health/live", v2.Live.as_view()),
+    path("v2/health/ready", v2.Ready.as_view()),
+    path("v2/models/stats", v2.AllStatistics.as_view()),
+    *(
+        path(f"v2/models/<model>{version}{action}", view.as_view())
+        for version in ("", "/versions/<version>")
+        for action, view in V2_MODEL_VIEWS.items()
+    ),
+    path("v2/repository/index", repository.Index.as_view()),
+    path("v2/repository/models/<model>/load", repository.Load.as_view()),
+    path("v2/repository/models/<model>/unload", repository.Unload.as_view()),
+]

@@ -1,0 +1,32 @@
+"""The transaction in which every change is made."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import transaction
+
+from inference.serving import snapshot
+from inference.serving.access import Caller
+from models_app.models import Change, Revision, random_id
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def changing() -> Iterator[None]:
+    """No other change runs during the block, and this host serves its result once it has ended."""
+    with transaction.atomic(durable=True):
+        Revision.objects.update(token=random_id())
+        transaction.on_commit(snapshot.publish, robust=True)  # If that fails, the steward retries.
+        yield
+
+
+def record(
+    actor: Caller, action: str, target: object, before: Any = None, after: Any = None
+) -> None:
+    Change.objects.create(
+        actor=actor.name, action=action, target=str(target), before=before, after=after
+    )
+    transaction.on_commit(lambda: logger.info("%r: %s %r", actor.name, action, str(target)))

@@ -1,0 +1,51 @@
+"""The sessions API's create: serves a stored version, a file in the model folder, or sent bytes."""
+
+from typing import Any
+
+from inference.engine.options import clean_request_options
+from inference.errors import NotFound
+from inference.operations import confinement, model_folder
+from inference.operations.lookups import check_label, check_name, find_version, get_preset
+from inference.operations.sessions import check_servable, serve
+from inference.operations.staging import MODEL_FILE, Readable, staging
+from inference.serving.access import Caller
+from inference.wording import quote
+from models_app.models import Origin, Scope, Version
+
+
+def create_session(
+    actor: Caller,
+    name: str,
+    label: str,
+    option: Any,
+    posted: Readable | None = None,
+    replace: bool = False,
+) -> Version:
+    actor.require(Scope.MANAGE, name)
+    check_name(name, "a model's name")
+    check_label(label)
+    own = clean_request_options(option)
+    confinement.check_options(actor, own, kept={})
+    preset = get_preset(own["preset"]) if "preset" in own else None
+    check_servable(name, label, None, None, replace)
+    with staging() as stage:
+        origin = Origin.FOLDER
+        if posted:
+            origin = Origin.POSTED
+            stage.add(MODEL_FILE, posted)
+        elif "path" in own:
+            stage.add_path(confinement.model_file(actor, own["path"]), model_folder.bounds(actor))
+        else:
+            known = find_version(name, label)
+            is_registered = known and known.origin in (Origin.UPLOAD, Origin.COMMAND)
+            if (
+                not is_registered
+                and not model_folder.gather(actor, stage, name, label)
+                and not known
+            ):
+                raise NotFound(
+                    f"{quote(name)} has no uploaded version {quote(label)}, and the model folder "
+                    f"has no {name}/{label}/{MODEL_FILE} or {name}/{label}.onnx"
+                )
+        staged = (stage.finish(), origin) if len(stage) else None
+        return serve(actor, name, label, preset, own, staged=staged, replace=replace)

@@ -1,0 +1,75 @@
+"""Saves and deletes presets."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from inference.engine.options import PRESET_OPTIONS
+from inference.errors import BadRequest, Conflict, NotFound
+from inference.operations import confinement
+from inference.operations.changes import changing, record
+from inference.operations.lookups import check_description, check_name, get_preset
+from inference.operations.sessions import RACE
+from inference.operations.trial import findings, stored_content, try_loading
+from inference.serving.access import Caller
+from inference.wording import quote, quote_all
+from models_app.models import DEFAULT_PRESET, Preset, Scope, Session
+
+
+def save_preset(
+    actor: Caller, name: str, description: str, options: Any, replace: bool = True
+) -> tuple[Preset, bool]:
+    """Create or replace a preset, and say whether it is new. Its sessions reload with it."""
+    actor.require(Scope.MANAGE)
+    actor.require_all_models("changing a preset")
+    check_name(name, "a preset's name")
+    check_description(description)
+    options = PRESET_OPTIONS.clean(options, "options")
+    known = Preset.objects.filter(name=name).first()
+    confinement.check_options(actor, options, kept=known.options if known else {})
+    sessions = _sessions(name)
+    reloaded = [] if not replace or (known and known.options == options) else sessions
+    found = [_try(session, options) for session in reloaded]
+    with changing():
+        current = Preset.objects.filter(name=name).first()
+        if current and not replace:
+            raise Conflict(f"the preset {quote(name)} already exists")
+        if _state(current, _sessions(name)) != _state(known, sessions):
+            raise Conflict(f"the preset {quote(name)}, or a session that uses it, {RACE}")
+        fields = {"description": description, "options": options}
+        preset, is_new = Preset.objects.update_or_create(name=name, defaults=fields)
+        for session, session_fields in zip(reloaded, found, strict=True):
+            Session.objects.filter(pk=session.pk).update(**session_fields)
+        before = current and {"description": current.description, "options": current.options}
+        record(actor, "add preset" if is_new else "change preset", preset, before, fields)
+    return preset, is_new
+
+
+def delete_preset(actor: Caller, name: str) -> None:
+    actor.require(Scope.MANAGE)
+    actor.require_all_models("deleting a preset")
+    with changing():
+        preset = get_preset(name, NotFound)
+        if name == DEFAULT_PRESET:
+            raise Conflict(f"the preset '{name}' is in use: it is the default")
+        if sessions := _sessions(name):
+            raise Conflict(f"the preset {quote(name)} is in use by {quote_all(map(str, sessions))}")
+        record(actor, "delete preset", preset, {"options": preset.options})
+        preset.delete()
+
+
+def _sessions(name: str) -> list[Session]:
+    return list(Session.objects.filter(preset__name=name).select_related("version__model"))
+
+
+def _state(preset: Preset | None, sessions: Iterable[Session]) -> object:
+    return preset and preset.options, [
+        (each.pk, each.version.digest, each.option) for each in sessions
+    ]
+
+
+def _try(session: Session, options: dict[str, Any]) -> dict[str, Any]:
+    try:
+        report = try_loading(stored_content(session.version), options, session.option)
+        return findings(report, options, session.option)
+    except BadRequest as error:
+        raise type(error)(f"{session} uses this preset and would fail to load: {error}") from None

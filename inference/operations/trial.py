@@ -1,0 +1,59 @@
+"""Proves that a version loads with its options, before any change that would serve it commits."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from inference.engine.report import Report
+from inference.errors import BadRequest, LoadFailed
+from inference.operations.staging import Content
+from inference.serving.loading import OUTPUT_OPTIONS, limits, make_spec, options_in_effect, trials
+from inference.wording import quote, size_text
+from models_app import store
+from models_app.models import Version
+
+
+def stored_content(version: Version) -> Content:
+    folder = store.local_path(version.digest)
+    return Content(
+        folder, version.entry, version.files, version.digest, version.size, version.triton_config
+    )
+
+
+def try_loading(
+    content: Content, preset: Mapping[str, Any] | None, own: Mapping[str, Any]
+) -> Report:
+    options = options_in_effect(preset, own)
+    spec = make_spec(content.digest, content.folder / content.entry, options)
+    outputs = [
+        spec.session_options[name] for name in OUTPUT_OPTIONS if spec.session_options.get(name)
+    ]
+    for output in outputs:
+        try:
+            Path(output).parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise BadRequest(
+                f"cannot make a folder for {quote(Path(output).name)}: {error.strerror}"
+            ) from None
+    # An earlier trial still holds, unless this one has a file to write or a library to read.
+    is_repeatable = not outputs and not options.get("extensions") and spec.path.exists()
+    report = (is_repeatable and trials().recall(spec, renew=True)) or trials().run(spec)
+    needed = report.private_memory + report.shared_memory
+    if needed > limits().memory_budget:
+        raise LoadFailed(
+            f"the model needs {size_text(needed)} of memory, and the budget is "
+            f"{size_text(limits().memory_budget)} (--memory-budget)"
+        )
+    return report
+
+
+def findings(
+    report: Report, preset: Mapping[str, Any] | None, own: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The fields of a Session that come from its trial."""
+    wants_merging = (preset or {}).get("max_batch_size")
+    return {
+        "signature": report.signature.narrowed(own).to_json(),
+        "provider_options": report.provider_options,
+        "unmerged_because": report.unmerged_because if wants_merging else "",
+    }

@@ -1,0 +1,109 @@
+"""Reads the few settings of Triton's config.pbtxt that change what its clients get."""
+
+from collections.abc import Container
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import (
+    descriptor_pb2,
+    descriptor_pool,
+    json_format,
+    message_factory,
+    text_format,
+)
+
+from inference.errors import BadRequest
+from inference.serving.served import LABELS_FILE
+from inference.wording import quote
+
+FILE = "config.pbtxt"
+LARGEST_TEXT_FILE = 16 * 2**20
+
+# Message -> field -> its type, with * for a repeated field. The parsers skip all other fields.
+SCHEMA = {
+    "Config": {
+        "max_batch_size": "int32",
+        "default_model_filename": "string",
+        "output": "*Output",
+        "version_policy": "Policy",
+        "dynamic_batching": "Empty",
+        "instance_group": "*Group",
+    },
+    "Output": {"name": "string", "label_filename": "string"},
+    "Policy": {"latest": "Latest", "all": "Empty", "specific": "Specific"},
+    "Latest": {"num_versions": "uint32"},
+    "Specific": {"versions": "*int64"},
+    "Group": {"kind": "Kind"},
+    "Empty": {},
+}
+KINDS = ("KIND_AUTO", "KIND_GPU", "KIND_CPU", "KIND_MODEL")
+
+
+@cache
+def _message_class() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="triton.proto")
+    kind = file.enum_type.add(name="Kind")
+    for number, name in enumerate(KINDS):
+        kind.value.add(name=name, number=number)
+    for name, fields in SCHEMA.items():
+        message = file.message_type.add(name=name)
+        for number, (field_name, spelled) in enumerate(fields.items(), 1):
+            field = message.field.add(name=field_name, number=number)
+            field.label = field.LABEL_REPEATED if spelled[0] == "*" else field.LABEL_OPTIONAL
+            if spelled.islower():
+                field.type = getattr(field, f"TYPE_{spelled.lstrip('*').upper()}")
+            else:
+                field.type_name = spelled.lstrip("*")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Config"))
+
+
+def read(path: Path) -> Any:
+    """The config in a file, or an empty one if there is no such file."""
+    config = _message_class()()
+    if path.is_file():
+        try:
+            text_format.Parse(read_text(path), config, allow_unknown_field=True)
+        except (text_format.ParseError, RecursionError) as error:
+            raise BadRequest(f"{FILE} cannot be read: {quote(str(error))}") from None
+    return config
+
+
+def from_json(text: str) -> Any:
+    try:
+        return json_format.Parse(text, _message_class()(), ignore_unknown_fields=True)
+    except json_format.ParseError as error:
+        raise BadRequest(f"parameters.config cannot be read: {quote(str(error))}") from None
+
+
+def as_file(config: Any) -> bytes:
+    return text_format.MessageToString(config).encode()
+
+
+def label_files(config: Any) -> dict[str, str]:
+    return {output.name: output.label_filename for output in config.output if output.label_filename}
+
+
+def read_for_version(folder: Path, files: Container[str]) -> dict[str, Any]:
+    """What a version keeps of its config. Its label files are checked now, and not in a request."""
+    config = read(folder / FILE)
+    labels = {name: file for name, file in label_files(config).items() if name.isprintable()}
+    for name in (*labels.values(), *[LABELS_FILE] * (LABELS_FILE in files)):
+        if name not in files:
+            raise BadRequest(f"{FILE} names the label file {quote(name)}, which is missing")
+        read_text(folder / name)
+    kept: dict[str, Any] = {"label_files": labels} if labels else {}
+    if config.HasField("max_batch_size"):
+        kept["max_batch_size"] = config.max_batch_size
+    return kept
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > LARGEST_TEXT_FILE:
+        raise BadRequest(f"{quote(path.name)} is over the limit of 16 MiB for a text file")
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadRequest(f"{quote(path.name)} is not UTF-8; save it as UTF-8") from None

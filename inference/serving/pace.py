@@ -1,0 +1,22 @@
+"""Learns which requests to a model are answered in less time than it takes to queue them."""
+
+QUICK_NS = 250_000
+STRIKES = 3  # One slow answer may only mean that the thread was descheduled.
+
+
+class Pace:
+    __slots__ = ("_strikes", "quick_size")
+
+    def __init__(self) -> None:
+        self.quick_size = -1  # the largest body, in bytes, that is known to be quick
+        self._strikes = 0
+
+    def observe(self, size: int, nanoseconds: int) -> None:
+        if nanoseconds < QUICK_NS:
+            self._strikes = 0
+            if size > self.quick_size:
+                self.quick_size = size
+        elif size <= self.quick_size:
+            self._strikes += 1
+            if self._strikes >= STRIKES:
+                self.quick_size, self._strikes = size // 2, 0

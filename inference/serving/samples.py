@@ -1,0 +1,59 @@
+"""A valid request for a model, for a new user to copy."""
+
+import json
+import math
+import shlex
+from typing import Any
+
+from inference.engine.probes import made_up_shapes
+from inference.engine.signature import Port, Signature
+
+SAMPLE_VALUES = {"float": 1.0, "integer": 1, "boolean": True, "string": "text"}
+MOST_VALUES_INLINE = 200
+
+
+def _shapes(signature: Signature) -> list[tuple[Port, list[int]]]:
+    takes_images = any(len(port.shape or ()) > 3 for port in signature.inputs.values())
+    return list(made_up_shapes(signature, rows=1, size=64 if takes_images else 4))
+
+
+def _single(port: Port) -> Any:
+    value = SAMPLE_VALUES[port.element.kind]
+    return {"1": value} if port.key else value
+
+
+def _axes(port: Port, shape: list[int]) -> list[int]:
+    return [1] * port.container.startswith("sequence") + ([] if port.key else shape)
+
+
+def sample_expression(signature: Signature) -> str:
+    """A Python expression for the body, which stays short however large the tensors are."""
+    members = []
+    for port, shape in _shapes(signature):
+        text = "True" if port.element.kind == "boolean" else json.dumps(_single(port))
+        for size in reversed(_axes(port, shape)):
+            text = f"[{text}]" if size == 1 else f"[{text}] * {size}"
+        members.append(f"{json.dumps(port.name, ensure_ascii=not port.name.isprintable())}: {text}")
+    return "{" + ", ".join(members) + "}"
+
+
+def sample_body(signature: Signature, most_values: int = MOST_VALUES_INLINE) -> str | None:
+    """The body as JSON, unless it would have more values than that."""
+    shapes = _shapes(signature)
+    if sum(math.prod(max(size, 1) for size in shape) for _, shape in shapes) > most_values:
+        return None
+    body = {}
+    for port, shape in shapes:
+        value = _single(port)
+        for size in reversed(_axes(port, shape)):
+            value = [value] * size
+        body[port.name] = value
+    return json.dumps(body)
+
+
+def curl_command(url: str, signature: Signature, key: str | None = "$KEY") -> str:
+    command = f"curl {shlex.quote(url)}" + (f' -H "Authorization: Bearer {key}"' if key else "")
+    if body := sample_body(signature):
+        return f"{command} -d {shlex.quote(body)}"
+    program = f"import json; print(json.dumps({sample_expression(signature)}))"
+    return f"python3 -c {shlex.quote(program)} | {command} -d @-"

@@ -1,0 +1,75 @@
+"""One served version, as a worker sees it."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from inference.engine.counters import Tally
+from inference.engine.signature import Signature
+from inference.engine.spec import ModelSpec
+from inference.errors import LoadFailed, Unavailable
+from inference.serving.loading import make_spec, options_in_effect
+from inference.serving.pace import Pace
+from models_app import store
+
+LABELS_FILE = "labels.txt"
+# Triton's clients take any size above zero to mean that the first axis is a batch.
+NOMINAL_BATCH_SIZE = 1024
+
+
+class Served:
+    def __init__(
+        self, stored: Mapping[str, Any], preset: Mapping[str, Any] | None, worker: int
+    ) -> None:
+        self.stored = stored
+        self.preset = preset
+        self.model: str = stored["model"]
+        self.version: str = stored["version"]
+        self.counter_id: int = stored["counter_id"]
+        self.options = options_in_effect(preset, stored["option"])
+        self.timeout: float | None = self.options.get("request_timeout")
+        self.pace = Pace()
+        self.tally: Tally | None = None
+        self._worker = worker
+        self._labels: dict[str, Sequence[str]] = {}
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature.from_json(self.stored["signature"])
+
+    @cached_property
+    def spec(self) -> ModelSpec:
+        digest = self.stored["digest"]
+        path = store.local_path(digest, self.stored["entry"])
+        try:
+            return make_spec(digest, path, self.options, self._worker)
+        except LoadFailed as error:  # It was created on a host, or at a time, that had the GPU.
+            raise Unavailable(f"the model failed to load: {error}") from None
+
+    @property
+    def created_at(self) -> datetime:
+        return datetime.fromisoformat(self.stored["created_at"])
+
+    @cached_property
+    def max_batch_size(self) -> int:
+        """As Triton means it: 0 unless every input and output begins with a batch axis."""
+        ports = (*self.signature.inputs.values(), *self.signature.outputs.values())
+        tensors = [port for port in ports if port.container == "tensor" and not port.has_default]
+        if not all(port.has_batch_axis for port in tensors):
+            return 0
+        ours = self.options.get("max_batch_size", NOMINAL_BATCH_SIZE)
+        return int(self.stored["triton_config"].get("max_batch_size", ours))
+
+    @cached_property
+    def batch_input(self) -> str | None:
+        """An input whose length is the number of rows in a request."""
+        return min(self.signature.required_inputs, default=None) if self.max_batch_size else None
+
+    def labels(self, output: str) -> Sequence[str]:
+        if output not in self._labels:
+            named = self.stored["triton_config"].get("label_files", {})
+            path = store.local_path(self.stored["digest"], named.get(output, LABELS_FILE))
+            text = path.read_text("utf-8-sig") if path.is_file() else ""
+            self._labels[output] = text.removesuffix("\n").split("\n") if text else ()
+        return self._labels[output]

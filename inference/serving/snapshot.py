@@ -1,0 +1,82 @@
+"""The file that tells this host's workers what is served, and the number that says it changed."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+from django.conf import settings
+from django.db import connection, transaction
+from filelock import FileLock
+
+from inference.engine.board import map_integers
+from models_app.models import Alias, ApiKey, Preset, Revision, Session
+
+GENERATION, TOKEN = range(2)
+EMPTY: dict[str, Any] = {"presets": {}, "sessions": [], "aliases": [], "keys": []}
+
+SESSION_FIELDS = {
+    "model": "version__model__name",
+    "version": "version__label",
+    "version_id": "version_id",
+    "digest": "version__digest",
+    "entry": "version__entry",
+    "triton_config": "version__triton_config",
+    "preset": "preset__name",
+    "option": "option",
+    "signature": "signature",
+    "provider_options": "provider_options",
+    "counter_id": "counter_id",
+    "created_at": "created_at",
+}
+
+
+@cache
+def marks() -> memoryview:
+    """The snapshot's generation, and the database's revision that it was made from."""
+    return map_integers(settings.RUN_DIR / "generation", 2)
+
+
+def _path() -> Path:
+    return Path(settings.RUN_DIR, "catalogue.json")
+
+
+def read() -> dict[str, Any]:
+    try:
+        return orjson.loads(_path().read_bytes())  # type: ignore[no-any-return]
+    except (FileNotFoundError, orjson.JSONDecodeError):  # A power cut may leave it empty.
+        return EMPTY
+
+
+def publish() -> None:
+    """Replace the snapshot. It is read under the lock, so an older one never follows a newer."""
+    with FileLock(settings.RUN_DIR / "catalogue.lock"):
+        with transaction.atomic():
+            if connection.vendor == "postgresql":
+                connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            token, content = Revision.objects.get().token, _query()
+        draft = _path().with_suffix(".draft")
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(orjson.dumps(content))
+        draft.replace(_path())
+        marks()[TOKEN] = token
+        marks()[GENERATION] += 1
+
+
+def publish_if_behind() -> None:
+    if Revision.objects.get().token != marks()[TOKEN]:
+        publish()
+
+
+def _query() -> dict[str, Any]:
+    sessions = Session.objects.order_by("version_id").values_list(*SESSION_FIELDS.values())
+    keys = ApiKey.objects.filter(revoked_at=None)
+    return {
+        "presets": dict(Preset.objects.values_list("name", "options")),
+        "sessions": [dict(zip(SESSION_FIELDS, row, strict=True)) for row in sessions],
+        "aliases": list(Alias.objects.values_list("model__name", "name", "version__label")),
+        "keys": list(
+            keys.values("name", "prefix", "digest", "scope", "allowed_models", "expires_at")
+        ),
+    }

@@ -1,0 +1,117 @@
+"""onnxruntime-server's TCP protocol: what each frame does. The worker moves the bytes."""
+
+import time
+from typing import Any
+
+from django.db import connection
+
+from inference.api.failures import as_server_error
+from inference.api.sessions import create_from_json
+from inference.engine.option_kinds import refusal
+from inference.errors import BadRequest, ServerError
+from inference.operations.sessions import end_session
+from inference.operations.staging import Readable
+from inference.serving.access import Caller
+from inference.serving.access_log import access_log
+from inference.serving.descriptions import describe_session, describe_sessions
+from inference.serving.process import current
+from inference.serving.served import Served
+from inference.wire.document import Document, Reader
+from inference.wire.frames import ERROR, TASKS, Task, frame
+from inference.wire.json_out import dumps
+from inference.wire.plain_json import parse_strict_object
+from inference.wire.sessions import SessionsExchange
+from models_app.models import Scope
+
+ENVELOPE = ("api_key", "model", "version")
+SCOPES = {Task.EXECUTE: Scope.INFER.value, Task.GET: Scope.READ.value, Task.LIST: Scope.READ.value}
+
+
+def error_frame(error: ServerError) -> bytes:
+    return frame(ERROR, dumps(error.as_json()))
+
+
+def _read_envelope(reader: Reader, value: Any) -> list[str | None]:
+    members = reader.members(value, "the JSON", ENVELOPE)
+    texts = [members.get(name) for name in ENVELOPE]
+    for name, text in zip(ENVELOPE, texts):  # noqa: B905
+        if text is not None and type(text) is not str:
+            raise refusal(name, "a string", text)
+    return texts
+
+
+class Call:
+    """One frame from a client."""
+
+    __slots__ = ("_caller", "_document", "_json", "_model", "_served", "_task", "_version")
+
+    def __init__(self, task: int, json: bytes) -> None:
+        self._task = task
+        self._json = json or b"{}"
+        self._caller: Caller | None = None
+        self._served: Served | None = None
+        self._model = self._version = ""
+
+    def answers_at_once(self) -> bool:
+        if self._task != Task.EXECUTE:
+            return False
+        try:
+            self._open()
+            return self._served is not None and current().answers_at_once(
+                self._served, len(self._json)
+            )
+        except ServerError:
+            return False
+
+    def reply(self, address: str, posted: Readable | None = None) -> bytes:
+        started, status = time.perf_counter(), 200
+        try:
+            reply = frame(self._task, self._perform(posted))
+        except Exception as error:
+            failure = as_server_error(error)
+            reply, status = error_frame(failure), failure.status
+        if self._task != Task.EXECUTE:
+            connection.close()
+        if log := access_log():
+            name = TASKS[self._task].name.lower() if self._task in TASKS else self._task
+            target, who = (
+                f"{name} {self._model}/{self._version}",
+                self._caller.name if self._caller else "-",
+            )
+            log(
+                address, "TCP", target[:500], status, len(reply), time.perf_counter() - started, who
+            )
+        return reply
+
+    def _open(self) -> Caller:
+        """Read who calls and for which session, and check that they may."""
+        if self._task not in TASKS:
+            known = ", ".join(f"{task.value} ({task.name.lower()})" for task in Task)
+            raise BadRequest(f"unknown type {self._task}; expected {known}")
+        task, catalogue = TASKS[self._task], current().catalogue()
+        self._document = Document(self._json)
+        secret, model, version = self._document.read(_read_envelope)
+        self._caller = caller = catalogue.identify(secret)
+        caller.require(SCOPES.get(task) or Scope.MANAGE, None if task is Task.LIST else model)
+        if task is not Task.LIST:
+            if model is None or version is None:
+                raise BadRequest("the JSON needs `model` and `version`, both strings")
+            self._model, self._version = model, version
+            if task in SCOPES:
+                self._served = catalogue.resolve(model, version, caller)
+        return caller
+
+    def _perform(self, posted: Readable | None) -> bytes:
+        caller = self._caller if self._served and self._caller else self._open()
+        if self._served and self._task == Task.EXECUTE:
+            return current().answer(
+                self._served, len(self._json), SessionsExchange, self._document
+            )[1]
+        if self._served:
+            return dumps(describe_session(self._served))
+        if self._task == Task.CREATE:
+            return dumps(create_from_json(caller, parse_strict_object(self._json), posted))
+        if self._task == Task.DESTROY:
+            end_session(caller, self._model, self._version)
+            return b"true"
+        return dumps(describe_sessions(current().catalogue().visible_to(caller)))

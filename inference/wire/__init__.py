@@ -1,0 +1,1 @@
+"""Bytes to tensors and back, for every protocol. Imports no Django."""

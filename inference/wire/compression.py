@@ -1,0 +1,48 @@
+"""gzip and deflate, for request and reply bodies."""
+
+import re
+import zlib
+
+from inference.errors import BadRequest, TooLarge, UnsupportedEncoding
+from inference.wording import quote, size_text
+
+WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
+# tritonclient refuses a reply that inflates past this, and its asyncio client always offers gzip.
+LARGEST_COMPRESSED_REPLY = 32 * 2**20
+# A reply that fits one packet gains nothing.
+SMALLEST_COMPRESSED_REPLY = 1024
+
+
+def inflate(body: bytes, encoding: str, limit: int) -> bytes:
+    encoding = encoding.strip().lower()
+    if encoding == "identity":
+        return body
+    if encoding not in WINDOW_BITS:
+        raise UnsupportedEncoding(
+            f"Content-Encoding must be gzip or deflate, got {quote(encoding)}"
+        )
+    inflater = zlib.decompressobj(WINDOW_BITS[encoding])
+    try:
+        inflated = inflater.decompress(body, limit + 1)
+    except zlib.error as error:
+        raise BadRequest(f"the body is not valid {encoding} data: {error}") from None
+    if len(inflated) > limit:
+        raise TooLarge(
+            f"the body inflates past the limit of {size_text(limit)} (--request-payload-limit)"
+        )
+    if not inflater.eof or inflater.unused_data:
+        raise BadRequest(f"the body is not exactly one whole {encoding} stream")
+    return inflated
+
+
+def choose_encoding(accepted: str, size: int) -> str | None:
+    """The encoding to give a reply of this size, by the request's Accept-Encoding."""
+    if not SMALLEST_COMPRESSED_REPLY <= size < LARGEST_COMPRESSED_REPLY:
+        return None
+    offers = re.findall(r"\b(gzip|deflate)\s*(?:;\s*q=([01](?:\.\d*)?))?", accepted.lower())
+    weights = {name: float(weight or 1) for name, weight in offers}
+    return max((name for name in weights if weights[name]), key=weights.__getitem__, default=None)
+
+
+def deflate(body: bytes, encoding: str) -> bytes:
+    return zlib.compress(body, level=1, wbits=WINDOW_BITS[encoding])

@@ -1,0 +1,162 @@
+"""Reads a JSON body that holds tensors, with no Python object for each element where it can.
+
+A protocol describes its body once, as a function of a Reader. That runs first with the fast
+reader, which only ever accepts. On any doubt or error it runs again with the plain one, and so the
+result and the message never depend on which of them got there.
+"""
+
+from collections.abc import Callable, Container
+from contextlib import suppress
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+import simdjson
+
+from inference.engine.element_types import Array, ElementType
+from inference.errors import BadRequest
+from inference.wire.casts import OutOfRange, cast_floats, cast_integers
+from inference.wire.plain_json import Members, parse_object
+from inference.wire.values import HIGHEST_RANK, to_array
+from inference.wording import describe, quote
+
+Result = TypeVar("Result")
+
+# simdjson finds a key by scanning, and stops counting an array's items here.
+MOST_KEYS = 4096
+SATURATED_LENGTH = 2**24 - 1
+WORTH_NUMPY = 4096
+# What pysimdjson raises for a document or value that it cannot take.
+REFUSALS = (ValueError, TypeError, RuntimeError)
+
+
+class Reader:
+    def members(self, value: Any, where: str, used: Container[str] | None = None) -> dict[str, Any]:
+        """An object's members. Those that are `used` (by default, all) may appear only once."""
+        if not isinstance(value, dict):
+            raise BadRequest(f"{where}: expected an object, got {describe(value)}")
+        if isinstance(value, Members):
+            for key in sorted(value.repeated):
+                if used is None or key in used:
+                    raise BadRequest(f"{where}: {quote(key)} is given more than once")
+        return value
+
+    def items(self, value: Any, where: str) -> list[Any]:
+        if not isinstance(value, list):
+            raise BadRequest(f"{where}: expected an array, got {describe(value)}")
+        return value
+
+    def array(self, value: Any, element: ElementType, where: str) -> Array:
+        return to_array(value, element, where)
+
+
+class HandOver(Exception):
+    pass
+
+
+class FastReader(Reader):
+    """Each array of the document may be passed to it only once: it keeps count of them."""
+
+    __slots__ = ("_arrays", "_buffered")
+
+    def __init__(self) -> None:
+        self._arrays = 0
+        self._buffered: list[tuple[simdjson.Array, int]] = []
+
+    def members(self, value: Any, where: str, used: Container[str] | None = None) -> dict[str, Any]:
+        if type(value) is not simdjson.Object or len(value) > MOST_KEYS:
+            raise HandOver
+        keys = list(value)
+        if "\0" in "".join(keys):  # A lookup would end the key there, and find another member.
+            raise HandOver
+        members = {key: value[key] for key in keys}
+        if len(members) != len(keys):
+            raise HandOver
+        return members
+
+    def items(self, value: Any, where: str) -> list[Any]:
+        if type(value) is not simdjson.Array:
+            raise HandOver
+        self._arrays += 1
+        return list(value)
+
+    def array(self, value: Any, element: ElementType, where: str) -> Array:
+        if type(value) is not simdjson.Array:
+            return to_array(value, element, where)
+        if element.kind == "float" or element.kind == "integer":
+            try:
+                return self._numbers(value, element)
+            except (*REFUSALS, OutOfRange):
+                pass
+        return to_array(value.as_list(), element, where)
+
+    def _numbers(self, value: simdjson.Array, element: ElementType) -> Array:
+        if element.kind == "float":
+            flat = cast_floats(np.frombuffer(value.as_buffer(of_type="d")), element)
+        elif element.name == "uint64":
+            flat = np.frombuffer(value.as_buffer(of_type="u"), np.uint64)
+        else:
+            flat = cast_integers(np.frombuffer(value.as_buffer(of_type="i"), np.int64), element)
+        # `as_buffer` flattens whatever it finds, so the shape is checked level by level.
+        size = len(value)
+        shape, arrays = [size], 1
+        level: list[Any] = [value]
+        while size and type(level[0][0]) is simdjson.Array:
+            level = list(chain.from_iterable(level))
+            (size,) = set(map(len, level))
+            shape.append(size)
+            arrays += len(level)
+            if len(shape) > HIGHEST_RANK:
+                raise HandOver
+        if shape == [SATURATED_LENGTH]:
+            shape = [flat.size]
+        elif flat.size >= SATURATED_LENGTH and SATURATED_LENGTH in shape:
+            raise HandOver
+        shaped = flat.reshape(shape)
+        self._arrays += arrays
+        self._buffered.append((value, arrays))
+        return shaped
+
+    def confirm(self, body: bytes) -> None:
+        """Lengths alone miss [[1,[2]],[3,4]]. It has one bracket more than its shape explains."""
+        if self._buffered and _brackets(body) != self._arrays:
+            # Some other part of the body has brackets, so each tensor is counted on its own.
+            for value, arrays in self._buffered:
+                if _brackets(value.mini) != arrays:  # type: ignore[arg-type]
+                    raise HandOver
+
+
+def _brackets(text: bytes) -> int:
+    if len(text) < WORTH_NUMPY:
+        return text.count(b"[")
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("[")))
+
+
+class Document:
+    __slots__ = ("_body", "_lazy", "_plain")
+
+    def __init__(self, body: bytes) -> None:
+        self._body = body
+        self._plain: dict[str, Any] | None = None
+        self._lazy: Any = None
+        try:
+            self._lazy = simdjson.Parser().parse(body)
+        except REFUSALS:
+            return
+        if type(self._lazy) is str and self._lazy.startswith("{"):
+            with suppress(*REFUSALS):
+                inner = self._lazy.encode()
+                self._body, self._lazy = inner, simdjson.Parser().parse(inner)
+
+    def read(self, build: Callable[..., Result], *arguments: Any) -> Result:
+        """Give `build(reader, the top-level object, *arguments)`, which may be called twice."""
+        if self._plain is None:
+            reader = FastReader()
+            try:
+                result = build(reader, self._lazy, *arguments)
+                reader.confirm(self._body)
+                return result
+            except (HandOver, BadRequest):
+                self._lazy = None
+            self._plain = parse_object(self._body)
+        return build(Reader(), self._plain, *arguments)

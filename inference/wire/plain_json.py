@@ -1,0 +1,68 @@
+"""Parses a JSON body into ordinary Python values, keeping what other parsers would lose."""
+
+import json
+from typing import Any
+
+from inference.errors import BadRequest
+from inference.wording import describe, quote
+
+
+class Token(float):
+    """A bare NaN, Infinity or -Infinity. A plain float that is infinite was a number like 1e999."""
+
+
+class Members(dict[str, Any]):
+    """An object in which some key appears twice."""
+
+    repeated: set[str]
+
+
+def parse_object(body: bytes) -> dict[str, Any]:
+    try:
+        value = _loads(body.decode("utf-8-sig"))
+        if isinstance(value, str) and value.lstrip().startswith("{"):
+            value = _loads(value)  # As `requests.post(json=json.dumps(...))` sends it.
+    except UnicodeDecodeError as error:
+        raise BadRequest(
+            f"the body is not UTF-8 (at byte {error.start}); save it as UTF-8"
+        ) from None
+    except json.JSONDecodeError as error:
+        if not body.strip():
+            raise BadRequest("the body is empty; expected a JSON object") from None
+        hint = "; if it is UTF-16, save it as UTF-8" if b"\0" in body[:4] else ""
+        raise BadRequest(f"the body is not valid JSON: {error}{hint}") from None
+    except ValueError:
+        raise BadRequest("the body holds an integer with thousands of digits") from None
+    except RecursionError:
+        raise BadRequest("the body's JSON is nested too deeply") from None
+    if not isinstance(value, dict):
+        raise BadRequest(f"the body must be a JSON object, got {describe(value)}")
+    return value
+
+
+def parse_strict_object(body: bytes) -> dict[str, Any]:
+    """For a body of settings, in which no key anywhere may be given twice."""
+    document = parse_object(body)
+    pending: list[Any] = [document]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Members):
+            raise BadRequest(f"the key {quote(min(value.repeated))} is given more than once")
+        if isinstance(value, dict):
+            pending.extend(value.values())
+    return document
+
+
+def _loads(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=_members, parse_constant=Token)
+
+
+def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) == len(pairs):
+        return members
+    marked, seen = Members(members), set()
+    marked.repeated = set()
+    for key, _ in pairs:
+        (marked.repeated if key in seen else seen).add(key)
+    return marked

@@ -1,0 +1,79 @@
+"""The sessions API's bodies: an object of nested arrays, in and out."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from inference.engine.element_types import BY_NAME
+from inference.engine.signature import Port, Signature
+from inference.errors import BadRequest
+from inference.wire.document import Document, Reader
+from inference.wire.json_out import dumps
+from inference.wire.shapes import check_together, fit_nested
+from inference.wording import quote
+
+
+class SessionsExchange:
+    __slots__ = ("output_names", "tensors", "timeout")
+
+    def __init__(self, signature: Signature, body: bytes | Document) -> None:
+        """`body` is a REST body, or a TCP frame's document, which has the inputs under `data`."""
+        self.tensors: dict[str, Any] = (
+            body.read(_read_data, signature)
+            if isinstance(body, Document)
+            else Document(body).read(_read_inputs, signature)
+        )
+        self.output_names = signature.output_names
+        self.timeout: float | None = None
+
+    def encode(self, outputs: Sequence[Any]) -> bytes:
+        return dumps(dict(zip(self.output_names, outputs)))  # noqa: B905
+
+
+def _read_data(reader: Reader, frame: Any, signature: Signature) -> dict[str, Any]:
+    return _read_inputs(reader, reader.members(frame, "the JSON").get("data"), signature, "data")
+
+
+def _read_inputs(
+    reader: Reader, value: Any, signature: Signature, where: str = "the body"
+) -> dict[str, Any]:
+    ports = signature.inputs
+    sent = reader.members(value, where, ports)
+    tensors = {}
+    for name, item in sent.items():
+        port = ports.get(name)
+        if port is None or (item is None and not port.required):
+            continue
+        if port.container == "tensor":
+            tensors[name] = fit_nested(reader.array(item, port.element, port.label), port)
+        elif port.container == "map":
+            tensors[name] = _read_map(reader, item, port, port.label)
+        else:
+            tensors[name] = _read_sequence(reader, item, port)
+    check_together(tensors, signature, sent)
+    return tensors
+
+
+def _read_sequence(reader: Reader, value: Any, port: Port) -> list[Any]:
+    members: list[Any] = []
+    for index, item in enumerate(reader.items(value, port.label)):
+        where = f"{port.label}, item {index}"
+        if port.key:
+            members.append(_read_map(reader, item, port, where))
+        else:
+            members.append(fit_nested(reader.array(item, port.element, where), port))
+    return members
+
+
+def _read_map(reader: Reader, value: Any, port: Port, where: str) -> dict[Any, Any]:
+    assert port.key
+    entries = {}
+    for text, item in reader.members(value, where).items():
+        at = f"{where}, key {quote(text)}"
+        is_number = port.key is BY_NAME["int64"] and re.fullmatch(r"0|-?[1-9][0-9]{0,30}", text)
+        key = reader.array(int(text) if is_number else text, port.key, at).item()
+        array = reader.array(item, port.element, at)
+        if array.ndim:
+            raise BadRequest(f"{at}: expected a single value, got an array")
+        entries[key] = array.item()
+    return entries

@@ -1,0 +1,285 @@
+"""The Open Inference Protocol's inference request and reply, in JSON and with binary tensors."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from inference.engine.element_types import BY_DTYPE, Array
+from inference.engine.option_kinds import refusal
+from inference.engine.signature import Port, Signature
+from inference.errors import BadRequest
+from inference.wire.binary import LENGTH, read_tensor, write_tensor
+from inference.wire.classification import top_classes
+from inference.wire.document import Document, Reader
+from inference.wire.json_out import dumps
+from inference.wire.shapes import check_shape, check_together, only_filling
+from inference.wire.values import HIGHEST_RANK, is_unicode
+from inference.wording import quote, quote_all, suggestion
+
+# An empty tensor costs its sender nothing, whatever its other axes say.
+LARGEST_EMPTY_SHAPE = 2**27
+NO_PARAMETERS: dict[str, Any] = {}
+
+
+class Subject(Protocol):
+    """What a reply needs to know about the version that gives it."""
+
+    model: str
+    version: str
+
+    @property
+    def max_batch_size(self) -> int: ...
+
+    @property
+    def labels(self) -> Callable[[str], Sequence[str]]: ...
+
+
+class Wanted(NamedTuple):
+    binary: bool
+    classes: int
+
+
+class V2Exchange:
+    __slots__ = (
+        "_id",
+        "_subject",
+        "_wanted",
+        "header_length",
+        "output_names",
+        "tensors",
+        "timeout",
+    )
+
+    def __init__(
+        self, signature: Signature, subject: Subject, header: bytes | None, tail: bytes
+    ) -> None:
+        """`header` is the JSON, or None for a raw request. `tail` is the binary tensors."""
+        self._subject = subject
+        self._id: Any = None
+        self.timeout: float | None = None
+        self.header_length: int | None = None  # of the reply, once encoded, if it has a binary tail
+        self.tensors: dict[str, Any]
+        if header is None:
+            self.tensors = _read_raw(signature, tail)
+            self._choose_all_outputs(signature, binary=True)
+        else:
+            Document(header).read(self._read, signature, tail)
+
+    def _read(self, reader: Reader, value: Any, signature: Signature, tail: bytes) -> None:
+        request = reader.members(value, "the body")
+        self._id = request.get("id")
+        if self._id is not None and (type(self._id) is not str or not is_unicode(self._id)):
+            raise refusal("id", "a string", self._id)
+        parameters = _parameters(reader, request, "parameters")
+        self.tensors = _read_inputs(reader, request.get("inputs"), signature, tail)
+        binary = False
+        if parameters:
+            binary = _flag(parameters, "binary_data_output", False, "parameters")
+            microseconds = _count(parameters.get("timeout", 0), "parameters.timeout")
+            self.timeout = microseconds / 1e6 or None
+        outputs = request.get("outputs")
+        if outputs is not None and (entries := reader.items(outputs, "outputs")):
+            wanted = _read_outputs(reader, entries, signature, binary)
+            self.output_names, self._wanted = list(wanted), list(wanted.values())
+        else:
+            self._choose_all_outputs(signature, binary)
+
+    def _choose_all_outputs(self, signature: Signature, binary: bool) -> None:
+        for port in signature.outputs.values():
+            if not can_express(port):
+                raise _inexpressible_output(port, signature)
+        self.output_names = signature.output_names
+        self._wanted = [Wanted(binary, 0)] * len(self.output_names)
+
+    def encode(self, outputs: Sequence[Any]) -> bytes:
+        subject = self._subject
+        entries, buffers = [], []
+        for name, array, (binary, classes) in zip(self.output_names, outputs, self._wanted):  # noqa: B905
+            if array is None:
+                continue  # An optional output that the model left out.
+            if classes:
+                array = top_classes(
+                    array, classes, subject.max_batch_size > 0, subject.labels(name)
+                )
+            entry = {"name": name, "datatype": BY_DTYPE[array.dtype].v2_name, "shape": array.shape}
+            if binary:
+                buffers.append(write_tensor(array))
+                entry["parameters"] = {"binary_data_size": len(buffers[-1])}
+            else:
+                entry["data"] = array.ravel()
+            entries.append(entry)
+        reply = {"model_name": subject.model, "model_version": subject.version, "outputs": entries}
+        if self._id is not None:
+            reply["id"] = self._id
+        header = dumps(reply)
+        if not buffers:
+            return header
+        self.header_length = len(header)
+        return b"".join([header, *buffers])
+
+
+def can_express(port: Port) -> bool:
+    return port.container == "tensor" and port.element.v2_name is not None
+
+
+def _inexpressible_output(port: Port, signature: Signature) -> BadRequest:
+    others = [each.name for each in signature.outputs.values() if can_express(each)]
+    instead = f"Name the others in `outputs` ({quote_all(others)}), or use" if others else "Use"
+    export = ", or export the model with zipmap=False" if port.key else ""
+    return BadRequest(
+        f"output {quote(port.name)} is {port.describe()}, which this protocol cannot express. "
+        f"{instead} /api/sessions{export}"
+    )
+
+
+def _expressible_input(port: Port) -> Port:
+    if not can_express(port):
+        raise BadRequest(
+            f"{port.label} is {port.describe()}, which this protocol cannot express. "
+            "Use /api/sessions"
+        )
+    return port
+
+
+def _read_inputs(reader: Reader, value: Any, signature: Signature, tail: bytes) -> dict[str, Any]:
+    tensors: dict[str, Any] = {}
+    used = 0
+    for item in reader.items(value, "inputs"):
+        entry = reader.members(item, "an entry of inputs")
+        port = _expressible_input(_port(entry, signature.inputs, "input", tensors))
+        where, element = port.label, port.element
+        if entry.get("datatype") != element.v2_name:
+            raise refusal(f"{where}, datatype", repr(element.v2_name), entry.get("datatype"))
+        shape = _read_shape(reader, entry.get("shape"), port)
+        parameters = _parameters(reader, entry, where)
+        data = entry.get("data")
+        if "binary_data_size" in parameters:
+            size = _count(parameters["binary_data_size"], f"{where}, binary_data_size")
+            if data is not None:
+                raise BadRequest(f"{where}: give either data or binary_data_size, not both")
+            if used + size > len(tail):
+                raise BadRequest(
+                    f"{where}: binary_data_size is {size}, but {len(tail) - used} bytes are left "
+                    "after the JSON, whose length Inference-Header-Content-Length must give"
+                )
+            array = read_tensor(memoryview(tail)[used : used + size], element, shape, where)
+            used += size
+        elif data is None:
+            raise BadRequest(f"{where}: expected data, or parameters.binary_data_size")
+        else:
+            array = _reshape(reader.array(data, element, where), shape, where)
+        tensors[port.name] = array.reshape(()) if port.sizes == () else array
+    if used != len(tail):
+        raise BadRequest(f"the body ends with {len(tail) - used} bytes that belong to no input")
+    if len(tensors) < len(signature.required_inputs):
+        for name in signature.required_inputs:
+            _expressible_input(signature.inputs[name])
+    check_together(tensors, signature, ())
+    return tensors
+
+
+def _port(entry: dict[str, Any], ports: dict[str, Port], side: str, seen: dict[str, Any]) -> Port:
+    name = entry.get("name")
+    if type(name) is not str:
+        raise refusal(f"the name of an {side}", "a string", name)
+    if name not in ports:
+        raise BadRequest(f"the model has no {side} {quote(name)}; {suggestion(name, ports)}")
+    if name in seen:
+        raise BadRequest(f"{side} {quote(name)} is given more than once")
+    return ports[name]
+
+
+def _read_shape(reader: Reader, value: Any, port: Port) -> list[int]:
+    where = f"{port.label}, shape"
+    shape = reader.items(value, where)
+    if len(shape) > HIGHEST_RANK:
+        raise BadRequest(f"{where}: expected at most {HIGHEST_RANK} axes, got {len(shape)}")
+    for size in shape:
+        if type(size) is not int or size < 0:
+            raise refusal(where, "sizes that are integers from 0 up", size)
+    if 0 in shape and math.prod(filter(None, shape)) > LARGEST_EMPTY_SHAPE:
+        raise BadRequest(
+            f"{where}: the other sizes of an empty tensor may multiply to at most "
+            f"{LARGEST_EMPTY_SHAPE}"
+        )
+    if port.sizes != () or math.prod(shape) != 1:  # Triton's users send [1] or [1,1] for a scalar.
+        check_shape(shape, port)
+    return shape
+
+
+def _reshape(array: Array, shape: list[int], where: str) -> Array:
+    if array.size != math.prod(shape):
+        raise BadRequest(
+            f"{where}: the shape {shape} takes {math.prod(shape)} values, got {array.size}"
+        )
+    if array.ndim > 1 and array.size > 1 and list(array.shape) != shape:
+        raise BadRequest(
+            f"{where}: the shape is {shape}, but data is nested as {list(array.shape)}"
+        )
+    return array.reshape(shape)
+
+
+def _read_outputs(
+    reader: Reader, entries: list[Any], signature: Signature, binary: bool
+) -> dict[str, Wanted]:
+    wanted: dict[str, Wanted] = {}
+    for item in entries:
+        entry = reader.members(item, "an entry of outputs")
+        port = _port(entry, signature.outputs, "output", wanted)
+        if not can_express(port):
+            raise _inexpressible_output(port, signature)
+        where = f"output {quote(port.name)}"
+        parameters = _parameters(reader, entry, where)
+        classes = _count(parameters.get("classification", 0), f"{where}, classification")
+        if classes and port.element.kind in ("string", "boolean"):
+            raise BadRequest(f"{where}: classification needs numbers, and it is {port.describe()}")
+        wanted[port.name] = Wanted(_flag(parameters, "binary_data", binary, where), classes)
+    return wanted
+
+
+def _read_raw(signature: Signature, body: bytes) -> dict[str, Any]:
+    if len(signature.required_inputs) != 1:
+        raise BadRequest(
+            "a raw binary request needs a model with one input, and this has "
+            f"{len(signature.required_inputs)}"
+        )
+    (name,) = signature.required_inputs
+    port = _expressible_input(signature.inputs[name])
+    sizes = list((-1,) if port.sizes is None else port.sizes)
+    if sizes.count(-1) > 1 and port.has_batch_axis:
+        sizes[0] = 1
+    if port.element.kind == "string":
+        count, body = 1, LENGTH.pack(len(body)) + body
+    else:
+        count = len(body) // port.element.dtype.itemsize
+    shape = only_filling(count, sizes)
+    if shape is None:
+        raise BadRequest(
+            f"{port.label}: {count} values do not fill {port.describe()} in exactly one way"
+        )
+    tensors = {name: read_tensor(memoryview(body), port.element, shape, port.label)}
+    check_together(tensors, signature, ())
+    return tensors
+
+
+def _parameters(reader: Reader, owner: dict[str, Any], where: str) -> dict[str, Any]:
+    value = owner.get("parameters")
+    if value is None:
+        return NO_PARAMETERS
+    parameters = reader.members(value, where)
+    if "shared_memory_region" in parameters:
+        raise BadRequest(f"{where}: shared memory is not supported; use binary tensors")
+    return parameters
+
+
+def _flag(parameters: dict[str, Any], name: str, default: bool, where: str) -> bool:
+    value = parameters.get(name, default)
+    if type(value) is not bool:
+        raise refusal(f"{where}, {name}", "true or false", value)
+    return value
+
+
+def _count(value: Any, where: str) -> int:
+    if type(value) is not int or not 0 <= value < 2**64:
+        raise refusal(where, "an integer from 0 up", value)
+    return value

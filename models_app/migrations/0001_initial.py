@@ -1,0 +1,315 @@
+import django.core.validators
+import django.db.models.deletion
+import django.utils.timezone
+from django.apps.registry import Apps
+from django.db import migrations, models
+
+import models_app.models
+
+SHIPPED_PRESETS = {
+    "auto": ("A GPU if one works, else the CPU.", {"device": "auto"}),
+    "cpu": ("Always the CPU.", {"device": "cpu"}),
+    "cuda": ("Always a GPU. Fails to load without one.", {"device": "cuda"}),
+    "batched": (
+        "Like auto, and merges waiting requests where that cannot change their answers.",
+        {"device": "auto", "max_batch_size": 32},
+    ),
+}
+
+
+def add_first_rows(apps: Apps, schema_editor: object) -> None:
+    apps.get_model("models_app", "Revision").objects.create()
+    for name, (description, options) in SHIPPED_PRESETS.items():
+        presets = apps.get_model("models_app", "Preset").objects
+        presets.create(name=name, description=description, options=options)
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = []
+
+    operations = [
+        migrations.CreateModel(
+            name="ApiKey",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=128)),
+                ("prefix", models.CharField(editable=False, max_length=16)),
+                ("digest", models.CharField(editable=False, max_length=64, unique=True)),
+                (
+                    "scope",
+                    models.CharField(
+                        choices=[
+                            ("read", "read: list and describe"),
+                            ("infer", "infer: also run models"),
+                            ("upload", "upload: also add versions"),
+                            ("manage", "manage: everything"),
+                        ],
+                        default="infer",
+                        max_length=16,
+                    ),
+                ),
+                ("allowed_models", models.JSONField(blank=True, default=list)),
+                ("expires_at", models.DateTimeField(blank=True, null=True)),
+                ("revoked_at", models.DateTimeField(blank=True, editable=False, null=True)),
+                (
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+            ],
+            options={
+                "verbose_name": "API key",
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Change",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("actor", models.TextField()),
+                ("action", models.CharField(max_length=64)),
+                ("target", models.TextField()),
+                ("before", models.JSONField(blank=True, null=True)),
+                ("after", models.JSONField(blank=True, null=True)),
+            ],
+            options={
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Model",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=128,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[A-Za-z0-9_-][A-Za-z0-9_.-]*\\Z",
+                                "Use letters, digits, '_', '-' and '.', not starting with a dot.",
+                            )
+                        ],
+                    ),
+                ),
+                ("description", models.TextField(blank=True)),
+                (
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Preset",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=128,
+                        unique=True,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[A-Za-z0-9_-][A-Za-z0-9_.-]*\\Z",
+                                "Use letters, digits, '_', '-' and '.', not starting with a dot.",
+                            )
+                        ],
+                    ),
+                ),
+                ("description", models.TextField(blank=True)),
+                ("options", models.JSONField(default=dict)),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Revision",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("token", models.BigIntegerField(default=models_app.models.random_id)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Version",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("label", models.CharField(max_length=128, verbose_name="version")),
+                ("digest", models.CharField(db_index=True, max_length=64)),
+                ("entry", models.TextField(verbose_name="model file")),
+                ("files", models.JSONField(default=list)),
+                ("size", models.BigIntegerField()),
+                (
+                    "origin",
+                    models.CharField(
+                        choices=[
+                            ("upload", "Uploaded"),
+                            ("command", "Command line"),
+                            ("folder", "Model folder"),
+                            ("posted", "Sent with a create or load call"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("signature", models.JSONField()),
+                ("producer", models.TextField(blank=True)),
+                ("opsets", models.JSONField(default=dict)),
+                ("operators", models.JSONField(default=dict)),
+                ("metadata", models.JSONField(default=dict)),
+                ("triton_config", models.JSONField(default=dict)),
+                ("unloaded_session", models.JSONField(blank=True, null=True)),
+                (
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+                (
+                    "model",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="versions",
+                        to="models_app.model",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Session",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("option", models.JSONField(default=dict)),
+                ("signature", models.JSONField()),
+                ("provider_options", models.JSONField(default=dict)),
+                ("unmerged_because", models.TextField(blank=True)),
+                (
+                    "counter_id",
+                    models.BigIntegerField(default=models_app.models.random_id, editable=False),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+                (
+                    "preset",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="sessions",
+                        to="models_app.preset",
+                    ),
+                ),
+                (
+                    "version",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="session",
+                        to="models_app.version",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Alias",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=128,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[A-Za-z0-9_-][A-Za-z0-9_.-]*\\Z",
+                                "Use letters, digits, '_', '-' and '.', not starting with a dot.",
+                            )
+                        ],
+                    ),
+                ),
+                (
+                    "model",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="aliases",
+                        to="models_app.model",
+                    ),
+                ),
+                (
+                    "version",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="aliases",
+                        to="models_app.version",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "aliases",
+                "ordering": ["id"],
+            },
+        ),
+        migrations.AddConstraint(
+            model_name="version",
+            constraint=models.UniqueConstraint(
+                fields=("model", "label"), name="one_version_a_label"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="alias",
+            constraint=models.UniqueConstraint(fields=("model", "name"), name="one_alias_a_name"),
+        ),
+        migrations.RunPython(add_first_rows, migrations.RunPython.noop),
+    ]

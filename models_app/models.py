@@ -1,0 +1,174 @@
+"""The records. Change them through `inference.operations`, which checks, records and publishes."""
+
+import secrets
+
+from django.core.validators import RegexValidator
+from django.db import models
+from django.utils import timezone
+
+LONGEST_NAME = 128
+NAME = r"[A-Za-z0-9_-][A-Za-z0-9_.-]*"
+NAME_RULE = "letters, digits, '_', '-' and '.', not starting with a dot"
+validate_name = RegexValidator(rf"\A{NAME}\Z", f"Use {NAME_RULE}.")
+
+DEFAULT_PRESET = "auto"
+PRODUCTION = "production"
+LATEST = "latest"
+
+
+def random_id() -> int:
+    return secrets.randbits(62) + 1
+
+
+class Model(models.Model):
+    name = models.CharField(max_length=LONGEST_NAME, unique=True, validators=[validate_name])
+    description = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Origin(models.TextChoices):
+    UPLOAD = "upload", "Uploaded"
+    COMMAND = "command", "Command line"
+    FOLDER = "folder", "Model folder"
+    POSTED = "posted", "Sent with a create or load call"
+
+
+class Version(models.Model):
+    model = models.ForeignKey(Model, models.PROTECT, related_name="versions")
+    label = models.CharField("version", max_length=LONGEST_NAME)
+    digest = models.CharField(max_length=64, db_index=True)
+    entry = models.TextField("model file")  # its path within the content's folder
+    files = models.JSONField(default=list)
+    size = models.BigIntegerField()
+    origin = models.CharField(max_length=16, choices=Origin)
+    signature = models.JSONField()
+    producer = models.TextField(blank=True)
+    opsets = models.JSONField(default=dict)
+    operators = models.JSONField(default=dict)
+    metadata = models.JSONField(default=dict)
+    triton_config = models.JSONField(default=dict)  # what we use of its config.pbtxt
+    # The preset and options of the session that Triton's unload ended, for its load to restore.
+    unloaded_session = models.JSONField(null=True, blank=True)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(fields=["model", "label"], name="one_version_a_label")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.model.name}/{self.label}"
+
+
+class Preset(models.Model):
+    name = models.CharField(max_length=LONGEST_NAME, unique=True, validators=[validate_name])
+    description = models.TextField(blank=True)
+    options = models.JSONField(default=dict)  # checked against the engine's table of options
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Session(models.Model):
+    """This version is served."""
+
+    version = models.OneToOneField(Version, models.PROTECT, related_name="session")
+    preset = models.ForeignKey(
+        Preset, models.PROTECT, null=True, blank=True, related_name="sessions"
+    )
+    option = models.JSONField(default=dict)  # the session's own, as in a create request
+    # What the trial load found. Options can make the signature narrower than the version's.
+    signature = models.JSONField()
+    provider_options = models.JSONField(default=dict)
+    unmerged_because = models.TextField(blank=True)
+    # Counters are kept outside the database, and must not pass to another session with this id.
+    counter_id = models.BigIntegerField(default=random_id, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return str(self.version)
+
+
+class Alias(models.Model):
+    model = models.ForeignKey(Model, models.PROTECT, related_name="aliases")
+    name = models.CharField(max_length=LONGEST_NAME, validators=[validate_name])
+    version = models.ForeignKey(Version, models.PROTECT, related_name="aliases")
+
+    class Meta:
+        ordering = ["id"]
+        verbose_name_plural = "aliases"
+        constraints = [models.UniqueConstraint(fields=["model", "name"], name="one_alias_a_name")]
+
+    def __str__(self) -> str:
+        return f"{self.model.name}/{self.name}"
+
+
+class Scope(models.TextChoices):
+    """Each includes those before it."""
+
+    READ = "read", "read: list and describe"
+    INFER = "infer", "infer: also run models"
+    UPLOAD = "upload", "upload: also add versions"
+    MANAGE = "manage", "manage: everything"
+
+
+class ApiKey(models.Model):
+    name = models.CharField(max_length=LONGEST_NAME)
+    prefix = models.CharField(max_length=16, editable=False)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    scope = models.CharField(max_length=16, choices=Scope, default=Scope.INFER)
+    # Names and not foreign keys: a key may be for a model to come. Empty means all.
+    allowed_models = models.JSONField(default=list, blank=True)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["id"]
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.prefix})"
+
+
+class Change(models.Model):
+    """Names are kept as text, so that the record outlives what it is about."""
+
+    at = models.DateTimeField(default=timezone.now)
+    actor = models.TextField()
+    action = models.CharField(max_length=64)
+    target = models.TextField()
+    before = models.JSONField(null=True, blank=True)
+    after = models.JSONField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"{self.actor}: {self.action} {self.target}"
+
+
+class Revision(models.Model):
+    """One row. Every change locks and replaces it, so changes happen one at a time."""
+
+    # Random and not a count, so that a restored backup is never mistaken for the state it replaced.
+    token = models.BigIntegerField(default=random_id)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.token:x}"

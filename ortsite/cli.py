@@ -1,0 +1,113 @@
+"""The `ortsite` command. Anything but its own subcommands goes to Django."""
+
+import os
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from importlib import import_module
+from pathlib import Path
+
+import django
+from django.core.management import execute_from_command_line
+from django.db import OperationalError
+
+from inference import VERSION
+from inference.errors import ServerError
+from ortsite import flags
+
+EPILOG = """\
+Django's commands work too, such as `ortsite changepassword admin`.
+Every flag --some-flag is also the variable ONNX_SERVER_SOME_FLAG."""
+
+
+def build_parser() -> tuple[ArgumentParser, list[str]]:
+    parser = ArgumentParser(
+        "ortsite",
+        description="An ONNX model server.",
+        epilog=EPILOG,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"ortsite {VERSION}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *groups: tuple[flags.Flag, ...]) -> ArgumentParser:
+        own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        for group in groups:
+            flags.add_arguments(own, group)
+        return own
+
+    serve = command("serve", "run the server", flags.LOADING, flags.SERVING)
+    serve.add_argument(
+        "files", nargs="*", type=Path, metavar="FILE.onnx", help="served under its stem"
+    )
+    serve.add_argument("--example", action="store_true", help="also serve a small example model")
+
+    add = command("add", "store a model and serve it", flags.LOADING)
+    add.add_argument("name", metavar="NAME")
+    add.add_argument("version", metavar="VERSION")
+    add.add_argument(
+        "path", type=Path, metavar="PATH", help="an .onnx file, a folder, a zip or a tar"
+    )
+    add.add_argument("--preset", metavar="P", help="(default: auto, or the one that it has)")
+
+    key = command("key", "create an API key, and print it", (flags.DATA_DIR,))
+    key.add_argument("name", metavar="NAME")
+    key.add_argument("--scope", choices=("read", "infer", "upload", "manage"), default="infer")
+    key.add_argument(
+        "--model", nargs="+", action="extend", default=[], metavar="M", help="only for these"
+    )
+
+    command("doctor", "say which devices work, and why one does not", flags.LOADING)
+
+    tune = command("tune", "find faster settings for a version, on your own inputs", flags.LOADING)
+    tune.add_argument("name", metavar="NAME")
+    tune.add_argument("version", metavar="VERSION")
+    tune.add_argument(
+        "--inputs", nargs="+", type=Path, required=True, metavar="BODY.json",
+        help="typical request bodies, as the sessions API takes them",
+    )  # fmt: skip
+    tune.add_argument(
+        "--seconds", type=flags.seconds, default=2, metavar="S", help="for each trial (default: 2)"
+    )
+    tune.add_argument(
+        "--save-preset", metavar="P", help="save the best exact settings as this preset"
+    )
+    tune.add_argument(
+        "--save-version",
+        metavar="V",
+        help="save the fastest model, which may be int8, as this version",
+    )
+    tune.add_argument(
+        "--min-cosine", type=float, default=0.97, metavar="C",
+        help="a changed model that is further from the original cannot win (default: 0.97)",
+    )  # fmt: skip
+    return parser, list(commands.choices)
+
+
+def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "ortsite.settings"
+    parser, commands = build_parser()
+    if len(sys.argv) > 1 and sys.argv[1] not in commands and not sys.argv[1].startswith("-"):
+        _run_django_command()
+        return
+    arguments = parser.parse_args()
+    flags.export(arguments)
+    if arguments.command != "serve":
+        os.environ.pop(flags.FLAGS["log_file"].variable, None)
+        os.environ.setdefault(flags.FLAGS["log_level"].variable, "warn")
+    django.setup()
+    try:
+        import_module(f"ortsite.commands.{arguments.command}").run(arguments)
+    except ServerError as error:
+        raise SystemExit(f"ortsite: {error}") from None
+    except OperationalError as error:
+        raise SystemExit(f"ortsite: cannot use the database: {error}") from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+
+
+def _run_django_command() -> None:
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    flags.add_arguments(parser, (flags.DATA_DIR,))
+    arguments, rest = parser.parse_known_args()
+    flags.export(arguments)
+    execute_from_command_line(["ortsite", *rest])

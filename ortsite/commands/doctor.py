@@ -1,0 +1,57 @@
+"""ortsite doctor"""
+
+import platform
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from django.conf import settings
+from django.db import OperationalError, connection
+
+from inference import VERSION
+from inference.engine import runtime
+from inference.engine.devices import find_cuda
+from inference.engine.spec import ModelSpec
+from inference.engine.trials import Trials
+from inference.errors import LoadFailed
+from inference.serving.loading import limits
+from inference.wording import size_text
+from ortsite.commands.example import write_example
+
+
+def run(arguments: Namespace) -> None:
+    """Fails if the server could not run at all. Having no GPU is not a failure."""
+    print(f"ortsite {VERSION}, ONNX Runtime {runtime.VERSION}, Python {platform.python_version()}")
+    problems = [_check_cpu(), _check_database()]
+    cuda = find_cuda()
+    for index, gpu in enumerate(cuda.gpus):
+        print(f"cuda:{index}: works ({gpu.name}, {size_text(gpu.memory)})")
+    if not cuda.gpus:
+        print(f"cuda: not usable: {cuda.problem}")
+    print(f"The preset `auto` uses: {'cuda' if cuda.gpus else 'cpu'}")
+    print(f"Workers: {limits().processes}. Memory budget: {size_text(limits().memory_budget)}")
+    print(f"Data folder: {settings.DATA_DIR}")
+    if any(problems):
+        raise SystemExit(1)
+
+
+def _check_cpu() -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        spec = ModelSpec("example", write_example(Path(folder)), {}, None)
+        try:
+            Trials(Path(folder), settings.LOAD_TIMEOUT, 0).run(spec)
+        except LoadFailed as error:
+            print(f"cpu: not usable: {error}")
+            return True
+    print(f"cpu: works ({limits().cpus} usable CPUs)")
+    return False
+
+
+def _check_database() -> bool:
+    try:
+        connection.ensure_connection()
+    except OperationalError as error:
+        print(f"database: not usable: {error}")
+        return True
+    print(f"database: works ({connection.display_name})")
+    return False

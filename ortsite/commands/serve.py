@@ -1,0 +1,129 @@
+"""ortsite serve"""
+
+import os
+import re
+import secrets
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import connection
+
+from inference.engine.child import PACKAGE_PARENT
+from inference.engine.devices import describe_device, find_cuda
+from inference.errors import BadRequest, ServerError
+from inference.operations.creating import create_session
+from inference.operations.keys import create_key
+from inference.operations.repository import load_folder
+from inference.serving import snapshot
+from inference.serving.access import OPERATOR
+from inference.serving.catalogue import Catalogue
+from inference.serving.loading import limits
+from inference.serving.samples import curl_command
+from inference.wording import quote
+from models_app.models import Scope
+from ortsite.commands import listeners, prepare_model
+from ortsite.commands.add import add_path
+from ortsite.commands.database import alone, migrate
+from ortsite.flags import FLAGS
+
+ADMIN = "admin"
+FILE_VERSION = "1"
+MOST_LISTED = 10
+
+
+def run(arguments: Namespace) -> None:
+    entries = prepare_model.parse(FLAGS["prepare_model"].value())
+    sockets = listeners.bind()
+    migrate()
+    named = _serve_files(arguments.files, arguments.example)
+    for entry in entries:
+        if entry.model == prepare_model.EVERYTHING:
+            load_folder(OPERATOR)
+            continue
+        with _blaming(f"{entry.model}:{entry.version}"):
+            create_session(OPERATOR, entry.model, entry.version, entry.option, replace=True)
+    listeners.listen(sockets)
+    urls = {protocol: listeners.url(protocol, sock) for protocol, sock in sockets.items()}
+    print("\n".join(_banner(urls, named)), flush=True)
+    connection.close()
+
+    # A fresh process: this one has loaded ONNX Runtime, whose threads would not survive the forks.
+    os.environ[FLAGS["processes"].variable] = str(limits().processes)
+    start = f"import sys; sys.path.append({str(PACKAGE_PARENT)!r}); "
+    start += "import ortsite.server; ortsite.server.main()"
+    descriptors = [f"{protocol}={sock.fileno()}" for protocol, sock in sockets.items()]
+    os.execv(sys.executable, [sys.executable, "-P", "-c", start, *descriptors])
+
+
+@contextmanager
+def _blaming(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ServerError as error:
+        raise type(error)(f"{what}: {error}") from None
+
+
+def _serve_files(files: list[Path], example: bool) -> list[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        if example:
+            from ortsite.commands.example import write_example  # Importing onnx takes a while.
+
+            files = [*files, write_example(Path(folder))]
+        stems = (file.absolute().name.removesuffix(".gz") for file in files)
+        names = [re.sub(r"[^\w.-]+", "_", Path(stem).stem, flags=re.ASCII) for stem in stems]
+        for name in names:
+            if names.count(name) > 1:
+                raise BadRequest(f"two files would be served as {quote(name)}; use `ortsite add`")
+        for name, file in zip(names, files, strict=True):
+            with _blaming(str(file)):
+                add_path(name, FILE_VERSION, file)
+    return names
+
+
+def _first_run() -> tuple[str, str] | None:
+    """Create the first user and key. Done last, so that a failed start cannot lose them unseen."""
+    with alone():
+        if User.objects.exists():
+            return None
+        supplied = os.environ.get("ONNX_SERVER_ADMIN_PASSWORD")
+        password = supplied or secrets.token_hex(10)
+        _, key = create_key(OPERATOR, "first", Scope.MANAGE)
+        User.objects.create_superuser(ADMIN, password=password)
+    return "(from ONNX_SERVER_ADMIN_PASSWORD)" if supplied else password, key
+
+
+def _banner(urls: dict[str, str], named: list[str]) -> Iterator[str]:
+    base = urls.get("http") or urls["https"]
+    credentials = _first_run()
+    sessions = Catalogue(snapshot.read(), 0, None).sessions
+    yield f"\nortsite is listening on {', '.join(urls.values())}\n"
+    yield f"  Admin:     {base}/admin/"
+    if credentials:
+        yield f"  User:      {ADMIN}"
+        yield f"  Password:  {credentials[0]}"
+        yield f"  API key:   {credentials[1]}"
+        yield "             Keep these: they are shown only this once."
+    else:
+        yield "             Lost a login? `ortsite changepassword admin`, `ortsite key NAME`"
+    yield f"  API docs:  {base}/{settings.SWAGGER_URL_PATH}/"
+    yield f"  Data:      {settings.DATA_DIR}"
+    for served in sessions[:MOST_LISTED]:
+        device = describe_device(served.options, find_cuda())
+        yield f"  Serving:   {served.model}/{served.version} on {device}"
+    if len(sessions) > MOST_LISTED:
+        yield f"             and {len(sessions) - MOST_LISTED} more"
+    key = credentials[1] if credentials else None if settings.ANONYMOUS != "none" else "$KEY"
+    callable_by_url = [served for served in sessions if "/" not in served.version]
+    if shown := [served for served in callable_by_url if served.model in named] or callable_by_url:
+        url = f"{base}/api/sessions/{shown[0].model}/{shown[0].version}"
+        yield f"\n  {curl_command(url, shown[0].signature, key)}\n"
+    else:
+        yield f"\n  curl {base}/api/sessions" + (
+            f' -H "Authorization: Bearer {key}"\n' if key else "\n"
+        )

@@ -1,0 +1,176 @@
+"""The one table of flags. Each `--some-flag` is also the variable ONNX_SERVER_SOME_FLAG."""
+
+import ipaddress
+import os
+import re
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+PREFIX = "ONNX_SERVER_"
+UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+
+
+def size(text: str) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt]?)(i?)(b?)", text.lower())
+    if not match or not float(match[1]):
+        raise ValueError("expected a size above zero, such as 512MiB, 2GB or 1048576")
+    decimal = match[4] and not match[3]
+    unit = 1000 ** list(UNITS).index(match[2]) if decimal else UNITS[match[2]]
+    return int(float(match[1]) * unit)
+
+
+def whole(lowest: int, highest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not lowest <= int(text) <= highest:
+            raise ValueError(f"expected an integer from {lowest} to {highest}")
+        return int(text)
+
+    return parse
+
+
+def seconds(text: str) -> float:
+    if not re.fullmatch(r"\d{1,7}(\.\d+)?", text) or not float(text):
+        raise ValueError("expected a number of seconds above zero")
+    return float(text)
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(f"expected one of {', '.join(choices)}")
+        return text.lower()
+
+    return parse
+
+
+def path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def networks(text: str) -> list[str]:
+    return [word if word == "*" else str(ipaddress.ip_network(word)) for word in words(text)]
+
+
+def url_path(text: str) -> str:
+    if not re.fullmatch(r"(/?[\w.-]+)+/?", text, re.ASCII):
+        raise ValueError("expected a URL path, such as /api-docs")
+    return text.strip("/")
+
+
+port = whole(0, 65535)
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    parse: Callable[[str], Any]
+    default: str | None
+    help: str
+
+    @property
+    def key(self) -> str:
+        return self.name.replace("-", "_")
+
+    @property
+    def variable(self) -> str:
+        return PREFIX + self.key.upper()
+
+    def value(self) -> Any:
+        text = os.environ.get(self.variable, "").strip() or self.default
+        try:
+            return None if text is None else self.parse(text)
+        except ValueError as error:
+            raise SystemExit(
+                f"ortsite: --{self.name} ({self.variable}): {error}, got {text!r}"
+            ) from None
+
+
+DATA_DIR = Flag(
+    "data-dir",
+    path,
+    platformdirs.user_data_dir("ortsite"),
+    "holds SQLite, model files and the secret key",
+)
+# These bear on loading a model, and so on every command that does.
+LOADING = (
+    DATA_DIR,
+    Flag(
+        "model-dir",
+        path,
+        "models",
+        "the model folder: NAME/VERSION/model.onnx or NAME/VERSION.onnx",
+    ),
+    Flag(
+        "extension-dir", path, None, "the folder of the custom-op libraries that requests may load"
+    ),
+    Flag("model-upload-dir", path, None, "where uploads are spooled (default: in the data folder)"),
+    Flag("model-upload-limit", size, "16GiB", "the largest model, packed or unpacked"),
+    Flag("memory-budget", size, None, "for loaded models, in all (default: 60%% of usable memory)"),
+    Flag("load-timeout", seconds, "600", "seconds that loading a model may take"),
+    Flag(
+        "log-level",
+        one_of("debug", "info", "warn", "error", "fatal"),
+        "info",
+        "debug, info, warn, error or fatal",
+    ),
+)
+SERVING = (
+    Flag("bind", str, "127.0.0.1", "the address to listen on"),
+    Flag("http-port", port, None, "(default: 8000, or off if --https-port is given)"),
+    Flag("https-port", port, None, "needs --https-cert and --https-key"),
+    Flag("https-cert", path, None, "the certificate chain, as PEM"),
+    Flag("https-key", path, None, "the private key, as PEM"),
+    Flag("tcp-port", port, None, "for onnxruntime-server's TCP protocol"),
+    Flag(
+        "anonymous",
+        one_of("none", "infer", "manage"),
+        "none",
+        "what a caller with no key may do: none, infer or manage",
+    ),
+    Flag("allowed-hosts", words, "", "host names to answer to besides loopback, or *"),
+    Flag(
+        "trusted-proxy",
+        networks,
+        "127.0.0.1,::1",
+        "addresses or networks whose X-Forwarded-* headers count",
+    ),
+    Flag(
+        "processes",
+        whole(1, 128),
+        None,
+        "worker processes (default: one a GPU, else one a CPU, up to 16)",
+    ),
+    Flag("workers", whole(1, 4096), None, "model runs at once, in all (default: one a CPU)"),
+    Flag("request-timeout", seconds, "55", "seconds that an inference may take, queueing included"),
+    Flag("request-payload-limit", size, "128MiB", "the largest request body, other than a model"),
+    Flag("prepare-model", str, "", 'sessions to create at start: "a:1 b:v2(cuda=0)", or "*"'),
+    Flag("swagger-url-path", url_path, "/api/docs", "where Swagger UI is"),
+    Flag("log-file", path, None, "(default: standard error)"),
+    Flag("access-log-file", str, None, "a line a request; - is standard output (default: off)"),
+)
+FLAGS = {flag.key: flag for flag in (*LOADING, *SERVING)}
+
+
+def add_arguments(parser: ArgumentParser, flags: tuple[Flag, ...]) -> None:
+    for flag in flags:
+        default = f" (default: {flag.default})" if flag.default else ""
+        parser.add_argument(f"--{flag.name}", metavar="X", help=flag.help + default)
+
+
+def export(arguments: Namespace) -> None:
+    """Put the flags in the environment, which the settings and every child process read."""
+    variables_win = os.environ.get(f"{PREFIX}CONFIG_PRIORITY", "").lower() == "env"
+    for flag in FLAGS.values():
+        given = getattr(arguments, flag.key, None)
+        if given is not None and not (variables_win and os.environ.get(flag.variable)):
+            os.environ[flag.variable] = given
+        flag.value()

@@ -1,0 +1,158 @@
+"""Django's settings, from the ONNX_SERVER_* variables and DATABASE_URL."""
+
+import os
+from typing import Any
+
+import environ
+
+from inference import VERSION
+from ortsite import data_dir
+from ortsite.flags import FLAGS
+
+_given = {key: flag.value() for key, flag in FLAGS.items()}
+
+DATA_DIR = data_dir.prepare(_given["data_dir"])
+RUN_DIR = DATA_DIR / "run"
+CACHE_DIR = DATA_DIR / "cache"
+CONTENT_DIR = DATA_DIR / "content"
+UPLOAD_DIR = _given["model_upload_dir"] or DATA_DIR / "uploads"
+MODEL_DIR = _given["model_dir"]
+EXTENSION_DIR = _given["extension_dir"]
+
+ANONYMOUS = _given["anonymous"]
+PROCESSES = _given["processes"]
+RUNS_AT_ONCE = _given["workers"]
+MEMORY_BUDGET = _given["memory_budget"]
+REQUEST_TIMEOUT = _given["request_timeout"]
+LOAD_TIMEOUT = _given["load_timeout"]
+REQUEST_PAYLOAD_LIMIT = _given["request_payload_limit"]
+MODEL_UPLOAD_LIMIT = _given["model_upload_limit"]
+SWAGGER_URL_PATH = _given["swagger_url_path"]
+ACCESS_LOG_FILE = _given["access_log_file"]
+TRUSTED_PROXY = _given["trusted_proxy"]
+
+DEBUG = False
+SECRET_KEY = os.environ.get("ONNX_SERVER_SECRET_KEY") or data_dir.secret_key(DATA_DIR)
+_bound = f"[{_given['bind']}]" if ":" in _given["bind"] else _given["bind"]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", _bound, *_given["allowed_hosts"]]
+
+if os.environ.get("DATABASE_URL"):
+    _database = environ.Env.db_url_config(os.environ["DATABASE_URL"])
+    if "postgresql" not in _database.get("ENGINE", ""):
+        raise SystemExit("ortsite: DATABASE_URL must be postgres://USER:PASSWORD@HOST:PORT/NAME")
+    _database.setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
+else:
+    _database = {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": DATA_DIR / "db.sqlite3",
+        "OPTIONS": {
+            "init_command": "PRAGMA journal_mode=WAL",
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 30,
+        },
+    }
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "inference",
+    "models_app",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+
+# For the admin and the API's documentation. The APIs themselves pass through none of it.
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "ortsite.middleware.secure_cookies",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "ortsite.middleware.limit_bodies",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "ortsite.urls"
+WSGI_APPLICATION = "ortsite.wsgi.application"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword")
+]
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+# Served straight from the installed packages, so that there is no collect step.
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+STORAGES = {
+    "default": {"BACKEND": "django.core.files.storage.InMemoryStorage"},
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    "content": {
+        "BACKEND": "django.core.files.storage.FileSystemStorage",
+        "OPTIONS": {"location": CONTENT_DIR},
+    },
+}
+DATA_UPLOAD_MAX_NUMBER_FILES = 1000
+
+REST_FRAMEWORK = {
+    "DEFAULT_SCHEMA_CLASS": "inference.api.schema.TableSchema",
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "UNAUTHENTICATED_USER": None,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "ortsite",
+    "DESCRIPTION": "Serves ONNX models over the sessions API and the Open Inference Protocol.",
+    "VERSION": VERSION,
+    "SERVE_URLCONF": "inference.api.urls",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
+}
+
+_LEVELS = {"warn": "WARNING", "fatal": "CRITICAL"}
+LOG_LEVEL = _LEVELS.get(_given["log_level"], _given["log_level"].upper())
+_destination: dict[str, Any] = (
+    {"class": "logging.handlers.WatchedFileHandler", "filename": _given["log_file"], "delay": True}
+    if _given["log_file"]
+    else {"class": "logging.StreamHandler"}
+)
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s [%(process)d] %(levelname)s %(message)s"}},
+    "handlers": {"log": {**_destination, "formatter": "plain"}},
+    "root": {"handlers": ["log"], "level": LOG_LEVEL},
+    "loggers": {
+        "django": {"handlers": [], "level": "NOTSET"},
+        "django.request": {"level": "ERROR"},
+        "django.security.DisallowedHost": {"handlers": [], "level": "CRITICAL"},
+        "django.template": {"level": "INFO"},
+        "filelock": {"level": "INFO"},
+        "gunicorn.error": {"handlers": [], "level": LOG_LEVEL, "propagate": True},
+        "gunicorn.access": {"handlers": [], "level": "CRITICAL"},
+    },
+}

@@ -1,0 +1,122 @@
+"""A client's connection, and the ways of reading and writing it that the protocols share."""
+
+import socket
+import struct
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol
+
+from gunicorn.workers.gthread import TConn
+
+STALL_SECONDS = 30
+DRAIN_SECONDS = 10
+LINGER_SECONDS = 2
+# A request of up to this size is gathered on the loop, and holds no thread while it arrives.
+SMALL_REQUEST = 65536
+BLOCK = 2**20
+
+# What is left to do on a thread. It says whether the connection can take another request.
+Task = Callable[[], bool]
+
+
+class Dialect(Protocol):
+    idle_seconds: float
+
+    def advance(self, conn: "Connection") -> Task | bool:
+        """Take the first request in `conn.received`. Must not block.
+
+        True: it has been answered. False: more must arrive first. Or the task that will answer it.
+        """
+
+    def stalled(self) -> bytes:
+        """The last words to a client that stopped in the middle of a request."""
+
+
+class Connection(TConn):  # type: ignore[misc]
+    sock: socket.socket
+    timeout: float
+
+    def __init__(
+        self, cfg: Any, sock: socket.socket, client: Any, server: Any, dialect: Dialect | None
+    ) -> None:
+        super().__init__(cfg, sock, client, server)
+        self.dialect = dialect  # None for TLS, which the stock worker does alone.
+        self.received = b""
+        self.task: Task | None = None
+        self.data_ready = True  # It waits in the poller, and so never on a thread.
+        stall = struct.pack("ll", STALL_SECONDS, 0)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, stall)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, stall)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+
+    def send_now(self, reply: bytes) -> Task | bool:
+        """Send from the loop, leaving to a thread whatever does not fit the socket."""
+        try:
+            sent = self.sock.send(reply)
+        except BlockingIOError:
+            sent = 0
+        return sent == len(reply) or (lambda: self.send_all(memoryview(reply)[sent:]))
+
+    def send_all(self, *parts: bytes | memoryview) -> bool:
+        sent = self.sock.sendmsg(parts)
+        for part in parts:
+            if sent < len(part):
+                self.sock.sendall(memoryview(part)[sent:])
+            sent = max(0, sent - len(part))
+        return True
+
+    def linger(self) -> None:
+        """Closing with bytes unread would reset the connection, and the client lose the reply."""
+        ends = time.monotonic() + DRAIN_SECONDS
+        with suppress(OSError, ValueError):
+            self.sock.shutdown(socket.SHUT_WR)
+            self.sock.settimeout(LINGER_SECONDS)
+            while self.sock.recv(BLOCK) and time.monotonic() < ends:
+                pass
+
+    def close(self, graceful: bool = False) -> None:
+        """Never waits, as it runs on the loop."""
+        if self.received and self.dialect:
+            with suppress(OSError):
+                self.sock.send(self.dialect.stalled(), socket.MSG_DONTWAIT)
+        super().close(graceful=False)
+
+
+class Body:
+    """The next `length` bytes of a connection, for a thread to read."""
+
+    __slots__ = ("_conn", "_failed", "left")
+
+    def __init__(self, conn: Connection, length: int) -> None:
+        self._conn = conn
+        self._failed = False
+        self.left = length
+
+    def read(self, size: int = -1) -> bytes:
+        conn = self._conn
+        size = self.left if size < 0 else min(size, self.left)
+        block, conn.received = conn.received[:size], conn.received[size:]
+        parts, missing = [block], size - len(block)
+        self._failed = True
+        while missing:
+            # One call, so that the GIL is given up once and not for every packet.
+            parts.append(conn.sock.recv(missing, socket.MSG_WAITALL))
+            if not parts[-1]:
+                raise ConnectionResetError
+            missing -= len(parts[-1])
+        self._failed = False
+        self.left -= size
+        return b"".join(parts if block else parts[1:])
+
+    def drain(self) -> bool:
+        """Skip what was not read, and say whether the next request's start has been reached."""
+        return not self._failed and (not self.left or drain(self.read))
+
+
+def drain(read: Callable[[int], bytes]) -> bool:
+    ends = time.monotonic() + DRAIN_SECONDS
+    while read(SMALL_REQUEST):
+        if time.monotonic() > ends:
+            return False
+    return True

@@ -1,0 +1,69 @@
+"""Moves the frames of the TCP protocol."""
+
+import math
+from functools import partial
+
+from django.conf import settings
+
+from inference.errors import BadRequest, ServerError
+from inference.tcp import Call, error_frame
+from inference.wire.frames import HEADER, Header, read_header
+from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Task
+
+STALLED = (
+    f"the frame stopped arriving for {STALL_SECONDS} seconds, or was shorter than its header said"
+)
+
+
+class Posted:
+    def __init__(self, body: Body) -> None:
+        self._body = body
+
+    def read(self, size: int) -> bytes:
+        try:
+            return self._body.read(size)
+        except OSError:
+            raise BadRequest(STALLED) from None
+
+
+class Frames:
+    idle_seconds = math.inf  # Its clients keep one connection for good, and do not reconnect.
+
+    def __init__(self) -> None:
+        self._limits = settings.REQUEST_PAYLOAD_LIMIT, settings.MODEL_UPLOAD_LIMIT
+
+    def stalled(self) -> bytes:
+        return error_frame(BadRequest(STALLED))
+
+    def advance(self, conn: Connection) -> Task | bool:
+        received = conn.received
+        if len(received) < HEADER.size:
+            return False
+        try:
+            header = read_header(received, *self._limits)
+        except ServerError as error:
+            return partial(self._refuse, conn, error)
+        end = HEADER.size + header.json_length
+        if len(received) < end <= SMALL_REQUEST:
+            return False
+        if len(received) < end:
+            conn.received = received[HEADER.size :]
+            return partial(self._answer_on_thread, conn, header, None)
+        call = Call(header.task, received[HEADER.size : end])
+        conn.received = received[end:]
+        if call.answers_at_once():
+            return conn.send_now(call.reply(conn.client[0]))
+        return partial(self._answer_on_thread, conn, header, call)
+
+    def _refuse(self, conn: Connection, error: ServerError) -> bool:
+        conn.send_all(error_frame(error))
+        return False
+
+    def _answer_on_thread(self, conn: Connection, header: Header, call: Call | None) -> bool:
+        try:
+            call = call or Call(header.task, Body(conn, header.json_length).read())
+        except OSError:
+            return self._refuse(conn, BadRequest(STALLED))
+        body = Body(conn, header.post_length)
+        reply = call.reply(conn.client[0], Posted(body) if header.post_length else None)
+        return conn.send_all(reply) and body.drain()

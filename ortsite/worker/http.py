@@ -1,0 +1,127 @@
+"""The short path for plain API requests. All else goes to the stock worker, untouched.
+
+gunicorn's own parser reads every head and builds its environ. A client sends the same few heads
+over and over, so the result is kept.
+"""
+
+import io
+import time
+from collections.abc import Callable
+from email.utils import formatdate
+from functools import lru_cache, partial
+from typing import Any
+
+from gunicorn import http
+from gunicorn.http import wsgi
+from gunicorn.http.body import LengthReader
+
+from inference.api.handler import answers_at_once
+from inference.api.messages import STATUS_LINES
+from inference.errors import BadRequest, ServerError
+from inference.wire.json_out import dumps
+from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Task
+from ortsite.wsgi import application, is_page
+
+LONGEST_HEAD = 8192
+UNUSUAL_HEADERS = {"EXPECT", "UPGRADE", "TRANSFER-ENCODING"}
+PER_CONNECTION = ("wsgi.input", "wsgi.early_hints", "gunicorn.socket", "REMOTE_PORT")
+
+
+def error_message(status: int, text: str) -> bytes:
+    """A whole reply, for a request that did not get as far as the application."""
+    body = dumps((ServerError if status == 500 else BadRequest)(text).as_json())
+    return (
+        f"HTTP/1.1 {STATUS_LINES[status]}\r\nConnection: close\r\n"
+        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    ).encode() + body
+
+
+@lru_cache(maxsize=2)
+def _standard_headers(second: int) -> str:
+    return f"\r\nServer: gunicorn\r\nDate: {formatdate(second, usegmt=True)}\r\nConnection: "
+
+
+class Http:
+    def __init__(self, worker: Any, server: Any) -> None:
+        self._worker = worker
+        self._server = server
+        self.idle_seconds: float = worker.cfg.keepalive
+        self._prepare = lru_cache(maxsize=1024)(self._parse)
+
+    def stalled(self) -> bytes:
+        return error_message(408, f"the request stopped arriving for {STALL_SECONDS} seconds")
+
+    def advance(self, conn: Connection) -> Task | bool:
+        received = conn.received
+        start = received.find(b"\r\n\r\n", 0, LONGEST_HEAD) + 4
+        if start < 4:
+            may_be_head = (
+                len(received) < LONGEST_HEAD and received[:1].isupper() and b"\n\n" not in received
+            )
+            return False if may_be_head else self._leave_to_stock(conn)
+        prepared = self._prepare(received[:start], conn.client[0])
+        if prepared is None or not self._worker.alive:
+            return self._leave_to_stock(conn)
+        template, length = prepared
+        end = start + length
+        if len(received) < end <= SMALL_REQUEST:
+            return False
+        environ = template.copy()
+        if len(received) < end or not answers_at_once(environ):
+            conn.received = received[start:]
+            return partial(self._answer_on_thread, conn, environ, length)
+        environ["wsgi.input"] = io.BytesIO(received[start:end])
+        conn.received = received[end:]
+        head, body, _ = self._call(environ)
+        return conn.send_now(head + body)
+
+    def _parse(self, head: bytes, address: str) -> tuple[dict[str, Any], int] | None:
+        """The environ and body length of a plain API request, or None for any other."""
+        cfg, client = self._worker.cfg, (address, 0)
+        try:
+            request = next(http.get_parser(cfg, [head], client))
+            is_plain = (
+                request.method in ("GET", "POST")
+                and request.version == (1, 1)
+                and not request.should_close()
+                and not any(name in UNUSUAL_HEADERS for name, _ in request.headers)
+                and isinstance(request.body.reader, LengthReader)
+                and not request.unreader.take_buffered()
+            )
+            if not is_plain:
+                return None
+            _, environ = wsgi.create(request, None, client, self._server, cfg)
+        except Exception:  # The stock worker will meet the same error, and answer it.
+            return None
+        if is_page(environ["PATH_INFO"]):
+            return None
+        for name in PER_CONNECTION:
+            del environ[name]
+        environ["wsgi.multithread"] = True
+        return environ, request.body.reader.length
+
+    def _answer_on_thread(self, conn: Connection, environ: dict[str, Any], length: int) -> bool:
+        environ["wsgi.input"] = stream = Body(conn, length)
+        head, body, stays_open = self._call(environ)
+        return conn.send_all(head, body) and stays_open and stream.drain()
+
+    def _call(self, environ: dict[str, Any]) -> tuple[bytes, bytes, bool]:
+        """The API's replies are whole, and always say their length."""
+        started: list[Any] = []
+        body = b"".join(application(environ, lambda *parts: started.extend(parts)))
+        status, headers = started
+        stays_open = self._worker.alive
+        head = "".join(
+            [
+                "HTTP/1.1 ",
+                status,
+                _standard_headers(int(time.time())),
+                "keep-alive\r\n" if stays_open else "close\r\n",
+                *[f"{name}: {value}\r\n" for name, value in headers],
+                "\r\n",
+            ]
+        )
+        return head.encode("latin-1"), body, stays_open
+
+    def _leave_to_stock(self, conn: Connection) -> Callable[[], bool]:
+        return partial(self._worker.handle_as_stock, conn)

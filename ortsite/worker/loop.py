@@ -1,0 +1,205 @@
+"""The worker's loop: accepts connections, gathers small requests, and hands the rest to threads."""
+
+import selectors
+import socket
+import time
+from collections import deque
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from gunicorn import util
+from gunicorn.workers.gthread import STOP_KEEPALIVE_LINGER, ThreadWorker
+
+from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Dialect, drain
+
+# Between these, gunicorn's own chores (a heartbeat, a check of the parent) are not worth doing.
+CHORE_SECONDS = 0.25
+# How long a worker leaves a new connection to one that has fewer.
+DEFERENCE_SECONDS = 0.003
+# One client that sends many requests at once must not keep the loop to itself.
+MOST_ANSWERS_IN_A_ROW = 32
+
+
+class Worker(ThreadWorker):  # type: ignore[misc]
+    keepalived_conns: deque[Connection]
+
+    def run(self) -> None:
+        # These need Django, and ONNX Runtime, which must not be loaded before the fork.
+        from inference.engine.board import CONNECTIONS, LISTENING
+        from inference.serving.process import current
+        from ortsite.worker.frames import Frames
+        from ortsite.worker.http import Http, error_message
+
+        def write_error(sock: socket.socket, status: int, reason: str, text: str) -> None:
+            util.write_nonblock(sock, error_message(status, text or reason))
+
+        util.write_error = write_error  # gunicorn's is HTML, and it has no hook for another.
+        self._dialects: dict[Any, Dialect | None] = {}
+        for listener, protocol in zip(self.sockets, self.app.protocols, strict=True):
+            http = Http(self, listener.getsockname())
+            self._dialects[listener] = {"http": http, "https": None, "tcp": Frames()}[protocol]
+        self._board = current().board
+        self._counted, self._listening = CONNECTIONS, LISTENING
+        self._deferring_until = 0.0
+        self._deferred: Any = None
+        super().run()
+
+    def set_accept_enabled(self, enabled: bool) -> None:
+        self._board.own[self._listening] = enabled
+        super().set_accept_enabled(enabled)
+
+    def wait_for_and_dispatch_events(self, timeout: float) -> None:
+        ends = time.monotonic() + min(timeout, CHORE_SECONDS)
+        while True:
+            super().wait_for_and_dispatch_events(0.001 if self._deferred else timeout)
+            now = time.monotonic()
+            if self._deferred and (now > self._deferring_until or not self._has_too_many()):
+                listener, self._deferred = self._deferred, None
+                if self.alive:
+                    super().set_accept_enabled(True)
+                    self._accept(listener)
+            if not self._deferred and (now > ends or not self.alive):
+                return
+
+    def accept(self, listener: Any) -> None:
+        """Connections are kept alive, so workers that raced for them would stay unevenly loaded."""
+        if self._has_too_many():
+            self._deferred, self._deferring_until = listener, time.monotonic() + DEFERENCE_SECONDS
+            super().set_accept_enabled(False)
+        else:
+            self._accept(listener)
+
+    def _has_too_many(self) -> bool:
+        return bool(self.nr_conns > self._board.fewest_connections() * 1.1)
+
+    def _accept(self, listener: Any) -> None:
+        if self.nr_conns >= self.worker_connections:
+            return
+        try:
+            sock, client = listener.accept()
+            dialect = self._dialects[listener]
+            cfg = self.cfg if dialect else self.app.tls_cfg
+            conn = Connection(cfg, sock, client, listener.getsockname(), dialect)
+        except OSError:  # Another worker took it, or the client has gone.
+            return
+        self._count(1)
+        self._park(conn)
+
+    def _count(self, change: int) -> None:
+        self.nr_conns += change
+        self._board.own[self._counted] = self.nr_conns
+
+    def _park(self, conn: Connection) -> None:
+        conn.sock.setblocking(False)
+        self._renew(conn)
+        self.keepalived_conns.append(conn)
+        self.poller.register(conn.sock, selectors.EVENT_READ, partial(self._readable, conn))
+
+    def _unpark(self, conn: Connection) -> None:
+        self.poller.unregister(conn.sock)
+        self.keepalived_conns.remove(conn)
+
+    def _renew(self, conn: Connection) -> None:
+        if not self.alive:
+            seconds = STOP_KEEPALIVE_LINGER
+        elif conn.received:
+            seconds = STALL_SECONDS
+        else:
+            seconds = conn.dialect.idle_seconds if conn.dialect else self.cfg.keepalive
+        conn.timeout = time.monotonic() + seconds
+
+    def _drop(self, conn: Connection) -> None:
+        self._count(-1)
+        conn.close()
+
+    def murder_keepalived(self, force: bool = False) -> None:
+        # The stock worker expects them in order of expiry, and answering on the loop upsets that.
+        self.keepalived_conns = deque(sorted(self.keepalived_conns, key=lambda conn: conn.timeout))
+        super().murder_keepalived(force)
+        self._count(0)
+
+    def _readable(self, conn: Connection, sock: socket.socket) -> None:
+        if conn.dialect is None:
+            self._unpark(conn)
+            self._hand_to_thread(conn, partial(self.handle_as_stock, conn))
+            return
+        try:
+            block = sock.recv(SMALL_REQUEST)
+        except BlockingIOError:
+            return
+        except OSError:
+            block = b""
+        if block:
+            conn.received += block
+            self._advance(conn, conn.dialect)
+        else:
+            self._unpark(conn)
+            self._drop(conn)
+
+    def _advance(self, conn: Connection, dialect: Dialect) -> None:
+        try:
+            step, answers = dialect.advance(conn), 1
+            while step is True and conn.received:
+                step = dialect.advance(conn) if answers < MOST_ANSWERS_IN_A_ROW else lambda: True
+                answers += 1
+        except Exception as error:
+            if not isinstance(error, OSError):  # That is only a client that has gone.
+                self.log.exception("A request failed")
+            conn.received = b""
+            self._unpark(conn)
+            self._drop(conn)
+            return
+        if step is True or step is False:
+            self._renew(conn)
+        else:
+            self._unpark(conn)
+            self._hand_to_thread(conn, step)
+
+    def _hand_to_thread(self, conn: Connection, task: Any) -> None:
+        conn.task = task
+        self.enqueue_req(conn)
+
+    def handle(self, conn: Connection) -> bool:
+        task, conn.task = conn.task, None
+        assert task
+        with suppress(OSError):
+            conn.sock.setblocking(True)
+            if task():
+                return True
+        conn.received = b""
+        conn.linger()
+        return False
+
+    def handle_as_stock(self, conn: Connection) -> bool:
+        if conn.dialect:
+            conn.init()
+            conn.parser.unreader.unread(conn.received)
+        stays_open = bool(super().handle(conn))
+        if stays_open and conn.dialect:
+            conn.received = conn.parser.unreader.take_buffered()
+        return stays_open
+
+    def _keepalive_after(self, conn: Connection, keepalive: bool) -> bool:
+        """The stock worker drains only 64 KiB, and a client still sending would miss its 413."""
+        body = conn.parser.mesg.body
+        try:
+            return keepalive and not body.failed and drain(body.read)
+        except Exception:  # Its chunks are malformed, and the reply has gone already.
+            return False
+
+    def finish_request(self, conn: Connection, future: Future[bool]) -> None:
+        if not future.cancelled() and (error := future.exception()):
+            self.log.error("A request failed", exc_info=error)
+            conn.received = b""
+        if future.cancelled() or future.exception() or not future.result():
+            self._drop(conn)
+        elif conn.dialect:
+            self._park(conn)
+            if conn.received:
+                self._advance(conn, conn.dialect)
+        elif conn.parser.unreader.buf.getvalue() or conn.sock.pending():  # type: ignore[attr-defined]
+            self._hand_to_thread(conn, partial(self.handle_as_stock, conn))
+        else:
+            self._park(conn)

@@ -1,0 +1,29 @@
+"""The WSGI application. It runs on any WSGI server."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from django.core.wsgi import get_wsgi_application
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "ortsite.settings"
+_site = get_wsgi_application()
+
+from inference.api import handler  # noqa: E402 (Django must be set up first)
+from ortsite.urls import PAGE_PREFIXES  # noqa: E402
+
+
+def is_page(path: str) -> bool:
+    """Whether a path is for a browser, and so goes through Django's whole stack."""
+    return path == "/" or (path + "/").startswith(PAGE_PREFIXES)
+
+
+def application(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
+    if not is_page(environ["PATH_INFO"]):
+        return handler.handle(environ, start_response)
+    started = time.perf_counter()
+    response: Any = _site(environ, start_response)
+    size = int(response.get("Content-Length", 0))
+    handler.log_access(environ, response.status_code, size, started, "-")
+    return response  # type: ignore[no-any-return]
