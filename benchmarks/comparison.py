@@ -124,8 +124,6 @@ class Comparison:
 
     def _tcp_beside_http(self) -> Iterator[tuple[str, Measure]]:
         """wrk cannot speak the TCP protocol, so both are driven by the same Python client."""
-        if self._case.preset:
-            return  # Merged runs round differently, and their replies differ in size.
         server, request = self._bench.server, self._request("json")
         call = {"api_key": server.key, "model": self._case.model, "version": self._version}
         head = (
@@ -147,11 +145,11 @@ class Comparison:
                 else reply.partition(b"\r\n\r\n")[2]
             )
             check_answer("json", body, 0, self._expected)
-            measure = partial(self._repeat, server.port(protocol), message, len(reply))
+            measure = partial(self._repeat, server.port(protocol), message)
             yield f"{protocol}, Python client", measure
 
-    def _repeat(self, port: int, message: bytes, reply_size: int) -> Timing:
-        return load.repeat_bytes(port, message, reply_size, CONNECTIONS, self._seconds)
+    def _repeat(self, port: int, message: bytes) -> Timing:
+        return load.repeat_bytes(port, message, CONNECTIONS, self._seconds)
 
 
 def wait_until_idle() -> None:

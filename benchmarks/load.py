@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.cases import Request
+from inference.wire.frames import HEADER, Task
 
 SCRIPT = """
 wrk.method = "POST"
@@ -69,29 +70,35 @@ def wrk(
     return Timing(*figures)
 
 
-def repeat_bytes(
-    port: int, message: bytes, reply_size: int, connections: int, seconds: float
-) -> Timing:
-    """Send the same bytes over and over. Each reply must have the size of the one that was checked."""
+def reply_size(start: bytes) -> int:
+    """The whole size of a successful HTTP reply or TCP frame, from its first bytes."""
+    if start.startswith(b"HTTP/1.1 200"):
+        end = start.index(b"\r\n\r\n")
+        return end + 4 + int(start[start.rindex(b" ", 0, end) : end])  # Content-Length comes last.
+    task, length, _, _ = HEADER.unpack_from(start)
+    assert task == Task.EXECUTE, start
+    return int(HEADER.size + length)
+
+
+def repeat_bytes(port: int, message: bytes, connections: int, seconds: float) -> Timing:
     poller, answered = selectors.DefaultSelector(), 0
-    buffer = bytearray(2**20)
     missing = {}
     for _ in range(connections):
         sock = socket.create_connection(("127.0.0.1", port))
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         poller.register(sock, selectors.EVENT_READ, sock)
-        missing[sock] = reply_size
+        missing[sock] = 0
     started = time.perf_counter()
     for sock in missing:
         sock.sendall(message)
     while (elapsed := time.perf_counter() - started) < seconds:
         for key, _ in poller.select(0.1):
-            missing[key.data] -= key.data.recv_into(buffer)
-            assert missing[key.data] >= 0, "a reply had another size"
-            if not missing[key.data]:
+            sock = key.data
+            block = sock.recv(missing[sock] or 4096)
+            missing[sock] = (missing[sock] or reply_size(block)) - len(block)
+            if not missing[sock]:
                 answered += 1
-                missing[key.data] = reply_size
-                key.data.sendall(message)
+                sock.sendall(message)
     for sock in missing:
         sock.close()
     return Timing(answered / elapsed)

@@ -31,6 +31,14 @@ class ApiView(APIView):
         """Whether the request would take microseconds and wait for nothing."""
         return False
 
+    def __init_subclass__(cls) -> None:
+        if hasattr(cls, "get"):
+            cls.head = cls.get  # type: ignore[attr-defined]
+
+    def setup(self, request: Any, *args: Any, **kwargs: Any) -> None:
+        """Django's binds `head` here, in a cycle that would keep each reply until a collection."""
+        self.request = request
+
     def initialize_request(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         return request
 

@@ -1,6 +1,5 @@
 """The models that are warm in this worker. The database says what is served; this only caches."""
 
-import ctypes
 import logging
 import threading
 import time
@@ -11,6 +10,7 @@ from contextlib import suppress
 from inference.engine.host import Host
 from inference.engine.loaded import LoadedModel
 from inference.engine.report import Report
+from inference.engine.resources import return_free_memory
 from inference.engine.spec import ModelSpec
 from inference.engine.trials import Trials
 from inference.errors import ServerError, TimedOut, Unavailable
@@ -72,7 +72,7 @@ class SessionCache:
             self._failures = {key: why for key, why in self._failures.items() if key in keys}
         if ended:
             ended.clear()
-            _return_free_memory()
+            return_free_memory()
 
     def _load(self, spec: ModelSpec) -> None:
         try:
@@ -92,7 +92,7 @@ class SessionCache:
                 self.warm[spec.key] = model
                 self._failures.pop(spec.key, None)
                 self._loading.pop(spec.key).set_result(model)
-        _return_free_memory()
+        return_free_memory()
 
     def _make_room(self, spec: ModelSpec, cost: int) -> None:
         with self._lock:
@@ -125,9 +125,3 @@ class SessionCache:
             limits.processes if gpu is None else -(-limits.processes // len(limits.gpu_memory))
         )
         return budget / sharing - sum(size for at, size in self._reserved.values() if at == gpu)
-
-
-def _return_free_memory() -> None:
-    """glibc keeps what a load or an unload frees, unless it is asked to give it back."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)

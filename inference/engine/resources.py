@@ -1,5 +1,6 @@
 """The CPUs and memory that this process may use. ONNX Runtime's defaults ignore both limits."""
 
+import ctypes
 import math
 import os
 from collections.abc import Iterator
@@ -29,6 +30,12 @@ def usable_memory() -> int:
     for folder in _cgroups("memory"):
         limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
     return min(limits)
+
+
+def return_free_memory() -> None:
+    """glibc keeps what has been freed, unless it is asked to give it back."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _cgroups(controller: str) -> Iterator[Path]:

@@ -12,6 +12,7 @@ from django.db import Error as DatabaseError
 from django.db import connection
 
 from inference.engine.board import try_lock
+from inference.engine.resources import return_free_memory
 from inference.engine.spec import ModelSpec
 from inference.errors import Unavailable
 from inference.serving import snapshot, spool
@@ -27,6 +28,8 @@ logger = logging.getLogger(__name__)
 TICK_SECONDS = 0.05
 POLL_SECONDS = 0.5
 SWEEP_SECONDS = 60
+IDLE_SECONDS = 2
+IDLE_SHARE = 0.02  # of one CPU
 
 
 def keep_house(process: "Process") -> None:
@@ -36,6 +39,7 @@ def keep_house(process: "Process") -> None:
     _repeat(process.board.clear_abandoned, 1)
     _repeat(Warmer(process).follow_catalogue, TICK_SECONDS)
     _repeat(steward.poll, POLL_SECONDS)
+    _repeat(Trimmer().trim_when_idle, IDLE_SECONDS)
     connection.close()
 
 
@@ -83,6 +87,20 @@ class Warmer:
                 return
             cache.preload(spec)
         self._followed = catalogue
+
+
+class Trimmer:
+    """Buffers are kept for reuse while requests come, and given back when they stop."""
+
+    def __init__(self) -> None:
+        self._cpu_seconds = 0.0
+        self._was_idle = False
+
+    def trim_when_idle(self) -> None:
+        is_idle = time.process_time() - self._cpu_seconds < IDLE_SECONDS * IDLE_SHARE
+        if is_idle and not self._was_idle:
+            return_free_memory()
+        self._cpu_seconds, self._was_idle = time.process_time(), is_idle
 
 
 class Steward:

@@ -5,7 +5,7 @@ reader, which only ever accepts. On any doubt or error it runs again with the pl
 result and the message never depend on which of them got there.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from itertools import chain
 from typing import Any, TypeVar
@@ -98,16 +98,24 @@ class FastReader(Reader):
         else:
             flat = cast_integers(np.frombuffer(value.as_buffer(of_type="i"), np.int64), element)
         # `as_buffer` flattens whatever it finds, so the shape is checked level by level.
-        size = len(value)
-        shape, arrays = [size], 1
-        level: list[Any] = [value]
-        while size and type(level[0][0]) is simdjson.Array:
-            level = list(chain.from_iterable(level))
-            (size,) = set(map(len, level))
-            shape.append(size)
-            arrays += len(level)
+        shape, arrays, count = [len(value)], 1, 1
+        level: Iterable[Any] = (value,)
+        first = value[0] if shape[0] else None
+        while type(first) is simdjson.Array:
+            count *= shape[-1]
+            arrays += count
+            shape.append(len(first))
+            first = first[0] if shape[-1] else None
             if len(shape) > HIGHEST_RANK:
                 raise HandOver
+            if count > 1:
+                level = chain.from_iterable(level)
+                if type(first) is simdjson.Array:
+                    level = list(level)  # The innermost arrays, which are the most, are not kept.
+                if len(set(map(len, level))) > 1:
+                    raise HandOver
+            else:
+                level = [row for rows in level for row in rows]
         if shape == [SATURATED_LENGTH]:
             shape = [flat.size]
         elif flat.size >= SATURATED_LENGTH and SATURATED_LENGTH in shape:

@@ -1,5 +1,6 @@
 """A client's connection, and the ways of reading and writing it that the protocols share."""
 
+import io
 import socket
 import struct
 import time
@@ -43,7 +44,6 @@ class Connection(TConn):  # type: ignore[misc]
         super().__init__(cfg, sock, client, server)
         self.dialect = dialect  # None for TLS, which the stock worker does alone.
         self.received = b""
-        self.task: Task | None = None
         self.data_ready = True  # It waits in the poller, and so never on a thread.
         stall = struct.pack("ll", STALL_SECONDS, 0)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, stall)
@@ -83,31 +83,41 @@ class Connection(TConn):  # type: ignore[misc]
         super().close(graceful=False)
 
 
-class Body:
+class Body(io.RawIOBase):
     """The next `length` bytes of a connection, for a thread to read."""
-
-    __slots__ = ("_conn", "_failed", "left")
 
     def __init__(self, conn: Connection, length: int) -> None:
         self._conn = conn
         self._failed = False
         self.left = length
 
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        conn = self._conn
+        if size := min(len(buffer), len(conn.received)):
+            buffer[:size], conn.received = conn.received[:size], conn.received[size:]
+            return size
+        # One call, so that the GIL is given up once and not for every packet.
+        if size := conn.sock.recv_into(buffer, 0, socket.MSG_WAITALL):
+            return size
+        raise ConnectionResetError
+
     def read(self, size: int = -1) -> bytes:
         conn = self._conn
         size = self.left if size < 0 else min(size, self.left)
-        block, conn.received = conn.received[:size], conn.received[size:]
-        parts, missing = [block], size - len(block)
-        self._failed = True
-        while missing:
-            # One call, so that the GIL is given up once and not for every packet.
-            parts.append(conn.sock.recv(missing, socket.MSG_WAITALL))
-            if not parts[-1]:
-                raise ConnectionResetError
-            missing -= len(parts[-1])
-        self._failed = False
+        if size <= len(conn.received):
+            block, conn.received = conn.received[:size], conn.received[size:]
+        else:
+            self._failed = True
+            # This has `readinto` fill the very bytes that it returns, with no copy.
+            reader = io.BufferedReader(self, buffer_size=1)
+            block = reader.read(size)
+            reader.detach()
+            self._failed = False
         self.left -= size
-        return b"".join(parts if block else parts[1:])
+        return block
 
     def drain(self) -> bool:
         """Skip what was not read, and say whether the next request's start has been reached."""

@@ -1,6 +1,5 @@
 """Moves the frames of the TCP protocol."""
 
-import math
 from functools import partial
 
 from django.conf import settings
@@ -27,7 +26,7 @@ class Posted:
 
 
 class Frames:
-    idle_seconds = math.inf  # Its clients keep one connection for good, and do not reconnect.
+    idle_seconds = 1e9  # Its clients keep one connection for good, and do not reconnect.
 
     def __init__(self) -> None:
         self._limits = settings.REQUEST_PAYLOAD_LIMIT, settings.MODEL_UPLOAD_LIMIT

@@ -11,6 +11,7 @@ from email.utils import formatdate
 from functools import lru_cache, partial
 from typing import Any
 
+import gunicorn_h1c
 from gunicorn import http
 from gunicorn.http import wsgi
 from gunicorn.http.body import LengthReader
@@ -24,6 +25,11 @@ from ortsite.wsgi import application, is_page
 
 LONGEST_HEAD = 8192
 UNUSUAL_HEADERS = {"EXPECT", "UPGRADE", "TRANSFER-ENCODING"}
+# The starts of the names of all headers that gunicorn or the API reads.
+READ_HEADERS = (
+    *(b"accept-encoding", b"authorization", b"connection", b"content", b"expect", b"host"),
+    *(b"inference-", b"origin", b"script", b"transfer", b"upgrade", b"x-forwarded-"),
+)
 PER_CONNECTION = ("wsgi.input", "wsgi.early_hints", "gunicorn.socket", "REMOTE_PORT")
 
 
@@ -46,7 +52,8 @@ class Http:
         self._worker = worker
         self._server = server
         self.idle_seconds: float = worker.cfg.keepalive
-        self._prepare = lru_cache(maxsize=1024)(self._parse)
+        self._prepare = lru_cache(maxsize=256)(self._parse)
+        self._environ = lru_cache(maxsize=1024)(self._build_environ)
 
     def stalled(self) -> bytes:
         return error_message(408, f"the request stopped arriving for {STALL_SECONDS} seconds")
@@ -77,6 +84,17 @@ class Http:
 
     def _parse(self, head: bytes, address: str) -> tuple[dict[str, Any], int] | None:
         """The environ and body length of a plain API request, or None for any other."""
+        try:
+            parsed = gunicorn_h1c.parse_request(head)
+        except (gunicorn_h1c.ParseError, gunicorn_h1c.IncompleteError):
+            return None
+        if parsed["consumed"] != len(head):
+            return None
+        # A tracing header makes every head unique, so what nothing reads is left out of the key.
+        lines = [b"%s: %s" % pair for pair in parsed["headers"] if pair[0].lower().startswith(READ_HEADERS)]
+        return self._environ(b"\r\n".join([head[: head.index(b"\r\n")], *lines, b"\r\n"]), address)
+
+    def _build_environ(self, head: bytes, address: str) -> tuple[dict[str, Any], int] | None:
         cfg, client = self._worker.cfg, (address, 0)
         try:
             request = next(http.get_parser(cfg, [head], client))

@@ -1,18 +1,19 @@
 """The worker's loop: accepts connections, gathers small requests, and hands the rest to threads."""
 
+import math
 import selectors
 import socket
 import time
-from collections import deque
-from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from gunicorn import util
 from gunicorn.workers.gthread import STOP_KEEPALIVE_LINGER, ThreadWorker
 
-from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Dialect, drain
+from inference.engine.board import CONNECTIONS, LISTENING
+from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Dialect, Task, drain
+from ortsite.worker.threads import Threads
+from ortsite.worker.tuning import tune_allocator, tune_collector
 
 # Between these, gunicorn's own chores (a heartbeat, a check of the parent) are not worth doing.
 CHORE_SECONDS = 0.25
@@ -20,14 +21,18 @@ CHORE_SECONDS = 0.25
 DEFERENCE_SECONDS = 0.003
 # One client that sends many requests at once must not keep the loop to itself.
 MOST_ANSWERS_IN_A_ROW = 32
+OWNED = math.inf  # the timeout of a connection that a thread has
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
-    keepalived_conns: deque[Connection]
+    """A connection is either parked in the poller, or owned by one thread."""
+
+    def init_process(self) -> None:
+        tune_allocator()
+        super().init_process()
 
     def run(self) -> None:
         # These need Django, and ONNX Runtime, which must not be loaded before the fork.
-        from inference.engine.board import CONNECTIONS, LISTENING
         from inference.serving.process import current
         from ortsite.worker.frames import Frames
         from ortsite.worker.http import Http, error_message
@@ -41,19 +46,17 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             http = Http(self, listener.getsockname())
             self._dialects[listener] = {"http": http, "https": None, "tcp": Frames()}[protocol]
         self._board = current().board
-        self._counted, self._listening = CONNECTIONS, LISTENING
+        self._threads = Threads(self.cfg.threads)
+        self._connections: set[Connection] = set()
         self._deferring_until = 0.0
         self._deferred: Any = None
+        tune_collector()
         super().run()
 
-    def set_accept_enabled(self, enabled: bool) -> None:
-        self._board.own[self._listening] = enabled
-        super().set_accept_enabled(enabled)
-
     def wait_for_and_dispatch_events(self, timeout: float) -> None:
-        ends = time.monotonic() + min(timeout, CHORE_SECONDS)
+        ends = time.monotonic() + CHORE_SECONDS
         while True:
-            super().wait_for_and_dispatch_events(0.001 if self._deferred else timeout)
+            super().wait_for_and_dispatch_events(0.001 if self._deferred else CHORE_SECONDS)
             now = time.monotonic()
             if self._deferred and (now > self._deferring_until or not self._has_too_many()):
                 listener, self._deferred = self._deferred, None
@@ -62,6 +65,10 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                     self._accept(listener)
             if not self._deferred and (now > ends or not self.alive):
                 return
+
+    def set_accept_enabled(self, enabled: bool) -> None:
+        self._board.own[LISTENING] = enabled
+        super().set_accept_enabled(enabled)
 
     def accept(self, listener: Any) -> None:
         """Connections are kept alive, so workers that raced for them would stay unevenly loaded."""
@@ -72,7 +79,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self._accept(listener)
 
     def _has_too_many(self) -> bool:
-        return bool(self.nr_conns > self._board.fewest_connections() * 1.1)
+        return len(self._connections) > self._board.fewest_connections() * 1.1
 
     def _accept(self, listener: Any) -> None:
         if self.nr_conns >= self.worker_connections:
@@ -84,22 +91,15 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             conn = Connection(cfg, sock, client, listener.getsockname(), dialect)
         except OSError:  # Another worker took it, or the client has gone.
             return
-        self._count(1)
+        self._connections.add(conn)
+        self._board.own[CONNECTIONS] = self.nr_conns = len(self._connections)
         self._park(conn)
 
-    def _count(self, change: int) -> None:
-        self.nr_conns += change
-        self._board.own[self._counted] = self.nr_conns
-
     def _park(self, conn: Connection) -> None:
+        """Safe from the thread that owns the connection, which saves waking the loop."""
         conn.sock.setblocking(False)
         self._renew(conn)
-        self.keepalived_conns.append(conn)
         self.poller.register(conn.sock, selectors.EVENT_READ, partial(self._readable, conn))
-
-    def _unpark(self, conn: Connection) -> None:
-        self.poller.unregister(conn.sock)
-        self.keepalived_conns.remove(conn)
 
     def _renew(self, conn: Connection) -> None:
         if not self.alive:
@@ -111,18 +111,26 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         conn.timeout = time.monotonic() + seconds
 
     def _drop(self, conn: Connection) -> None:
-        self._count(-1)
+        self._connections.remove(conn)
+        self._board.own[CONNECTIONS] = self.nr_conns = len(self._connections)
         conn.close()
 
+    def _drop_parked(self, conn: Connection) -> None:
+        self.poller.unregister(conn.sock)
+        self._drop(conn)
+
     def murder_keepalived(self, force: bool = False) -> None:
-        # The stock worker expects them in order of expiry, and answering on the loop upsets that.
-        self.keepalived_conns = deque(sorted(self.keepalived_conns, key=lambda conn: conn.timeout))
-        super().murder_keepalived(force)
-        self._count(0)
+        now = time.monotonic()
+        for conn in [conn for conn in self._connections if conn.timeout < now]:
+            self._drop_parked(conn)
+
+    def _cap_keepalive(self, deadline: float) -> None:
+        for conn in self._connections:
+            if conn.timeout != OWNED:
+                conn.timeout = min(conn.timeout, deadline)
 
     def _readable(self, conn: Connection, sock: socket.socket) -> None:
         if conn.dialect is None:
-            self._unpark(conn)
             self._hand_to_thread(conn, partial(self.handle_as_stock, conn))
             return
         try:
@@ -135,8 +143,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             conn.received += block
             self._advance(conn, conn.dialect)
         else:
-            self._unpark(conn)
-            self._drop(conn)
+            self._drop_parked(conn)
 
     def _advance(self, conn: Connection, dialect: Dialect) -> None:
         try:
@@ -145,40 +152,55 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 step = dialect.advance(conn) if answers < MOST_ANSWERS_IN_A_ROW else lambda: True
                 answers += 1
         except Exception as error:
-            if not isinstance(error, OSError):  # That is only a client that has gone.
-                self.log.exception("A request failed")
-            conn.received = b""
-            self._unpark(conn)
-            self._drop(conn)
+            self._note(conn, error)
+            self._drop_parked(conn)
             return
         if step is True or step is False:
             self._renew(conn)
         else:
-            self._unpark(conn)
             self._hand_to_thread(conn, step)
 
-    def _hand_to_thread(self, conn: Connection, task: Any) -> None:
-        conn.task = task
-        self.enqueue_req(conn)
+    def _note(self, conn: Connection, error: Exception) -> None:
+        conn.received = b""
+        if not isinstance(error, OSError):  # That is only a client that has gone.
+            self.log.error("A request failed", exc_info=error)
 
-    def handle(self, conn: Connection) -> bool:
-        task, conn.task = conn.task, None
-        assert task
-        with suppress(OSError):
+    def _hand_to_thread(self, conn: Connection, task: Task) -> None:
+        self.poller.unregister(conn.sock)
+        conn.timeout = OWNED
+        self._threads.submit(partial(self._work, conn, task))
+
+    def _work(self, conn: Connection, task: Task) -> None:
+        try:
             conn.sock.setblocking(True)
             if task():
-                return True
-        conn.received = b""
+                if conn.received:
+                    self.method_queue.defer(self._resume, conn)
+                else:
+                    self._park(conn)
+                return
+            conn.received = b""
+        except Exception as error:
+            self._note(conn, error)
         conn.linger()
-        return False
+        self.method_queue.defer(self._drop, conn)
+
+    def _resume(self, conn: Connection) -> None:
+        """The next request has been read already, so the poller will not announce it."""
+        assert conn.dialect
+        self._park(conn)
+        self._advance(conn, conn.dialect)
 
     def handle_as_stock(self, conn: Connection) -> bool:
-        if conn.dialect:
-            conn.init()
-            conn.parser.unreader.unread(conn.received)
-        stays_open = bool(super().handle(conn))
-        if stays_open and conn.dialect:
-            conn.received = conn.parser.unreader.take_buffered()
+        if conn.dialect is None:
+            while self.handle(conn):
+                if not (conn.parser.unreader.buf.getvalue() or conn.sock.pending()):  # type: ignore[attr-defined]
+                    return True
+            return False
+        conn.init()
+        conn.parser.unreader.unread(conn.received)
+        stays_open = bool(self.handle(conn))
+        conn.received = conn.parser.unreader.take_buffered()
         return stays_open
 
     def _keepalive_after(self, conn: Connection, keepalive: bool) -> bool:
@@ -188,18 +210,3 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             return keepalive and not body.failed and drain(body.read)
         except Exception:  # Its chunks are malformed, and the reply has gone already.
             return False
-
-    def finish_request(self, conn: Connection, future: Future[bool]) -> None:
-        if not future.cancelled() and (error := future.exception()):
-            self.log.error("A request failed", exc_info=error)
-            conn.received = b""
-        if future.cancelled() or future.exception() or not future.result():
-            self._drop(conn)
-        elif conn.dialect:
-            self._park(conn)
-            if conn.received:
-                self._advance(conn, conn.dialect)
-        elif conn.parser.unreader.buf.getvalue() or conn.sock.pending():  # type: ignore[attr-defined]
-            self._hand_to_thread(conn, partial(self.handle_as_stock, conn))
-        else:
-            self._park(conn)
