@@ -53,7 +53,8 @@ class Comparison:
         """The median round of each contender whose name is in `only`, or of all."""
         bench = self._bench
         preset = self._case.preset or ("cuda" if bench.device == "cuda" else "auto")
-        url = f"{bench.server.url}/api/models/{self._case.model}/versions/{self._version}?preset={preset}"
+        url = f"{bench.server.url}/api/models/{self._case.model}/versions/{self._version}"
+        url += f"?preset={preset}"
         httpx.put(
             url, content=self._path.read_bytes(), headers=bench.headers, timeout=600
         ).raise_for_status()
@@ -127,8 +128,8 @@ class Comparison:
         server, request = self._bench.server, self._request("json")
         call = {"api_key": server.key, "model": self._case.model, "version": self._version}
         head = (
-            f"POST {request.path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {server.key}\r\n"
-            f"Content-Length: {len(request.body)}\r\n\r\n"
+            f"POST {request.path} HTTP/1.1\r\nHost: localhost\r\n"
+            f"Authorization: Bearer {server.key}\r\nContent-Length: {len(request.body)}\r\n\r\n"
         )
         messages = {
             "tcp": frames.frame(frames.Task.EXECUTE, dumps({**call, "data": self._tensors})),

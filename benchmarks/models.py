@@ -107,9 +107,11 @@ def forest(zipmap: bool) -> onnx.ModelProto:
     trained = RandomForestClassifier(100, random_state=0).fit(*patients())
     columns = [("input", FloatTensorType([None, 30]))]
     opsets = {"": 17, "ai.onnx.ml": 3}
-    return convert_sklearn(
-        trained, "forest", columns, options={"zipmap": zipmap}, target_opset=opsets
-    )  # type: ignore[no-any-return]
+    options = {"zipmap": zipmap}
+    model: onnx.ModelProto = convert_sklearn(
+        trained, "forest", columns, options=options, target_opset=opsets
+    )
+    return model
 
 
 def identity(element: int) -> onnx.ModelProto:

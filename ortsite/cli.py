@@ -69,12 +69,19 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
         "--seconds", type=flags.seconds, default=2, metavar="S", help="for each trial (default: 2)"
     )
     tune.add_argument(
-        "--save-preset", metavar="P", help="save the best exact settings as this preset"
+        "--concurrency",
+        type=flags.whole(1, 1024),
+        default=16,
+        metavar="N",
+        help="callers at once (default: 16)",
+    )
+    tune.add_argument(
+        "--save-preset", metavar="P", help="save the winner's settings as this preset"
     )
     tune.add_argument(
         "--save-version",
         metavar="V",
-        help="save the fastest model, which may be int8, as this version",
+        help="let a fused or int8 model win, and save it as this version",
     )
     tune.add_argument(
         "--min-cosine", type=float, default=0.97, metavar="C",

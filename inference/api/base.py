@@ -22,7 +22,7 @@ class ApiView(APIView):
 
     authentication_classes = [ApiKeyAuthentication]
     http_method_names = ["get", "post", "put", "patch", "delete", "head"]
-    default_response_headers: dict[str, str] = {}  # type: ignore[assignment]
+    default_response_headers: dict[str, str] = {}
     # The scope that each method needs. One that is left out needs `manage`.
     scopes = {"GET": READ, "HEAD": READ}
 
@@ -55,7 +55,7 @@ class ApiView(APIView):
         return reply
 
     def handle_exception(self, exc: Exception) -> Any:
-        if not hasattr(self, self.request.method.lower()) or self.request.method == "OPTIONS":
+        if self.request.method not in self.allowed_methods:
             return self.http_method_not_allowed(self.request)
         return error_reply(as_server_error(exc))
 

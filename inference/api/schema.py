@@ -131,7 +131,7 @@ class TableSchema(AutoSchema):
     def get_summary(self) -> str:
         return self._operation.summary
 
-    def get_description(self) -> str:
+    def get_description(self) -> str:  # type: ignore[override]
         if not self.view.authentication_classes:
             return "Needs no key."
         return f"Needs the scope `{getattr(self.view, 'scopes', {}).get(self.method, MANAGE)}`."
@@ -163,7 +163,7 @@ class TableSchema(AutoSchema):
         return {**replies, ("default", JSON): OpenApiResponse(parts.ERROR, "What went wrong.")}
 
 
-class ApiKeyScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+class ApiKeyScheme(OpenApiAuthenticationExtension):
     target_class = ApiKeyAuthentication
     name = "apiKey"
 

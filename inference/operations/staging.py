@@ -3,7 +3,7 @@
 import errno
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -58,15 +58,12 @@ class Stage:
         return name in self._files
 
     def add(self, name: str, content: Readable) -> None:
-        self.add_blocks(name, iter(lambda: content.read(BLOCK), b""))
-
-    def add_blocks(self, name: str, blocks: Iterable[bytes]) -> None:
         with self.writing(name) as write:
-            for block in blocks:
+            while block := content.read(BLOCK):
                 write(block)
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[Any]:
+    def writing(self, name: str) -> Iterator[Callable[[bytes], None]]:
         """Gives a function that takes the file's bytes, a block at a time."""
         name = _clean_name(name)
         if name in self._files:

@@ -33,6 +33,11 @@ def check_upload(actor: Caller, name: str, label: str, preset: str | None) -> No
         get_preset(preset)
 
 
+def next_label(name: str) -> str:
+    labels = Version.objects.filter(model__name=name).values_list("label", flat=True)
+    return str(max((int(label) for label in labels if label.isdecimal()), default=0) + 1)
+
+
 def add_version(
     actor: Caller,
     name: str,

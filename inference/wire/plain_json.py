@@ -1,6 +1,7 @@
 """Parses a JSON body into ordinary Python values, keeping what other parsers would lose."""
 
 import json
+from collections import Counter
 from typing import Any
 
 from inference.errors import BadRequest
@@ -61,8 +62,6 @@ def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) == len(pairs):
         return members
-    marked, seen = Members(members), set()
-    marked.repeated = set()
-    for key, _ in pairs:
-        (marked.repeated if key in seen else seen).add(key)
+    marked = Members(members)
+    marked.repeated = {key for key, uses in Counter(key for key, _ in pairs).items() if uses > 1}
     return marked

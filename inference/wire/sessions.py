@@ -39,7 +39,7 @@ def _read_inputs(
 ) -> dict[str, Any]:
     ports = signature.inputs
     sent = reader.members(value, where, ports)
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for name, item in sent.items():
         port = ports.get(name)
         if port is None or (item is None and not port.required):

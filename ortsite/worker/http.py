@@ -91,7 +91,11 @@ class Http:
         if parsed["consumed"] != len(head):
             return None
         # A tracing header makes every head unique, so what nothing reads is left out of the key.
-        lines = [b"%s: %s" % pair for pair in parsed["headers"] if pair[0].lower().startswith(READ_HEADERS)]
+        lines = [
+            b"%s: %s" % pair
+            for pair in parsed["headers"]
+            if pair[0].lower().startswith(READ_HEADERS)
+        ]
         return self._environ(b"\r\n".join([head[: head.index(b"\r\n")], *lines, b"\r\n"]), address)
 
     def _build_environ(self, head: bytes, address: str) -> tuple[dict[str, Any], int] | None:

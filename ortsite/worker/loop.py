@@ -27,6 +27,8 @@ OWNED = math.inf  # the timeout of a connection that a thread has
 class Worker(ThreadWorker):  # type: ignore[misc]
     """A connection is either parked in the poller, or owned by one thread."""
 
+    nr_conns: int
+
     def init_process(self) -> None:
         tune_allocator()
         super().init_process()

@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
 
+from ortsite.worker.tuning import tune_thread
+
 Job = Callable[[], None]
 
 
@@ -24,11 +26,14 @@ class Threads:
                 self._unstarted -= 1
                 inbox: SimpleQueue[Job] = SimpleQueue()
                 inbox.put(job)
-                threading.Thread(target=self._work, args=[inbox], name="request", daemon=True).start()
+                threading.Thread(
+                    target=self._work, args=[inbox], name="request", daemon=True
+                ).start()
             else:
                 self._backlog.append(job)
 
     def _work(self, inbox: SimpleQueue[Job]) -> None:
+        tune_thread()
         while True:
             inbox.get()()
             with self._lock:

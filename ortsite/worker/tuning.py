@@ -1,7 +1,9 @@
-"""Settings of the allocator and the collector that suit a process which serves large tensors."""
+"""Settings of the allocator, the collector and the scheduler that suit serving tensors."""
 
 import ctypes
 import gc
+import os
+from contextlib import suppress
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
@@ -19,3 +21,9 @@ def tune_collector() -> None:
     """A full collection walks all of Django, and stops the worker for 60 ms."""
     gc.collect()
     gc.freeze()
+
+
+def tune_thread() -> None:
+    """A thread that wakes to decode must not cut into another's run, and evict its caches."""
+    with suppress(AttributeError, OSError):  # Only Linux has this, and a sandbox may refuse it.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

@@ -1,0 +1,152 @@
+"""What is not a rate: start-up, memory, loading, a large upload, and long lists."""
+
+import re
+import statistics
+import subprocess
+import tarfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+
+from benchmarks import load, models, servers
+from benchmarks.big_model import write_big_model
+from benchmarks.cases import CASES, Request, make_request
+from benchmarks.comparison import CONNECTIONS, wait_until_idle
+from inference.engine import shared_weights
+from inference.engine.runtime import open_session
+
+Row = tuple[str, str]
+VERSIONS = 1000
+BIG_MEBIBYTES = 2200
+LISTS = (
+    *("/api/sessions", "/api/models", "/api/models/many/versions", "/v2/models/stats", "/admin/"),
+    *(f"/admin/models_app/{name}/" for name in ("version", "session", "model")),
+)
+
+
+def seconds(action: Callable[[], object], repeats: int = 1) -> float:
+    timings = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        action()
+        timings.append(time.perf_counter() - started)
+    return statistics.median(timings)
+
+
+def client_for(server: servers.Ortsite) -> httpx.Client:
+    return httpx.Client(
+        base_url=server.url,
+        headers={"Authorization": f"Bearer {server.key}"},
+        timeout=600,
+        event_hooks={"response": [lambda reply: reply.is_error and reply.raise_for_status()]},
+    )
+
+
+def measure_scale(model_dir: Path, folder: Path) -> Iterator[Row]:
+    yield from _start_up(folder)
+    yield from _loading(models.ensure(model_dir, "minilm"), folder)
+    with servers.ortsite(folder / "data") as server, client_for(server) as client:
+        yield from _memory(server, client, model_dir)
+        yield from _beside_a_slow_model(server, client, model_dir)
+        yield from _big_upload(server, folder)
+        yield from _lists(server, client, model_dir)
+
+
+def _start_up(folder: Path) -> Iterator[Row]:
+    for which in ("First", "Later"):
+        started = time.perf_counter()
+        with servers.ortsite(folder / "start", "--example", "--anonymous", "infer") as server:
+            url = f"{server.url}/api/sessions/example/1"
+            httpx.post(url, json={"x": [[1, 2, 3, 4]]}, timeout=60).raise_for_status()
+            yield f"{which} start, to the first answer", f"{time.perf_counter() - started:.1f} s"
+
+
+def _loading(minilm: Path, folder: Path) -> Iterator[Row]:
+    plain = seconds(lambda: open_session(minilm, {}, None, 1), 5)
+    open_session(minilm, shared_weights.saving_options({}, folder), None, 1)
+    options = shared_weights.loading_options({})
+    shared = seconds(lambda: open_session(folder / "model.onnx", options, None, 1), 5)
+    figures = f"{plain * 1000:.0f} ms, {shared * 1000:.0f} ms ({plain / shared:.1f}x)"
+    yield "Loading MiniLM: plain, and from the shared copy", figures
+
+
+def _upload(client: httpx.Client, model_dir: Path, case: str) -> Request:
+    name = CASES[case].model
+    client.put(
+        f"/api/models/{name}/versions/1", content=models.ensure(model_dir, name).read_bytes()
+    )
+    return make_request("json", name, "1", CASES[case].make_tensors())
+
+
+def _private_memory(server: servers.Ortsite) -> list[float]:
+    time.sleep(5)  # An idle worker gives its buffers back.
+    statuses = (Path(f"/proc/{worker.pid}/status").read_text() for worker in server.workers())
+    return [int(re.findall(r"RssAnon:\s+(\d+)", status)[0]) / 1024 for status in statuses]
+
+
+def _memory(server: servers.Ortsite, client: httpx.Client, model_dir: Path) -> Iterator[Row]:
+    _upload(client, model_dir, "tiny")
+    before = _private_memory(server)
+    request = _upload(client, model_dir, "minilm1x16")
+    growth = [[after - each for each, after in zip(before, _private_memory(server), strict=True)]]
+    for connections in (1, CONNECTIONS):
+        load.wrk(
+            server.url, request, {"Authorization": client.headers["Authorization"]}, connections, 2
+        )
+    growth.append(
+        [after - each for each, after in zip(before, _private_memory(server), strict=True)]
+    )
+    yield "A worker's own memory, with only tiny loaded", f"{max(before):.0f} MiB"
+    yield "What MiniLM adds to a worker, loaded and warm", f"{max(growth[0]):.0f} MiB"
+    yield "The same, after traffic on its narrow and wide sessions", f"{max(growth[1]):.0f} MiB"
+
+
+def _beside_a_slow_model(
+    server: servers.Ortsite, client: httpx.Client, model_dir: Path
+) -> Iterator[Row]:
+    quick, slow = (_upload(client, model_dir, case) for case in ("tiny", "minilm8x128"))
+    headers = {"Authorization": client.headers["Authorization"]}
+    load.wrk(server.url, quick, headers, CONNECTIONS, 1)
+    alone = load.wrk(server.url, quick, headers, 1, 3)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(load.wrk, server.url, slow, headers, CONNECTIONS, 6)
+        time.sleep(1)
+        beside = load.wrk(server.url, quick, headers, 1, 4)
+    wait_until_idle()
+    yield "tiny at one connection: p50, p99", f"{alone.p50:.2f} ms, {alone.p99:.2f} ms"
+    yield "The same, beside minilm8x128 at 16", f"{beside.p50:.2f} ms, {beside.p99:.2f} ms"
+
+
+def _big_upload(server: servers.Ortsite, folder: Path) -> Iterator[Row]:
+    archive = folder / "big.tar"
+    with tarfile.open(archive, "w") as tar:
+        tar.add(write_big_model(folder / "big", BIG_MEBIBYTES).parent, "big")
+    (folder / "big" / "model.onnx.data").unlink()
+    url = f"{server.url}/api/models/big/versions/1"
+    command = ["curl", "-sSf", "-H", f"Authorization: Bearer {server.key}", "-T", str(archive), url]
+    took = seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+    yield f"Uploading a tar of {BIG_MEBIBYTES} MiB, until it is served", f"{took:.0f} s"
+
+
+def _lists(server: servers.Ortsite, client: httpx.Client, model_dir: Path) -> Iterator[Row]:
+    tiny = models.ensure(model_dir, "tiny").read_bytes()
+    took = [
+        seconds(lambda: client.put(f"/api/models/many/versions/{label}", content=tiny))  # noqa: B023
+        for label in range(VERSIONS)
+    ]
+    early, late = (statistics.median(part) * 1000 for part in (took[:20], took[-20:]))
+    yield (
+        f"Adding known content as the 10th version, and the {VERSIONS}th",
+        f"{early:.0f} ms, {late:.0f} ms",
+    )
+    token = client.get("/admin/login/").cookies["csrftoken"]
+    client.post(
+        "/admin/login/",
+        data={"username": "admin", "password": server.password, "csrfmiddlewaretoken": token},
+    )
+    for path in LISTS:
+        took_once = seconds(lambda: client.get(path).raise_for_status(), 5)  # noqa: B023
+        yield f"`GET {path}` with {VERSIONS:,} versions", f"{took_once * 1000:.0f} ms"

@@ -1,0 +1,106 @@
+"""Makes Django's admin call operations, in place of saving and deleting rows itself."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import reverse
+from django.utils.html import format_html
+
+from inference.errors import ServerError
+from inference.serving.access import Caller
+from models_app.models import Scope
+
+
+def actor(request: HttpRequest) -> Caller:
+    """Django's permissions have decided by now what this user may do."""
+    return Caller(f"user {request.user.get_username()}", Scope.MANAGE)
+
+
+def sentence(error: ServerError) -> str:
+    text = error.as_json()["error"]
+    return text[:1].upper() + text[1:] if text.split()[0].isalpha() else text
+
+
+def page_of(record: Any) -> str:
+    return reverse(f"admin:models_app_{record._meta.model_name}_change", args=[record.pk])
+
+
+def link_to(record: Any, text: object = None) -> str:
+    return format_html('<a href="{}">{}</a>', page_of(record), text or record)
+
+
+class OperationForm(forms.ModelForm):  # type: ignore[type-arg]
+    """Validating this form performs it, so that the operation's refusal shows as a form error."""
+
+    request: HttpRequest
+
+    def perform(self, caller: Caller) -> Any:
+        """Do the operation, and give the record that it saved."""
+        raise NotImplementedError
+
+    def _post_clean(self) -> None:
+        if not self.errors:
+            try:
+                self.instance = self.perform(actor(self.request))
+            except ServerError as error:
+                self.add_error(None, sentence(error))
+
+
+class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    actions = None  # Bulk delete would go round the operations.
+    show_full_result_count = False
+
+    def perform_delete(self, caller: Caller, record: Any) -> None:
+        raise NotImplementedError
+
+    def get_form(
+        self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        form = super().get_form(request, obj, change, **kwargs)
+        form.request = request  # type: ignore[attr-defined]  # The class is made for this request.
+        return form
+
+    def changeform_view(
+        self,
+        request: HttpRequest,
+        object_id: str | None = None,
+        form_url: str = "",
+        extra_context: Any = None,
+    ) -> HttpResponse:
+        """Django's would hold a transaction open through the whole trial load."""
+        context = {
+            "show_save_and_add_another": False,
+            "show_save_and_continue": False,
+            **(extra_context or {}),
+        }
+        return self._changeform_view(request, object_id, form_url, context)  # type: ignore[attr-defined,no-any-return]
+
+    def delete_view(
+        self, request: HttpRequest, object_id: str, extra_context: Any = None
+    ) -> HttpResponse:
+        try:
+            return self._delete_view(request, object_id, extra_context)  # type: ignore[attr-defined,no-any-return]
+        except ServerError as error:
+            self.message_user(request, sentence(error), messages.ERROR)
+            return HttpResponseRedirect("../change/")
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: Any) -> None:
+        pass
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: Any) -> None:
+        pass
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        self.perform_delete(actor(request), obj)
+
+    def log_deletions(self, request: HttpRequest, queryset: Any) -> list[Any]:
+        """Django logs a deletion before it is tried. The Change is its record."""
+        return []
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        field = super().formfield_for_dbfield(db_field, request, **kwargs)
+        if field and isinstance(field.widget, forms.Textarea):
+            field.widget.attrs["rows"] = 2
+        return field

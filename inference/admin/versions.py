@@ -1,0 +1,131 @@
+"""The upload form, and a version's page."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+
+from inference.admin.base import OperationAdmin, OperationForm, page_of
+from inference.admin.uploads import StagingHandler
+from inference.admin.version_page import version_context
+from inference.operations import versions
+from inference.serving.access import Caller
+from inference.wording import size_text
+from models_app.models import DEFAULT_PRESET, LONGEST_NAME, Origin, Preset, Version, validate_name
+
+
+class FilesInput(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class UploadForm(OperationForm):
+    upload = forms.Field(
+        label="Model file",
+        widget=FilesInput,
+        help_text="An .onnx file. If it has external data, choose those files too, or a zip or "
+        "tar of its folder.",
+    )
+    name = forms.CharField(
+        label="Model name",
+        max_length=LONGEST_NAME,
+        validators=[validate_name],
+        help_text="A new name, or that of a model which this is a new version of.",
+    )
+    version = forms.CharField(
+        required=False,
+        max_length=LONGEST_NAME,
+        validators=[validate_name],
+        help_text="Leave it empty for the next number. An upload never takes over traffic.",
+    )
+    preset = forms.ModelChoiceField(Preset.objects.all(), empty_label=None)
+
+    class Meta:
+        model = Version
+        fields: list[str] = []
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial.setdefault("preset", Preset.objects.filter(name=DEFAULT_PRESET).first())
+
+    def perform(self, caller: Caller) -> Version:
+        name, preset = self.cleaned_data["name"], self.cleaned_data["preset"].name
+        label = self.cleaned_data["version"] or versions.next_label(name)
+        (handler,) = self.request.upload_handlers
+        assert isinstance(handler, StagingHandler)
+        return versions.add_version(caller, name, label, handler.content(), Origin.UPLOAD, preset)[
+            0
+        ]
+
+
+@admin.register(Version)
+class VersionAdmin(OperationAdmin):
+    list_display = [
+        "__str__",
+        "served",
+        "preset",
+        "alias_list",
+        "size_on_disk",
+        "origin",
+        "created_at",
+    ]
+    list_filter = [("session", admin.EmptyFieldListFilter), "origin"]
+    search_fields = ["model__name", "label", "digest"]
+    ordering = ["-id"]
+    add_form_template = "admin/change_form.html"
+    change_form_template = "admin/ortsite/version.html"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Version]:
+        return Version.objects.select_related("model", "session__preset").prefetch_related(
+            "aliases"
+        )
+
+    def get_form(
+        self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        if obj:
+            return super().get_form(request, obj, change, **kwargs)
+        return type("UploadForm", (UploadForm,), {"request": request})
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return [] if obj else list(UploadForm.base_fields)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def add_view(
+        self, request: HttpRequest, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        return super().add_view(request, form_url, {"title": "Upload a model"})
+
+    def response_add(
+        self, request: HttpRequest, obj: Version, post_url_continue: Any = None
+    ) -> HttpResponse:
+        self.message_user(request, f"{obj} is served.")
+        return HttpResponseRedirect(page_of(obj))
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        if version := kwargs.get("obj"):
+            context.update(version_context(request, version), title=str(version), subtitle=None)
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def perform_delete(self, caller: Caller, record: Version) -> None:
+        versions.delete_version(caller, record.model.name, record.label)
+
+    @admin.display(boolean=True)
+    def served(self, version: Version) -> bool:
+        return hasattr(version, "session")
+
+    def preset(self, version: Version) -> Preset | None:
+        return version.session.preset if hasattr(version, "session") else None
+
+    @admin.display(description="Aliases")
+    def alias_list(self, version: Version) -> str:
+        return ", ".join(alias.name for alias in version.aliases.all())
+
+    @admin.display(description="Size", ordering="size")
+    def size_on_disk(self, version: Version) -> str:
+        return size_text(version.size)

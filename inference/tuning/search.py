@@ -1,0 +1,129 @@
+"""Lists what is worth trying for a version, and tries it."""
+
+import hashlib
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from inference.engine.child import call_in_child
+from inference.engine.options import overlay
+from inference.engine.signature import Signature
+from inference.errors import LoadFailed, ServerError
+from inference.operations.staging import MODEL_FILE
+from inference.serving.loading import limits, make_spec, options_in_effect, trials
+from inference.tuning.measuring import Error, Meter, Speed, Tensors, compare
+from models_app import store
+from models_app.models import Version
+
+ORIGINAL = "original"
+BATCH_REQUESTS = (4, 16)
+NEEDS_EXTERNAL_DATA = 1.5 * 2**30
+# Form -> the function that makes it, the forms that it may start from, and what it needs.
+REWRITES = {
+    "fused": ("fuse", (ORIGINAL,), {"Softmax"}),
+    "int8": ("quantise_weights", ("fused", ORIGINAL), {"MatMul", "LSTM"}),
+    "int8, calibrated": ("quantise_calibrated", (ORIGINAL,), {"Conv"}),
+}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    form: str
+    settings: str
+    changes: Mapping[str, Any]  # to the version's preset
+
+
+@dataclass(frozen=True)
+class Result:
+    candidate: Candidate
+    path: Path
+    speed: Speed
+    error: Error
+
+
+class Search:
+    def __init__(
+        self,
+        version: Version,
+        preset: Mapping[str, Any],
+        requests: Sequence[Tensors],
+        folder: Path,
+        callers: int,
+        seconds: float,
+    ) -> None:
+        self._version, self._preset, self._requests, self._folder = (
+            version,
+            preset,
+            requests,
+            folder,
+        )
+        self._own = version.session.option if hasattr(version, "session") else {}
+        self._trials = replace(trials(), root=folder / "trials")
+        self._meter = Meter(folder, self._trials, requests, callers, seconds)
+        self._paths = {ORIGINAL: store.local_path(version.digest, version.entry)}
+        self._failures: dict[str, str] = {}
+        self._expected: list[Any] | None = None
+
+    def candidates(self) -> list[Candidate]:
+        """The version as it is comes first."""
+        operators = self._version.operators.keys()
+        forms = [ORIGINAL, *(form for form, (_, _, needs) in REWRITES.items() if needs & operators)]
+        return [
+            Candidate(form, *settings)
+            for form in forms
+            for settings in self._settings(threads=form == ORIGINAL, batches=form != "int8")
+        ]
+
+    def _settings(self, threads: bool, batches: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+        yield "as now", {}
+        cpus = limits().cpus
+        counts = sorted({cpus, *(2**power for power in range(cpus.bit_length()))})
+        for count in counts if threads and cpus > 1 else ():
+            yield (
+                f"{count} thread{'s' * (count > 1)} a run",
+                {"session_options": {"intra_op_num_threads": count}},
+            )
+        rows = max((*getattr(value, "shape", ()), 1)[0] for value in self._requests[0].values())
+        for requests in BATCH_REQUESTS if batches else ():
+            size = min(max(rows, 1) * requests, 65536)
+            yield f"batches of {size} rows", {"max_batch_size": size}
+
+    def attempt(self, candidate: Candidate) -> Result:
+        """Raises ServerError, with the reason, for one that does not work."""
+        path = self._path(candidate.form)
+        options = overlay(options_in_effect(self._preset, self._own), candidate.changes)
+        spec = make_spec(hashlib.sha256(bytes(path)).hexdigest(), path, options)
+        report = self._trials.run(spec)
+        if "max_batch_size" in candidate.changes and report.unmerged_because:
+            raise LoadFailed(f"requests cannot be merged: {report.unmerged_because}")
+        speed, answers = self._meter.measure(
+            spec, Signature.from_json(self._version.signature).output_names
+        )
+        self._expected = self._expected or answers
+        return Result(candidate, path, speed, compare(self._expected, answers))
+
+    def _path(self, form: str) -> Path:
+        if form not in self._paths and form not in self._failures:
+            function, starts, _ = REWRITES[form]
+            source = next(self._paths[start] for start in starts if start in self._paths)
+            target, inputs = self._folder / function / MODEL_FILE, self._folder / "inputs"
+            target.parent.mkdir()
+            inputs.write_bytes(pickle.dumps(self._requests))
+            arguments = {
+                "source": str(source),
+                "target": str(target),
+                "inputs": str(inputs),
+                "external": self._version.size > NEEDS_EXTERNAL_DATA,
+            }
+            try:
+                call_in_child(
+                    f"inference.tuning.rewrites:{function}", arguments, self._trials.seconds
+                )
+                self._paths[form] = target
+            except ServerError as error:
+                self._failures[form] = str(error)
+        if form in self._failures:
+            raise LoadFailed(self._failures[form])
+        return self._paths[form]
