@@ -32,7 +32,7 @@ from models_app.models import DEFAULT_PRESET, Origin, Preset, Version
 from ortsite.commands.database import migrate
 
 # A smaller gain is within what two runs of the same thing differ by.
-WORTH_CHANGING = 1.05
+WORTH_CHANGING = 1.1
 ROW = "{:<17} {:<22} {:>10} {:>8} {:>9} {:>10} {:>9}"
 
 

@@ -1,0 +1,1 @@
+import inference  # noqa: F401 (turns ONNX Runtime's telemetry off)

@@ -1,0 +1,161 @@
+"""A session's `option`, and the model folder."""
+
+import json
+
+import onnx
+import pytest
+
+from inference.engine.devices import find_cuda
+from tests.support import models
+from tests.support.clients import command, eventually, new_name, ok, refused
+
+
+@pytest.fixture
+def name(server):
+    """A model that is in the folder, and not yet served."""
+    name = new_name()
+    models.write(server.models / name, {"1/model.onnx": models.times(2, ["N", "S"])})
+    return name
+
+
+def test_a_folder_s_model_is_served_only_once_created_and_a_new_file_is_picked_up(
+    server, api, name
+):
+    refused(api.run(name, {"x": [[1]]}), 404)
+    ok(api.create(name))
+    (server.models / name / "1" / "model.onnx").write_bytes(models.times(3, ["N", "S"]))
+    assert ok(api.run(name, {"x": [[1]]})) == {"y": [[2]]}
+    assert ok(api.delete(f"/api/sessions/{name}/1")) is True
+    assert ok(api.create(name))["execution_count"] == 0
+    assert ok(api.run(name, {"x": [[1]]})) == {"y": [[3]]}
+
+
+def test_external_data_in_the_folder_and_by_path(server, api, name):
+    models.write(server.models / name / "2", models.with_external_data(5))
+    ok(api.create(name, "2"))
+    ok(api.create(name, "3", path=f"{name}/2/model.onnx"))
+    assert [ok(api.run(name, {"x": [1, 2]}, label))["y"] for label in "23"] == [[5, 10]] * 2
+
+
+def test_an_unknown_model_is_a_404_that_shows_no_path(server, api):
+    assert str(server.models) not in refused(api.create("absent"), 404, "absent/1/model.onnx")
+
+
+def test_input_shape_narrows_what_is_accepted(api, name):
+    session = ok(api.create(name, input_shape={"x": [-1, 2]}, output_shape={"y": [-1, 2]}))
+    assert (session["inputs"], session["outputs"]) == (
+        {"x": "float32[-1,2]"},
+        {"y": "float32[-1,2]"},
+    )
+    assert session["option"] == {"cuda": False}
+    assert ok(api.run(name, {"x": [1, 2, 3, 4]})) == {"y": [[2, 4], [6, 8]]}
+    refused(api.run(name, {"x": [[1, 2, 3]]}), 400, "expected size 2, got 3")
+
+
+@pytest.mark.parametrize(
+    ("option", "status", "words"),
+    [
+        ({"session_option": {}}, 400, "did you mean 'session_options'"),
+        ({"session_options": {"intra_op_threads": 1}}, 400, "did you mean 'intra_op_num_threads'"),
+        ({"session_options": {"execution_mode": "paralel"}}, 400, "did you mean 'parallel'"),
+        ({"session_options": {"intra_op_num_threads": -1}}, 400, "from 0 to"),
+        ({"preset": "batch"}, 400, "did you mean 'batched'"),
+        ({"input_shape": {"x": [1]}}, 400, "does not fit"),
+        ({"cuda": {"enable_cuda_graph": True}}, 400, "not allowed"),
+        ({"path": "../data/secret-key"}, 403, "outside the model folder"),
+        ({"path": "n" * 300}, 404, "no file"),
+        ({"extensions": ["../models/x.so"]}, 403, "outside --extension-dir"),
+        (
+            {"session_options": {"optimized_model_filepath": "../x.onnx"}},
+            403,
+            "outside the data folder",
+        ),
+        ({"session_options": {"optimized_model_filepath": "db.sqlite3-wal"}}, 403, "own files"),
+        ({"session_options": {"optimized_model_filepath": "n" * 300}}, 400, "too long"),
+        ({"session_options": {"profile_file_prefix": "content/x"}}, 403, "own files"),
+        (
+            {"session_options": {"config_entries": {"ep.context_file_path": "x"}}},
+            400,
+            "names a file",
+        ),
+    ],
+)
+def test_a_bad_option_is_refused_with_the_cause(api, name, option, status, words):
+    refused(api.create(name, **option), status, words)
+    refused(api.get(f"/api/sessions/{name}/1"), 404)
+
+
+def test_a_link_that_leaves_the_model_folder_is_not_followed(server, api, name, tmp_path):
+    (server.models / name / "2.onnx").symlink_to(
+        models.write(tmp_path, {"m.onnx": models.times(2)}) / "m.onnx"
+    )
+    refused(api.create(name, "2"), 403, "leads out of the model folder")
+
+
+@pytest.mark.skipif(bool(find_cuda().gpus), reason="this machine has a GPU")
+def test_cuda_without_a_gpu_fails_with_the_reason(server, api, name):
+    reason = find_cuda().problem
+    refused(api.create(name, cuda=True), 400, reason)
+    refused(api.upload(name, models.times(2), "2", preset="cuda"), 400, reason)
+    report = server.command("doctor").stdout
+    assert "cpu: works" in report
+    assert f"cuda: not usable: {reason}" in report
+
+
+def test_a_config_entry_that_we_have_never_heard_of_is_passed_on(api, name):
+    entries = {"session.from_the_next_release": True}
+    echoed = ok(api.create(name, session_options={"config_entries": entries}))["option"]
+    assert echoed["session_options"]["config_entries"] == {"session.from_the_next_release": "1"}
+
+
+def test_profiles_and_the_optimised_model_are_written(server, api, name):
+    outputs = {
+        "profile_file_prefix": f"{name}/profile",
+        "optimized_model_filepath": f"{name}/fast.onnx",
+    }
+    ok(api.create(name, session_options={"enable_profiling": True, **outputs}))
+    assert onnx.load(server.data / name / "fast.onnx").graph.node[0].op_type == "Mul"
+    ok(api.run(name, {"x": [[1]]}))
+    ok(api.delete(f"/api/sessions/{name}/1"))
+
+    def runs():
+        texts = [path.read_text() for path in (server.data / name).glob("profile*.json")]
+        return [
+            event
+            for text in texts
+            if text.endswith("]\n")
+            for event in json.loads(text)
+            if event["name"] == "model_run"
+        ]
+
+    assert len(eventually(runs)) == 1
+
+
+def test_options_at_start_up_are_those_of_the_api(start, tmp_path):
+    models.write(tmp_path / "models", {f"m/{label}.onnx": models.times(2) for label in "12"})
+    prepared = (
+        "m:1(session_options.intra_op_num_threads=2, session_options.free_dimension_overrides.N=3)"
+    )
+    api = start("--prepare-model", prepared).api
+    created = ok(
+        api.create(
+            "m",
+            "2",
+            session_options={"intra_op_num_threads": 2, "free_dimension_overrides": {"N": 3}},
+        )
+    )
+    session = ok(api.get("/api/sessions/m/1"))
+    assert (session["option"], session["inputs"]) == (created["option"], {"x": "float32[3]"})
+
+    misspelt = (
+        "--prepare-model",
+        "m:1(cdua=0)",
+        "--model-dir",
+        tmp_path / "models",
+        "--http-port",
+        "0",
+    )
+    assert (
+        "did you mean 'cuda'"
+        in command("serve", "--data-dir", tmp_path / "other", *misspelt, status=1).stderr
+    )

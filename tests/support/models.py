@@ -1,0 +1,151 @@
+"""Tiny real models."""
+
+import io
+import tarfile
+import zipfile
+from functools import cache
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from inference.engine.small_models import make_model
+
+FLOAT, INT64, STRING, BOOL = (
+    TensorProto.FLOAT,
+    TensorProto.INT64,
+    TensorProto.STRING,
+    TensorProto.BOOL,
+)
+
+
+def tensor(name, shape=("N",), element=FLOAT):
+    return helper.make_tensor_value_info(name, element, shape)
+
+
+def node(operator, inputs, outputs, **attributes):
+    return helper.make_node(operator, inputs.split(), outputs.split(), **attributes)
+
+
+def build(nodes, inputs, outputs, opset=25, domains=(), **constants):
+    initializers = [
+        numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()
+    ]
+    model = make_model(nodes, inputs, outputs, initializers, opset)
+    model.opset_import.extend(helper.make_opsetid(domain, 1) for domain in domains)
+    return model.SerializeToString()
+
+
+def identity(element=FLOAT, shape=("N",)):
+    """No node at all, since ONNX Runtime's Identity lacks some types."""
+    if element in (FLOAT, INT64, STRING):
+        return build(
+            [node("Identity", "x", "y")],
+            [tensor("x", shape, element)],
+            [tensor("y", shape, element)],
+        )
+    return build([], [tensor("x", shape, element)], [tensor("x", shape, element)])
+
+
+def times(factor, shape=("N",)):
+    return build(
+        [node("Mul", "x k", "y")], [tensor("x", shape)], [tensor("y", shape)], k=np.float32(factor)
+    )
+
+
+def two_outputs():
+    nodes = [node("Neg", "x", "negative"), node("Add", "x x", "double")]
+    return build(
+        nodes, [tensor("x", ["N", 2])], [tensor(name, ["N", 2]) for name in ("negative", "double")]
+    )
+
+
+def optional_input():
+    kind = helper.make_optional_type_proto(helper.make_tensor_type_proto(FLOAT, ["N"]))
+    return build(
+        [node("OptionalHasElement", "x", "y")],
+        [helper.make_value_info("x", kind)],
+        [tensor("y", [], BOOL)],
+        18,
+    )
+
+
+def looping():
+    """Multiplies matrices `steps` times, so the caller chooses how long a run takes."""
+    body = helper.make_graph(
+        [node("Identity", "go", "again"), node("MatMul", "state state", "next")],
+        "body",
+        [tensor("step", [], INT64), tensor("go", [], BOOL), tensor("state", [128, 128])],
+        [tensor("again", [], BOOL), tensor("next", [128, 128])],
+    )
+    nodes = [
+        node("Loop", "steps always start", "end", body=body),
+        node("ReduceSum", "end", "y", keepdims=0),
+    ]
+    constants = {"always": np.True_, "start": np.eye(128, dtype=np.float32)}
+    return build(nodes, [tensor("steps", [], INT64)], [tensor("y", [])], **constants)
+
+
+def dense(width=600, seed=0):
+    """Large enough for its weights to be shared between workers."""
+    weights = np.random.default_rng(seed).standard_normal((width, width), np.float32)
+    shape = ["N", width]
+    return build(
+        [node("MatMul", "x w", "y")], [tensor("x", shape)], [tensor("y", shape)], w=weights
+    ), weights
+
+
+def with_external_data(factor):
+    """The files of a model whose .onnx is the same for every factor."""
+    model = onnx.load_from_string(
+        build([node("Mul", "x k", "y")], [tensor("x", [2])], [tensor("y", [2])])
+    )
+    weights = model.graph.initializer.add(
+        name="k", data_type=FLOAT, dims=[2], data_location=TensorProto.EXTERNAL
+    )
+    weights.external_data.add(key="location", value="model.onnx.data")
+    return {
+        "model.onnx": model.SerializeToString(),
+        "model.onnx.data": np.full(2, factor, np.float32).tobytes(),
+    }
+
+
+@cache
+def scikit_learn_default():
+    """As skl2onnx exports a classifier unless it is told otherwise: with a ZipMap."""
+    from skl2onnx import to_onnx
+    from sklearn.datasets import load_iris
+    from sklearn.linear_model import LogisticRegression
+
+    features, species = load_iris(return_X_y=True)
+    trained = LogisticRegression(max_iter=500).fit(features, species)
+    return to_onnx(trained, features[:1].astype(np.float32)).SerializeToString()
+
+
+def zipped(files, date=(2020, 1, 1, 0, 0, 0)):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name, date), content, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def tarred(files, links=()):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+        for name, target in links:
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = tarfile.SYMTYPE, target
+            archive.addfile(member)
+    return buffer.getvalue()
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
