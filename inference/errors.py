@@ -1,5 +1,8 @@
 """Failures that a caller is told about. The class says whose fault it is."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ServerError(Exception):
     """The message is shown to the caller as it is, over whichever protocol they used."""
@@ -65,3 +68,12 @@ class Unavailable(ServerError):
 class TimedOut(ServerError):
     status = 504
     error_type = "timeout_error"
+
+
+@contextmanager
+def blaming(what: object) -> Iterator[None]:
+    """Start the message of any error in the block with what it was about."""
+    try:
+        yield
+    except ServerError as error:
+        raise type(error)(f"{what}: {error}") from None

@@ -98,7 +98,9 @@ def main() -> None:
         return
     arguments = parser.parse_args()
     flags.export(arguments)
-    if arguments.command != "serve":
+    if arguments.command == "serve":
+        _open_log_files()
+    else:
         os.environ.pop(flags.FLAGS["log_file"].variable, None)
         os.environ.setdefault(flags.FLAGS["log_level"].variable, "warn")
     django.setup()
@@ -110,6 +112,16 @@ def main() -> None:
         raise SystemExit(f"ortsite: cannot use the database: {error}") from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
+
+
+def _open_log_files() -> None:
+    for flag in (flags.FLAGS["log_file"], flags.FLAGS["access_log_file"]):
+        if (name := flag.value()) and name != "-":
+            try:
+                Path(name).parent.mkdir(parents=True, exist_ok=True)
+                Path(name).open("a").close()
+            except OSError as error:
+                raise SystemExit(f"ortsite: cannot write --{flag.name}: {error}") from None
 
 
 def _run_django_command() -> None:

@@ -150,6 +150,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "NOTSET"},
         "django.request": {"level": "ERROR"},
         "django.security.DisallowedHost": {"handlers": [], "level": "CRITICAL"},
+        "django.db": {"level": "INFO"},
         "django.template": {"level": "INFO"},
         "filelock": {"level": "INFO"},
         "gunicorn.error": {"handlers": [], "level": LOG_LEVEL, "propagate": True},

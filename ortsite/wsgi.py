@@ -23,7 +23,10 @@ def application(environ: dict[str, Any], start_response: Callable[..., Any]) -> 
     if not is_page(environ["PATH_INFO"]):
         return handler.handle(environ, start_response)
     started = time.perf_counter()
-    response: Any = _site(environ, start_response)
-    size = int(response.get("Content-Length", 0))
-    handler.log_access(environ, response.status_code, size, started, "-")
-    return response  # type: ignore[no-any-return]
+
+    def start_and_log(status: str, headers: list[tuple[str, str]]) -> Any:
+        size = int(dict(headers).get("Content-Length", 0))
+        handler.log_access(environ, int(status[:3]), size, started, "-")
+        return start_response(status, headers)
+
+    return _site(environ, start_and_log)

@@ -1,5 +1,6 @@
 """Keeps a request from making the server read, write or load anything outside its own folders."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,8 +23,13 @@ NAMES_A_PLACE = re.compile(
 OWN_FILES = ("db.sqlite3", "secret-key")
 
 
+LONGEST_FILE_NAME = 200  # Linux allows 255 bytes, and a profile's name gets a suffix.
+
+
 def inside(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
+    if any(len(os.fsencode(part)) > LONGEST_FILE_NAME for part in path.parts):
+        raise BadRequest(f"a name in the path {quote(path.name)} is too long")
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def check_options(caller: Caller, options: Mapping[str, Any], kept: Mapping[str, Any]) -> None:
@@ -58,7 +64,7 @@ def _check_extension(caller: Caller, library: str) -> None:
 
 def _check_output(name: str, value: str) -> None:
     path = (settings.DATA_DIR / value).resolve()
-    if not inside(path.parent, settings.DATA_DIR):
+    if not inside(path, settings.DATA_DIR) or path == settings.DATA_DIR.resolve():
         raise Forbidden(f"{name}: {quote(value)} is outside the data folder")
     reserved = (
         *(settings.RUN_DIR, settings.CACHE_DIR, settings.CONTENT_DIR, settings.UPLOAD_DIR),

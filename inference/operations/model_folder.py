@@ -1,6 +1,7 @@
 """The model folder, laid out as onnxruntime-server or Triton would read it."""
 
 import io
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,7 @@ def gather(actor: Caller, stage: Stage, name: str, label: str, override: Any = N
     stage.add_path(path, bounds(actor))
     folder = Path(settings.MODEL_DIR, name)
     for file in (LABELS_FILE, *triton_config.label_files(chosen).values()):
-        if file not in stage and file.isprintable() and (folder / file).is_file():
+        if file not in stage and os.path.isfile(folder / file):  # noqa: PTH113 (never raises)
             stage.add_file(file, folder / file, bounds(actor))
     if chosen.ListFields():
         stage.discard(triton_config.FILE)

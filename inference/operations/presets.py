@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from inference.engine.options import PRESET_OPTIONS
-from inference.errors import BadRequest, Conflict, NotFound
+from inference.errors import Conflict, NotFound, blaming
 from inference.operations import confinement
 from inference.operations.changes import changing, record
 from inference.operations.lookups import check_description, check_name, get_preset
@@ -68,8 +68,6 @@ def _state(preset: Preset | None, sessions: Iterable[Session]) -> object:
 
 
 def _try(session: Session, options: dict[str, Any]) -> dict[str, Any]:
-    try:
+    with blaming(f"{session} uses this preset, and would fail to load"):
         report = try_loading(stored_content(session.version), options, session.option)
         return findings(report, options, session.option)
-    except BadRequest as error:
-        raise type(error)(f"{session} uses this preset and would fail to load: {error}") from None

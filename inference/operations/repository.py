@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from inference.errors import BadRequest, NotFound
+from inference.errors import BadRequest, NotFound, blaming
 from inference.operations import model_folder, triton_config
 from inference.operations.changes import changing
 from inference.operations.creating import create_session
@@ -67,12 +67,18 @@ def load_model(
 def load_folder(actor: Caller) -> None:
     """Serve all that the model folder has: by its version policy, where it has Triton's config."""
     for name in model_folder.models():
-        labels = model_folder.labels(name, model_folder.config(name))
-        if labels and model_folder.has_config(name):
-            load_model(actor, name, None, {})
-        else:
+        with blaming(name):
+            labels = model_folder.labels(name, model_folder.config(name))
+            if labels and model_folder.has_config(name):
+                load_model(actor, name, None, {})
+                continue
             for label in labels:
-                create_session(actor, name, label, None, replace=True)
+                # A version that is served already keeps its settings, and takes a changed file.
+                session = getattr(find_version(name, label), "session", None)
+                option = session and session.option | (
+                    {"preset": session.preset.name} if session.preset else {}
+                )
+                create_session(actor, name, label, option, replace=True)
 
 
 def unload_model(actor: Caller, name: str) -> None:

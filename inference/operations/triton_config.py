@@ -1,5 +1,6 @@
 """Reads the few settings of Triton's config.pbtxt that change what its clients get."""
 
+import re
 from collections.abc import Container
 from functools import cache
 from pathlib import Path
@@ -37,6 +38,8 @@ SCHEMA = {
     "Group": {"kind": "Kind"},
     "Empty": {},
 }
+# Python's parser can skip an unknown `input: [ {...} ]`, but not without that optional colon.
+BARE_LIST = re.compile(r"""("(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?|#.*)|(\w)(?=\s*+\[)""")
 KINDS = ("KIND_AUTO", "KIND_GPU", "KIND_CPU", "KIND_MODEL")
 
 
@@ -65,7 +68,8 @@ def read(path: Path) -> Any:
     config = _message_class()()
     if path.is_file():
         try:
-            text_format.Parse(read_text(path), config, allow_unknown_field=True)
+            text = BARE_LIST.sub(lambda match: match[1] or f"{match[2]}:", read_text(path))
+            text_format.Parse(text, config, allow_unknown_field=True)
         except (text_format.ParseError, RecursionError) as error:
             raise BadRequest(f"{FILE} cannot be read: {quote(str(error))}") from None
     return config

@@ -23,6 +23,8 @@ def cast_floats(values: Array, element: ElementType) -> Array:
             pass
     with np.errstate(all="ignore"):
         cast = (_round_to_odd(values) if element.narrow else values).astype(element.dtype)
+        if element.lowest > 0:  # ml_dtypes rounds up all that lies above float8e8m0's lowest.
+            cast[(values > 0) & (values < 1.5 * element.lowest)] = element.lowest
         back = cast.astype(np.float64)
         kept = np.where(
             np.isfinite(values),

@@ -7,7 +7,6 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from django.conf import settings
@@ -16,7 +15,7 @@ from django.db import connection
 
 from inference.engine.child import PACKAGE_PARENT
 from inference.engine.devices import describe_device, find_cuda
-from inference.errors import BadRequest, ServerError
+from inference.errors import BadRequest, blaming
 from inference.operations.creating import create_session
 from inference.operations.keys import create_key
 from inference.operations.repository import load_folder
@@ -46,7 +45,7 @@ def run(arguments: Namespace) -> None:
         if entry.model == prepare_model.EVERYTHING:
             load_folder(OPERATOR)
             continue
-        with _blaming(f"{entry.model}:{entry.version}"):
+        with blaming(f"{entry.model}:{entry.version}"):
             create_session(OPERATOR, entry.model, entry.version, entry.option, replace=True)
     listeners.listen(sockets)
     urls = {protocol: listeners.url(protocol, sock) for protocol, sock in sockets.items()}
@@ -61,14 +60,6 @@ def run(arguments: Namespace) -> None:
     os.execv(sys.executable, [sys.executable, "-P", "-c", start, *descriptors])
 
 
-@contextmanager
-def _blaming(what: str) -> Iterator[None]:
-    try:
-        yield
-    except ServerError as error:
-        raise type(error)(f"{what}: {error}") from None
-
-
 def _serve_files(files: list[Path], example: bool) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         if example:
@@ -81,7 +72,7 @@ def _serve_files(files: list[Path], example: bool) -> list[str]:
             if names.count(name) > 1:
                 raise BadRequest(f"two files would be served as {quote(name)}; use `ortsite add`")
         for name, file in zip(names, files, strict=True):
-            with _blaming(str(file)):
+            with blaming(str(file)):
                 add_path(name, FILE_VERSION, file)
     return names
 

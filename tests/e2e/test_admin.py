@@ -139,7 +139,7 @@ def test_a_preset_has_real_fields(page, api):
     }
 
     name = api.serve(models.times(2), preset=preset)
-    page.get_by_role("link", name=preset, exact=True).click()
+    page.get_by_role("link", name=preset, exact=True).first.click()
     page.get_by_label("Free dimension overrides").fill("N=3")
     save(page)
     assert ok(api.get(f"/api/presets/{preset}"))["session_options"]["enable_mem_pattern"] is False

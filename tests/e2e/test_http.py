@@ -207,7 +207,7 @@ def test_clients_that_hang_up_harm_no_worker(server, connect, message):
 
 def test_errors_before_the_application_are_json_too(server, api, message):
     with socket.create_connection(("127.0.0.1", server.port())) as sock:
-        sock.sendall(message([1], "Transfer-Encoding: chunked", length=False))
+        sock.sendall(message([1], "Transfer-Encoding: chunked", length=False) + b"\r\n")
         assert json.loads(Client(sock).receive()[1])["error_type"] == "bad_request_error"
     with socket.create_connection(("127.0.0.1", server.port())) as sock:
         sock.sendall(b"nonsense\r\n\r\n")

@@ -63,7 +63,8 @@ def test_input_shape_narrows_what_is_accepted(api, name):
         ({"input_shape": {"x": [1]}}, 400, "does not fit"),
         ({"cuda": {"enable_cuda_graph": True}}, 400, "not allowed"),
         ({"path": "../data/secret-key"}, 403, "outside the model folder"),
-        ({"path": "n" * 300}, 404, "no file"),
+        ({"path": "absent.onnx"}, 404, "no file"),
+        ({"path": "n" * 300}, 400, "too long"),
         ({"extensions": ["../models/x.so"]}, 403, "outside --extension-dir"),
         (
             {"session_options": {"optimized_model_filepath": "../x.onnx"}},

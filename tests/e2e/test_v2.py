@@ -24,9 +24,10 @@ def name(api):
     return api.serve(models.two_outputs())
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def auth(server):
-    return {"headers": {"Authorization": f"Bearer {server.key}"}}
+    """The clients add to the headers that they are given, so each call gets its own."""
+    return lambda: {"headers": {"Authorization": f"Bearer {server.key}"}}
 
 
 @pytest.fixture
@@ -42,22 +43,22 @@ def inputs(array=X, binary=True):
 def test_health_metadata_and_config(client, name, auth):
     assert client.is_server_live()
     assert client.is_server_ready()
-    assert client.is_model_ready(name, "1", **auth)
-    assert not client.is_model_ready(name, "2", **auth)
-    assert "binary_tensor_data" in client.get_server_metadata(**auth)["extensions"]
-    metadata = client.get_model_metadata(name, **auth)
+    assert client.is_model_ready(name, "1", **auth())
+    assert not client.is_model_ready(name, "2", **auth())
+    assert "binary_tensor_data" in client.get_server_metadata(**auth())["extensions"]
+    metadata = client.get_model_metadata(name, **auth())
     assert (metadata["versions"], metadata["inputs"]) == (
         ["1"],
         [{"name": "x", "datatype": "FP32", "shape": [-1, 2]}],
     )
-    config = client.get_model_config(name, **auth)
+    config = client.get_model_config(name, **auth())
     assert config["max_batch_size"] > 0
     assert config["output"][0] == {"name": "negative", "data_type": "TYPE_FP32", "dims": [2]}
     with pytest.raises(InferenceServerException) as error:
-        client.infer("absent", inputs(), **auth)
+        client.infer("absent", inputs(), **auth())
     assert error.value.message().startswith("Request for unknown model")
     with pytest.raises(InferenceServerException, match="no route"):
-        client.get_system_shared_memory_status(**auth)
+        client.get_system_shared_memory_status(**auth())
 
 
 @pytest.mark.parametrize("binary", [True, False])
@@ -78,7 +79,7 @@ def test_inference(client, name, auth, binary, compression):
         request_id="a",
         priority=1,
         **compressed,
-        **auth,
+        **auth(),
     )
     np.testing.assert_array_equal(result.as_numpy("double"), 2 * X, strict=True)
     np.testing.assert_array_equal(result.as_numpy("negative"), -X, strict=True)
@@ -88,9 +89,9 @@ def test_inference(client, name, auth, binary, compression):
 def test_the_asyncio_client(server, name, auth):
     async def use():
         async with triton_aio.InferenceServerClient(f"127.0.0.1:{server.port()}") as client:
-            assert (await client.get_model_metadata(name, **auth))["name"] == name
+            assert (await client.get_model_metadata(name, **auth()))["name"] == name
             results = await asyncio.gather(
-                *(client.infer(name, inputs(X + n), **auth) for n in range(8))
+                *(client.infer(name, inputs(X + n), **auth()) for n in range(8))
             )
             return [result.as_numpy("negative")[0, 0] for result in results]
 
@@ -105,13 +106,13 @@ def test_kserve_s_client(server, name, auth, binary):
         client = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2"))
         assert await client.is_server_live(server.url)
         assert await client.is_server_ready(server.url)
-        assert await client.is_model_ready(server.url, name, **auth)
+        assert await client.is_model_ready(server.url, name, **auth())
         tensor = kserve.InferInput("x", list(X.shape), "FP32")
         tensor.set_data_from_numpy(X, binary_data=binary)
         request = kserve.InferRequest(name, [tensor], parameters={"binary_data_output": binary})
-        reply = await client.infer(server.url, request, name, **auth)
+        reply = await client.infer(server.url, request, name, **auth())
         with pytest.raises(Exception, match="Request for unknown model"):
-            await client.infer(server.url, request, "absent", **auth)
+            await client.infer(server.url, request, "absent", **auth())
         await client.close()
         return reply
 
@@ -129,7 +130,7 @@ def test_classification_uses_the_version_s_labels(api, client, auth):
     def top(name, rows, count):
         outputs = [triton.InferRequestedOutput("y", class_count=count)]
         return np.char.decode(
-            client.infer(name, inputs(rows), outputs=outputs, **auth).as_numpy("y").astype(bytes)
+            client.infer(name, inputs(rows), outputs=outputs, **auth()).as_numpy("y").astype(bytes)
         ).tolist()
 
     assert top(batch, scores, 2) == [
@@ -160,7 +161,7 @@ def test_a_raw_binary_request(api, name):
 def test_the_timeout_is_in_microseconds(api, client, auth):
     steps = triton.InferInput("steps", [1], "INT64").set_data_from_numpy(np.array([10**12]))
     with pytest.raises(InferenceServerException, match=r"504.*deadline"):
-        client.infer(api.serve(models.looping()), [steps], timeout=300_000, **auth)
+        client.infer(api.serve(models.looping()), [steps], timeout=300_000, **auth())
 
 
 ENTRY = {"name": "x", "datatype": "FP32", "shape": [1, 2], "data": [1, 2]}
@@ -215,7 +216,7 @@ def test_statistics_are_summed_over_the_workers(api, client, auth):
         for _ in range(10):
             ok(fresh.run(name, {"x": [1, 2, 3]}))
         refused(fresh.run(name, {}), 400)
-    (statistics,) = client.get_inference_statistics(name, **auth)["model_stats"]
+    (statistics,) = client.get_inference_statistics(name, **auth())["model_stats"]
     counts = {stage: each["count"] for stage, each in statistics["inference_stats"].items()}
     assert (statistics["inference_count"], statistics["execution_count"]) == (30, 10)
     assert (counts["success"], counts["queue"], counts["fail"], counts["cache_hit"]) == (
@@ -248,41 +249,41 @@ def test_a_triton_folder_is_indexed_loaded_and_unloaded(server, api, client, aut
     def states():
         return {
             each["version"]: each["state"]
-            for each in client.get_model_repository_index(**auth)
+            for each in client.get_model_repository_index(**auth())
             if each["name"] == name
         }
 
     assert states() == {"2": "UNAVAILABLE", "10": "UNAVAILABLE"}
     for _ in range(2):
-        client.load_model(name, **auth)
+        client.load_model(name, **auth())
     assert states() == {"2": "UNAVAILABLE", "10": "READY"}
-    assert client.get_model_config(name, **auth)["max_batch_size"] == 8
+    assert client.get_model_config(name, **auth())["max_batch_size"] == 8
     assert ok(api.get(f"/api/sessions/{name}/10"))["preset"] == "batched"
     outputs = [triton.InferRequestedOutput("y", class_count=1)]
-    assert client.infer(name, inputs(X[:1]), outputs=outputs, **auth).as_numpy("y") == [
+    assert client.infer(name, inputs(X[:1]), outputs=outputs, **auth()).as_numpy("y") == [
         [b"10.000000:1:high"]
     ]
 
     client.load_model(
-        name, config=json.dumps({"version_policy": {"specific": {"versions": [2]}}}), **auth
+        name, config=json.dumps({"version_policy": {"specific": {"versions": [2]}}}), **auth()
     )
     assert states() == {"2": "READY", "10": "UNAVAILABLE"}
     (server.models / name / "10" / "model.onnx").write_bytes(b"broken")
     with pytest.raises(InferenceServerException, match="failed to load"):
-        client.load_model(name, **auth)
-    assert client.infer(name, inputs(X[:1]), **auth).as_numpy("y").tolist() == [[0, 2]]
+        client.load_model(name, **auth())
+    assert client.infer(name, inputs(X[:1]), **auth()).as_numpy("y").tolist() == [[0, 2]]
     for _ in range(2):
-        client.unload_model(name, **auth)
-    assert not client.is_model_ready(name, **auth)
+        client.unload_model(name, **auth())
+    assert not client.is_model_ready(name, **auth())
 
 
 def test_load_takes_files_and_restores_what_unload_ended(api, client, auth):
     sent, uploaded = new_name(), api.serve(models.times(2), preset="cpu")
-    client.load_model(sent, config="{}", files={"file:3/model.onnx": models.times(3)}, **auth)
+    client.load_model(sent, config="{}", files={"file:3/model.onnx": models.times(3)}, **auth())
     assert ok(api.run(sent, {"x": [1]}, "3")) == {"y": [3]}
-    client.unload_model(uploaded, **auth)
+    client.unload_model(uploaded, **auth())
     refused(api.run(uploaded, {"x": [1]}), 404)
-    client.load_model(uploaded, **auth)
+    client.load_model(uploaded, **auth())
     assert ok(api.get(f"/api/sessions/{uploaded}/production"))["preset"] == "cpu"
 
 

@@ -6,7 +6,7 @@ from tests.support.models import build, node, tensor
 
 
 def rows(*nodes, **constants):
-    return build(nodes, [tensor("x", ["N", 4])], [tensor("y", ["N", 4])], **constants)
+    return build(nodes, [tensor("x", ["N", 4])], [tensor("y", ["N", 4])], 18, **constants)
 
 
 OBSTACLES = {

@@ -24,6 +24,7 @@ METHODS = {
     "they take objects in memory": {
         *("add_initializer", "add_external_initializers"),
         "add_external_initializers_from_files_in_memory",
+        *("set_ep_context_data_read_func", "clear_ep_context_data_read_func"),
     },
     "we choose the provider": {
         *("add_provider", "add_provider_for_devices", "has_providers"),

@@ -108,7 +108,7 @@ def test_a_v2_reply_reads_back_as_a_request(data, element, binary):
 
 
 @pytest.mark.parametrize(
-    "name", ["bfloat16", "float16", "float8e4m3fn", "float8e5m2fnuz", "float4e2m1"]
+    "name", ["bfloat16", "float16", "float8e4m3fn", "float8e5m2fnuz", "float4e2m1", "float8e8m0"]
 )
 @given(st.data())
 def test_floats_round_to_the_nearest(name, data):

@@ -1,0 +1,1 @@
+"""Sends ONNX's own node test cases through a running server."""
