@@ -39,7 +39,8 @@ def test_every_element_type_comes_back_whole(api, each_protocol, element):
         name, {"x": values}, PROTOCOLS if element.v2_name else ("rest", "tcp")
     ):
         (got,) = outputs.values()
-        assert np.array(got, element.dtype).tolist() == values.tolist()
+        carrier = np.float32 if element.narrow else element.dtype
+        assert np.array(got, carrier).tolist() == values.astype(carrier).tolist()
     if not element.v2_name:
         with pytest.raises(Refused, match=f"{element.name}.*cannot express"):
             each_protocol(name, {"x": np.float32([1])}, ["v2"])
