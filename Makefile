@@ -3,7 +3,7 @@ BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
 
-.PHONY: run test test-gpu test-big lint conformance bench lock
+.PHONY: run test test-gpu test-big lint conformance soak bench lock
 
 run: .venv/installed
 	$(BIN)/ortsite serve --example $(ARGS)
@@ -26,6 +26,9 @@ lint: .venv/installed-dev
 
 conformance: .venv/installed-dev
 	$(BIN)/python -m tests.conformance $(ARGS)
+
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)

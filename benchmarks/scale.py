@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+import psutil
 
 from benchmarks import load, models, servers
 from benchmarks.big_model import write_big_model
@@ -81,10 +82,14 @@ def _upload(client: httpx.Client, model_dir: Path, case: str) -> Request:
     return make_request("json", name, "1", CASES[case].make_tensors())
 
 
+def private_mebibytes(worker: psutil.Process) -> float:
+    status = Path(f"/proc/{worker.pid}/status").read_text()
+    return int(re.findall(r"RssAnon:\s+(\d+)", status)[0]) / 1024
+
+
 def _private_memory(server: servers.Ortsite) -> list[float]:
     time.sleep(5)  # An idle worker gives its buffers back.
-    statuses = (Path(f"/proc/{worker.pid}/status").read_text() for worker in server.workers())
-    return [int(re.findall(r"RssAnon:\s+(\d+)", status)[0]) / 1024 for status in statuses]
+    return [private_mebibytes(worker) for worker in server.workers()]
 
 
 def _memory(server: servers.Ortsite, client: httpx.Client, model_dir: Path) -> Iterator[Row]:

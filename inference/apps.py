@@ -1,5 +1,22 @@
-from django.apps import AppConfig
+from importlib import import_module
+
+from django.apps import AppConfig, apps
+from django.contrib.admin import apps as admin_apps
+from django.db.models.signals import post_migrate
+
+PAGES = ("aliases", "examples", "keys", "models", "people", "presets", "sessions", "versions")
 
 
 class InferenceConfig(AppConfig):
     name = "inference"
+
+
+class AdminConfig(admin_apps.AdminConfig):
+    default_site = "inference.admin.site.Site"
+
+    def ready(self) -> None:
+        super().ready()
+        for page in PAGES:
+            import_module(f"inference.admin.{page}")
+        create_groups = import_module("inference.admin.people").create_groups
+        post_migrate.connect(create_groups, sender=apps.get_app_config("models_app"))

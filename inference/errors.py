@@ -65,6 +65,14 @@ class Unavailable(ServerError):
     error_type = "unavailable_error"
 
 
+class DeviceFull(Unavailable):
+    """The GPU has no memory left."""
+
+
+class DeviceLost(Unavailable):
+    """CUDA has failed in a way that only a new process recovers from."""
+
+
 class TimedOut(ServerError):
     status = 504
     error_type = "timeout_error"

@@ -11,8 +11,9 @@ from inference.engine.option_kinds import refusal
 from inference.errors import BadRequest, ServerError
 from inference.operations.sessions import end_session
 from inference.operations.staging import Readable
+from inference.serving import access_log
 from inference.serving.access import Caller
-from inference.serving.access_log import access_log
+from inference.serving.catalogue import Route
 from inference.serving.descriptions import describe_session, describe_sessions
 from inference.serving.process import current
 from inference.serving.served import Served
@@ -43,12 +44,22 @@ def _read_envelope(reader: Reader, value: Any) -> list[str | None]:
 class Call:
     """One frame from a client."""
 
-    __slots__ = ("_caller", "_document", "_json", "_model", "_served", "_task", "_version")
+    __slots__ = (
+        "_caller",
+        "_document",
+        "_json",
+        "_model",
+        "_route",
+        "_served",
+        "_task",
+        "_version",
+    )
 
     def __init__(self, task: int, json: bytes) -> None:
         self._task = task
         self._json = json or b"{}"
         self._caller: Caller | None = None
+        self._route: Route | None = None
         self._served: Served | None = None
         self._model = self._version = ""
 
@@ -57,29 +68,37 @@ class Call:
             return False
         try:
             self._open()
-            return self._served is not None and current().answers_at_once(
-                self._served, len(self._json)
+            return self._route is not None and current().answers_at_once(
+                self._route, len(self._json)
             )
         except ServerError:
             return False
 
     def reply(self, address: str, posted: Readable | None = None) -> bytes:
-        started, status = time.perf_counter(), 200
+        started, status, own_id = time.perf_counter(), 200, access_log.request_id()
         try:
             reply = frame(self._task, self._perform(posted))
         except Exception as error:
             failure = as_server_error(error)
             reply, status = error_frame(failure), failure.status
+            if self._task == Task.EXECUTE:
+                current().note_failure(self._served, failure, own_id, time.perf_counter() - started)
         if self._task != Task.EXECUTE:
             connection.close()
-        if log := access_log():
+        if access_log.IS_ON:
             name = TASKS[self._task].name.lower() if self._task in TASKS else self._task
-            target, who = (
-                f"{name} {self._model}/{self._version}",
-                self._caller.name if self._caller else "-",
-            )
-            log(
-                address, "TCP", target[:500], status, len(reply), time.perf_counter() - started, who
+            access_log.log_access(
+                *(
+                    address,
+                    "TCP",
+                    f"{name} {self._model}/{self._version}"[:500],
+                    status,
+                    len(reply),
+                ),
+                time.perf_counter() - started,
+                caller=self._caller.name if self._caller else "-",
+                request=own_id,
+                version=self._served.version if self._served else "-",
             )
         return reply
 
@@ -98,14 +117,16 @@ class Call:
                 raise BadRequest("the JSON needs `model` and `version`, both strings")
             self._model, self._version = model, version
             if task in SCOPES:
-                self._served = catalogue.resolve(model, version, caller)
+                self._route = route = catalogue.route(model, version, caller)
+                self._served = route.choose() if task is Task.EXECUTE else route.main
         return caller
 
     def _perform(self, posted: Readable | None) -> bytes:
         caller = self._caller if self._served and self._caller else self._open()
-        if self._served and self._task == Task.EXECUTE:
+        if self._route and self._served and self._task == Task.EXECUTE:
+            size = len(self._json)
             return current().answer(
-                self._served, len(self._json), SessionsExchange, self._document
+                self._route, self._served, size, SessionsExchange, self._document
             )[1]
         if self._served:
             return dumps(describe_session(self._served))

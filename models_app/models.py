@@ -23,6 +23,17 @@ def random_id() -> int:
 class Model(models.Model):
     name = models.CharField(max_length=LONGEST_NAME, unique=True, validators=[validate_name])
     description = models.TextField(blank=True)
+    min_pass_percent = models.FloatField(
+        "examples that must pass, %",
+        default=95,
+        help_text="An alias moves only to a version that passes this share of the examples.",
+    )
+    keep_versions = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        help_text="Delete all but this many of the newest versions. Those that an alias names, "
+        "or would roll back to, are always kept. Empty keeps all.",
+    )
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:
@@ -36,6 +47,7 @@ class Origin(models.TextChoices):
     UPLOAD = "upload", "Uploaded"
     COMMAND = "command", "Command line"
     FOLDER = "folder", "Model folder"
+    PATH = "path", "A path in a create call"
     POSTED = "posted", "Sent with a create or load call"
 
 
@@ -59,6 +71,7 @@ class Version(models.Model):
 
     class Meta:
         ordering = ["id"]
+        permissions = [("run_version", "Can run versions, in the playground and in comparisons")]
         constraints = [
             models.UniqueConstraint(fields=["model", "label"], name="one_version_a_label")
         ]
@@ -106,6 +119,16 @@ class Alias(models.Model):
     model = models.ForeignKey(Model, models.PROTECT, related_name="aliases")
     name = models.CharField(max_length=LONGEST_NAME, validators=[validate_name])
     version = models.ForeignKey(Version, models.PROTECT, related_name="aliases")
+    # Where a rollback goes.
+    previous = models.ForeignKey(Version, models.SET_NULL, null=True, blank=True, related_name="+")
+    split = models.ForeignKey(Version, models.PROTECT, null=True, blank=True, related_name="splits")
+    split_percent = models.FloatField(default=0)
+    shadow = models.ForeignKey(
+        Version, models.PROTECT, null=True, blank=True, related_name="shadows"
+    )
+    shadow_percent = models.FloatField(default=0)
+    # Of the shadow's counters, which start afresh when either of the versions changes.
+    counter_id = models.BigIntegerField(default=random_id, editable=False)
 
     class Meta:
         ordering = ["id"]
@@ -114,6 +137,49 @@ class Alias(models.Model):
 
     def __str__(self) -> str:
         return f"{self.model.name}/{self.name}"
+
+
+class Check(models.TextChoices):
+    LABEL = "label", "The label or top class agrees, row by row"
+    EXACT = "exact", "Every value is the same"
+    TOLERANCE = "tolerance", "Every number is within the tolerance"
+
+
+class Example(models.Model):
+    """A request and its right answer."""
+
+    model = models.ForeignKey(Model, models.PROTECT, related_name="examples")
+    name = models.CharField(max_length=LONGEST_NAME, validators=[validate_name])
+    # JSON text, as the sessions API has it. Postgres's own JSON cannot hold a NUL.
+    inputs = models.TextField()
+    outputs = models.TextField(help_text="Only the outputs that are here are checked.")
+    rule = models.CharField("check", max_length=16, choices=Check, default=Check.LABEL)
+    tolerance = models.FloatField(default=1e-3, help_text="The largest absolute difference.")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(fields=["model", "name"], name="one_example_a_name")]
+
+    def __str__(self) -> str:
+        return f"{self.model.name}/{self.name}"
+
+
+class Usage(models.Model):
+    """One minute of one version's requests, or with no version, of all."""
+
+    version = models.ForeignKey(Version, models.CASCADE, null=True, related_name="+")
+    minute = models.DateTimeField(db_index=True)
+    requests = models.BigIntegerField(default=0)
+    errors = models.BigIntegerField(default=0)
+    latencies = models.JSONField(default=list)  # the counts of the engine's latency buckets
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["version", "minute"])]
+
+    def __str__(self) -> str:
+        return f"{self.version or 'all'} at {self.minute}"
 
 
 class Scope(models.TextChoices):
@@ -133,6 +199,7 @@ class ApiKey(models.Model):
     # Names and not foreign keys: a key may be for a model to come. Empty means all.
     allowed_models = models.JSONField(default=list, blank=True)
     expires_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True, editable=False)
     revoked_at = models.DateTimeField(null=True, blank=True, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 

@@ -7,11 +7,12 @@ from importlib import import_module
 from pathlib import Path
 
 import django
-from django.core.management import execute_from_command_line
-from django.db import OperationalError
+from django.core.management import execute_from_command_line, get_commands
+from django.db import DatabaseError
 
 from inference import VERSION
 from inference.errors import ServerError
+from inference.wording import quote, suggestion
 from ortsite import flags
 
 EPILOG = """\
@@ -58,6 +59,13 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
 
     command("doctor", "say which devices work, and why one does not", flags.LOADING)
 
+    backup = command(
+        "backup", "write the database and the model files to one tar", (flags.DATA_DIR,)
+    )
+    backup.add_argument("file", type=Path, metavar="FILE.tar")
+    restore = command("restore", "read a backup into an empty database", flags.LOADING)
+    restore.add_argument("file", type=Path, metavar="FILE.tar")
+
     tune = command("tune", "find faster settings for a version, on your own inputs", flags.LOADING)
     tune.add_argument("name", metavar="NAME")
     tune.add_argument("version", metavar="VERSION")
@@ -94,7 +102,7 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "ortsite.settings"
     parser, commands = build_parser()
     if len(sys.argv) > 1 and sys.argv[1] not in commands and not sys.argv[1].startswith("-"):
-        _run_django_command()
+        _run_django_command(commands)
         return
     arguments = parser.parse_args()
     flags.export(arguments)
@@ -108,8 +116,10 @@ def main() -> None:
         import_module(f"ortsite.commands.{arguments.command}").run(arguments)
     except ServerError as error:
         raise SystemExit(f"ortsite: {error}") from None
-    except OperationalError as error:
+    except DatabaseError as error:
         raise SystemExit(f"ortsite: cannot use the database: {error}") from None
+    except OSError as error:
+        raise SystemExit(f"ortsite: {error}") from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
 
@@ -124,9 +134,14 @@ def _open_log_files() -> None:
                 raise SystemExit(f"ortsite: cannot write --{flag.name}: {error}") from None
 
 
-def _run_django_command() -> None:
+def _run_django_command(ours: list[str]) -> None:
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
     flags.add_arguments(parser, (flags.DATA_DIR,))
     arguments, rest = parser.parse_known_args()
     flags.export(arguments)
+    django.setup()
+    if rest[0] not in (*get_commands(), "help"):
+        raise SystemExit(
+            f"ortsite: there is no command {quote(rest[0])}; {suggestion(rest[0], ours)}"
+        )
     execute_from_command_line(["ortsite", *rest])

@@ -63,6 +63,11 @@ def networks(text: str) -> list[str]:
 def url_path(text: str) -> str:
     if not re.fullmatch(r"(/?[\w.-]+)+/?", text, re.ASCII):
         raise ValueError("expected a URL path, such as /api-docs")
+    taken = (
+        r"api|(admin|static|v2|health|metrics|api/(models|presets|sessions|version|schema))(/.*)?"
+    )
+    if re.fullmatch(taken, text.strip("/")):
+        raise ValueError("expected a path that the server does not use already")
     return text.strip("/")
 
 
@@ -152,6 +157,18 @@ SERVING = (
     Flag("workers", whole(1, 4096), None, "model runs at once, in all (default: one a CPU)"),
     Flag("request-timeout", seconds, "55", "seconds that an inference may take, queueing included"),
     Flag("request-payload-limit", size, "128MiB", "the largest request body, other than a model"),
+    Flag(
+        "queue-limit", whole(1, 400), "100", "requests that one model may have waiting in a worker"
+    ),
+    Flag(
+        "run-memory-limit",
+        size,
+        None,
+        "for one worker's runs and replies (default: a share of the memory)",
+    ),
+    Flag(
+        "https-only", one_of("true", "false"), "false", "true sends the admin's visitors to HTTPS"
+    ),
     Flag("prepare-model", str, "", 'sessions to create at start: "a:1 b:v2(cuda=0)", or "*"'),
     Flag("swagger-url-path", url_path, "/api/docs", "where Swagger UI is"),
     Flag("log-file", path, None, "(default: standard error)"),

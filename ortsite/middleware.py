@@ -2,7 +2,11 @@
 
 from collections.abc import Callable
 
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
+from django.utils.deprecation import MiddlewareMixin
+
+from inference.api.handler import client_address
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -18,3 +22,17 @@ def secure_cookies(get_response: Handler) -> Handler:
         return response
 
     return middleware
+
+
+class DatabaseOutage(MiddlewareMixin):
+    def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
+        if not isinstance(exception, OperationalError | InterfaceError):
+            return None
+        text = "The database does not answer. Models are still being served."
+        return HttpResponse(
+            text, content_type="text/plain", status=503, headers={"Retry-After": "5"}
+        )
+
+
+def address_of(request: HttpRequest) -> str:
+    return client_address(request.META)

@@ -15,7 +15,7 @@ from ortsite.worker.loop import Worker
 from ortsite.worker.tls import server_context
 
 # Threads are started only when needed. Most wait in a model's queue, or for a client.
-THREADS = 128
+THREADS = 512
 MOST_CONNECTIONS = 10_000
 # Longer than any proxy keeps an idle connection: tritonclient does not retry on a closed one.
 KEEP_ALIVE_SECONDS = 3700
@@ -59,6 +59,7 @@ class Server(BaseApplication):  # type: ignore[misc]
             "forwarded_allow_ips": ",".join(settings.TRUSTED_PROXY),
             "worker_tmp_dir": str(settings.RUN_DIR),
             "loglevel": settings.LOG_LEVEL.lower(),
+            "forwarder_headers": "",
             "sendfile": False,
             "control_socket_disable": True,
             "proc_name": "ortsite",

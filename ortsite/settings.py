@@ -1,6 +1,7 @@
 """Django's settings, from the ONNX_SERVER_* variables and DATABASE_URL."""
 
 import os
+from datetime import timedelta
 from typing import Any
 
 import environ
@@ -23,6 +24,8 @@ ANONYMOUS = _given["anonymous"]
 PROCESSES = _given["processes"]
 RUNS_AT_ONCE = _given["workers"]
 MEMORY_BUDGET = _given["memory_budget"]
+RUN_MEMORY_LIMIT = _given["run_memory_limit"]
+QUEUE_LIMIT = _given["queue_limit"]
 REQUEST_TIMEOUT = _given["request_timeout"]
 LOAD_TIMEOUT = _given["load_timeout"]
 REQUEST_PAYLOAD_LIMIT = _given["request_payload_limit"]
@@ -35,6 +38,11 @@ DEBUG = False
 SECRET_KEY = os.environ.get("ONNX_SERVER_SECRET_KEY") or data_dir.secret_key(DATA_DIR)
 _bound = f"[{_given['bind']}]" if ":" in _given["bind"] else _given["bind"]
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", _bound, *_given["allowed_hosts"]]
+
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _given["https_only"] == "true"
+SECURE_HSTS_SECONDS = 365 * 86_400 * SECURE_SSL_REDIRECT
+# These ask for HSTS on every subdomain and in browsers' lists, which is the domain owner's choice.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 if os.environ.get("DATABASE_URL"):
     _database = environ.Env.db_url_config(os.environ["DATABASE_URL"])
@@ -55,14 +63,15 @@ DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
-    "inference",
+    "inference.apps.InferenceConfig",
     "models_app",
-    "django.contrib.admin",
+    "inference.apps.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "axes",
     "drf_spectacular",
     "drf_spectacular_sidecar",
 ]
@@ -79,6 +88,8 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "ortsite.middleware.DatabaseOutage",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "ortsite.urls"
 WSGI_APPLICATION = "ortsite.wsgi.application"
@@ -99,6 +110,20 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword")
 ]
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+# By user and address together, so that a stranger's guesses lock no one else out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=5)
+AXES_RESET_ON_SUCCESS = True
+AXES_CLIENT_IP_CALLABLE = "ortsite.middleware.address_of"
+AXES_LOCKOUT_TEMPLATE = "admin/ortsite/locked_out.html"
+AXES_ENABLE_ADMIN = AXES_VERBOSE = False
+AXES_DISABLE_ACCESS_LOG = True
+LOGIN_REDIRECT_URL = "/admin/"
 USE_I18N = False
 TIME_ZONE = "UTC"
 
@@ -147,6 +172,7 @@ LOGGING = {
     "handlers": {"log": {**_destination, "formatter": "plain"}},
     "root": {"handlers": ["log"], "level": LOG_LEVEL},
     "loggers": {
+        "axes": {"level": "WARNING"},
         "django": {"handlers": [], "level": "NOTSET"},
         "django.request": {"level": "ERROR"},
         "django.security.DisallowedHost": {"handlers": [], "level": "CRITICAL"},

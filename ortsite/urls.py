@@ -8,9 +8,6 @@ from django.views.generic import RedirectView
 
 from inference.api.docs import SchemaView, SwaggerView
 
-admin.site.site_header = admin.site.site_title = "ortsite"
-admin.site.site_url = None
-
 DOCS_PATHS = dict.fromkeys(("api/docs/", f"{settings.SWAGGER_URL_PATH}/"))
 PAGE_PREFIXES = ("/admin/", "/static/", "/api/schema/", *(f"/{each}" for each in DOCS_PATHS))
 

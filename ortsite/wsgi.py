@@ -11,6 +11,7 @@ os.environ["DJANGO_SETTINGS_MODULE"] = "ortsite.settings"
 _site = get_wsgi_application()
 
 from inference.api import handler  # noqa: E402 (Django must be set up first)
+from inference.serving import access_log  # noqa: E402
 from ortsite.urls import PAGE_PREFIXES  # noqa: E402
 
 
@@ -22,11 +23,13 @@ def is_page(path: str) -> bool:
 def application(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
     if not is_page(environ["PATH_INFO"]):
         return handler.handle(environ, start_response)
-    started = time.perf_counter()
+    started, own_id = time.perf_counter(), access_log.request_id(environ.get("HTTP_X_REQUEST_ID"))
 
-    def start_and_log(status: str, headers: list[tuple[str, str]]) -> Any:
-        size = int(dict(headers).get("Content-Length", 0))
-        handler.log_access(environ, int(status[:3]), size, started, "-")
-        return start_response(status, headers)
+    def start_and_log(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> Any:
+        if access_log.IS_ON:
+            size = int(dict(headers).get("Content-Length", 0))
+            details = {"caller": "-", "request": own_id, "version": "-"}
+            handler.log_http(environ, int(status[:3]), size, started, details)
+        return start_response(status, [*headers, ("X-Request-Id", own_id)])
 
     return _site(environ, start_and_log)

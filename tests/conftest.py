@@ -6,10 +6,12 @@ from itertools import count
 import pytest
 import trustme
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 from benchmarks.servers import ortsite
 from tests.support import needs
 from tests.support.clients import Api, Tcp, command
+from tests.support.pages import logged_in
 from tests.support.postgres import find_binaries, running_postgres
 
 settings.register_profile(
@@ -117,3 +119,16 @@ def custom_ops(server):
     extensions = pytest.importorskip("onnxruntime_extensions")
     shutil.copy(extensions.get_library_path(), server.extensions / "ortextensions.so")
     return "ortextensions.so"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = needs.program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser, server):
+    with logged_in(browser, server.url, "admin", server.password) as page:
+        yield page

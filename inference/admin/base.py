@@ -1,11 +1,14 @@
 """Makes Django's admin call operations, in place of saving and deleting rows itself."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.urls import reverse
+from django.shortcuts import get_object_or_404
+from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 
 from inference.errors import ServerError
@@ -45,7 +48,10 @@ class OperationForm(forms.ModelForm):  # type: ignore[type-arg]
             try:
                 self.instance = self.perform(actor(self.request))
             except ServerError as error:
-                self.add_error(None, sentence(error))
+                self.show_refusal(error)
+
+    def show_refusal(self, error: ServerError) -> None:
+        self.add_error(None, sentence(error))
 
 
 class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
@@ -54,6 +60,16 @@ class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def perform_delete(self, caller: Caller, record: Any) -> None:
         raise NotImplementedError
+
+    def record_for(self, request: HttpRequest, pk: int, permission: str) -> Any:
+        """For a page of our own, which Django does not check."""
+        if not request.user.has_perms([f"models_app.{each}" for each in permission.split()]):
+            raise PermissionDenied
+        return get_object_or_404(self.get_queryset(request), pk=pk)
+
+    def own_page(self, action: str, view: Callable[..., HttpResponse]) -> URLPattern:
+        name = f"models_app_{self.opts.model_name}_{action}"
+        return path(f"<int:pk>/{action}/", self.admin_site.admin_view(view), name=name)
 
     def get_form(
         self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any

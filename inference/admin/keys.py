@@ -39,8 +39,8 @@ class KeyAdmin(OperationAdmin):
         "scope",
         "models_allowed",
         "state",
+        "last_used_at",
         "expires_at",
-        "created_at",
     ]
     list_filter = ["scope"]
     search_fields = ["name", "prefix"]

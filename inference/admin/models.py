@@ -4,10 +4,12 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import Count, QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern
 from django.utils.html import format_html_join
 
 from inference.admin.base import OperationAdmin, OperationForm, link_to
+from inference.admin.comparing import compare_page
 from inference.operations import versions
 from inference.serving.access import Caller
 from models_app.models import Model
@@ -15,7 +17,7 @@ from models_app.models import Model
 
 class ModelForm(OperationForm):
     def perform(self, caller: Caller) -> Model:
-        return versions.describe_model(caller, self.instance.name, self.cleaned_data["description"])
+        return versions.change_model(caller, self.instance.name, self.cleaned_data)
 
 
 @admin.register(Model)
@@ -23,12 +25,27 @@ class ModelAdmin(OperationAdmin):
     form = ModelForm
     list_display = ["name", "version_count", "alias_list", "description"]
     search_fields = ["name", "description"]
-    fields = ["name", "description", "version_list", "alias_list"]
+    fields = [
+        "name",
+        "version_list",
+        "alias_list",
+        "description",
+        "min_pass_percent",
+        "keep_versions",
+    ]
+    change_form_template = "admin/ortsite/model.html"
     readonly_fields = ["name", "version_list", "alias_list"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Model]:
         counted = Model.objects.annotate(version_count=Count("versions")).order_by("name")
         return counted.prefetch_related("aliases__version")
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.own_page("compare", self.compare), *super().get_urls()]
+
+    def compare(self, request: HttpRequest, pk: int) -> HttpResponse:
+        model = self.record_for(request, pk, "view_model run_version")
+        return compare_page(request, model, self.admin_site.each_context(request))
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

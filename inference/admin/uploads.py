@@ -64,8 +64,10 @@ def guard_bodies(
         length = request.META.get("CONTENT_LENGTH", "")
         size = int(length) if length.isdecimal() else 0
         if request.method != "POST" or request.path != reverse("admin:models_app_version_add"):
-            if size > FORM_LIMIT:
-                return _refusal(413, f"A form may be at most {size_text(FORM_LIMIT)}.")
+            # The playground's bodies are JSON, which Django leaves for the view to read.
+            is_tensors = request.content_type == "application/json" and request.user.is_staff
+            if size > (most := settings.REQUEST_PAYLOAD_LIMIT if is_tensors else FORM_LIMIT):
+                return _refusal(413, f"The request is over the limit of {size_text(most)}.")
             return get_response(request)
         if not request.user.is_staff:
             return redirect_to_login(request.path, reverse("admin:login"))

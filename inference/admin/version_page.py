@@ -6,32 +6,63 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 
+from inference.admin.charts import charts_context
+from inference.admin.dashboard import alias_labels, mishap_row, state_of
 from inference.engine.devices import describe_device, find_cuda
 from inference.engine.signature import Signature
+from inference.serving import samples
 from inference.serving.process import current
-from inference.serving.samples import curl_command
-from inference.wording import size_text
-from models_app.models import Version
+from inference.serving.served import Served
+from inference.serving.status import HostStatus
+from models_app.models import PRODUCTION, Version
+
+MOST_ERRORS = 10
+MOST_VALUES_IN_PLAYGROUND = 1_300_000  # an image of 640 by 640
 
 
 def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
-    served = current().catalogue().find(version.model.name, version.label)
+    catalogue = current().catalogue()
+    served = catalogue.find(version.model.name, version.label)
     signature = served.signature if served else Signature.from_json(version.signature)
     context = {
         "version": version,
         "session": getattr(version, "session", None),
+        "production": version.model.aliases.filter(name=PRODUCTION).first(),
         "sides": {"Input": signature.inputs.values(), "Output": signature.outputs.values()},
-        "size": size_text(version.size),
         # As pairs, since a template would take a key named "items" in place of the method.
         "opsets": version.opsets.items(),
         "metadata": version.metadata.items(),
+        "operators": sorted(version.operators.items(), key=lambda pair: -pair[1]),
     }
     if served:
-        url = request.build_absolute_uri(f"/api/sessions/{served.model}/{served.version}")
+        status = HostStatus()
+        errors = [each for each in status.errors if each.session == served.counter_id]
         context |= {
+            "aliases": alias_labels(served, catalogue),
             "device": describe_device(served.options, find_cuda()),
-            "load_failure": current().load_failure(served),
+            "state": state_of(served, status),
             "options": json.dumps(served.options, indent=2, ensure_ascii=False),
-            "curl": curl_command(url, signature, "$KEY" if settings.ANONYMOUS == "none" else None),
+            "recent_errors": [mishap_row(each) for each in errors[:MOST_ERRORS]],
+            "sample": samples.sample_body(signature, MOST_VALUES_IN_PLAYGROUND),
+            "calls": _calls(request, served),
+            **charts_context(request, version),
         }
     return context
+
+
+def _calls(request: HttpRequest, served: Served) -> list[tuple[str, str]]:
+    url = request.build_absolute_uri(f"/api/sessions/{served.model}/{served.version}")
+    needs_key, signature = settings.ANONYMOUS == "none", served.signature
+    calls = {
+        "curl": samples.curl_command(url, signature, "$KEY" if needs_key else None),
+        "Python": samples.python_snippet(url, signature, needs_key),
+        "tritonclient": samples.triton_snippet(
+            request.get_host(),
+            request.is_secure(),
+            served.model,
+            served.version,
+            signature,
+            needs_key,
+        ),
+    }
+    return [(name, text) for name, text in calls.items() if text]

@@ -6,7 +6,11 @@ from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern
+from django.utils.decorators import method_decorator
+from django.views.decorators.http import require_POST
 
+from inference.admin import playground
 from inference.admin.base import OperationAdmin, OperationForm, page_of
 from inference.admin.uploads import StagingHandler
 from inference.admin.version_page import version_context
@@ -24,8 +28,8 @@ class UploadForm(OperationForm):
     upload = forms.Field(
         label="Model file",
         widget=FilesInput,
-        help_text="An .onnx file. If it has external data, choose those files too, or a zip or "
-        "tar of its folder.",
+        help_text="Drop or choose an .onnx file. If it has external data, add those files, or "
+        "use a zip or tar of its folder.",
     )
     name = forms.CharField(
         label="Model name",
@@ -73,7 +77,7 @@ class VersionAdmin(OperationAdmin):
     list_filter = [("session", admin.EmptyFieldListFilter), "origin"]
     search_fields = ["model__name", "label", "digest"]
     ordering = ["-id"]
-    add_form_template = "admin/change_form.html"
+    add_form_template = "admin/ortsite/upload.html"
     change_form_template = "admin/ortsite/version.html"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Version]:
@@ -87,6 +91,21 @@ class VersionAdmin(OperationAdmin):
         if obj:
             return super().get_form(request, obj, change, **kwargs)
         return type("UploadForm", (UploadForm,), {"request": request})
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.own_page("run", self.run),
+            self.own_page("keep", self.keep),
+            *super().get_urls(),
+        ]
+
+    @method_decorator(require_POST)
+    def run(self, request: HttpRequest, pk: int) -> HttpResponse:
+        return playground.run(request, self.record_for(request, pk, "run_version"))
+
+    @method_decorator(require_POST)
+    def keep(self, request: HttpRequest, pk: int) -> HttpResponse:
+        return playground.keep(request, self.record_for(request, pk, "run_version add_example"))
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return [] if obj else list(UploadForm.base_fields)

@@ -1,5 +1,6 @@
 """The DRF view that all of the API's views extend."""
 
+import time
 from typing import Any
 
 from django.db import connection
@@ -60,7 +61,7 @@ class ApiView(APIView):
         return error_reply(as_server_error(exc))
 
     def finalize_response(self, request: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
-        if request.method != "POST" or self.scopes.get("POST") != INFER:
+        if request.served is None:
             connection.close()  # Django's signals, which would do this, are not sent.
         return response
 
@@ -73,13 +74,20 @@ class InferenceView(ApiView):
         if environ["REQUEST_METHOD"] != "POST" or "HTTP_CONTENT_ENCODING" in environ:
             return False
         process = current()
-        served = process.catalogue().find(arguments["model"], arguments.get("version"))
+        route = process.catalogue().routes.get((arguments["model"], arguments.get("version")))
+        size = int(environ.get("CONTENT_LENGTH", 0))
         try:
-            return served is not None and process.answers_at_once(
-                served, int(environ.get("CONTENT_LENGTH", 0))
-            )
+            return route is not None and process.answers_at_once(route, size)
         except ServerError:
             return False
+
+    def handle_exception(self, exc: Exception) -> Any:
+        request: Any = self.request
+        error = as_server_error(exc)
+        if request.method == "POST":
+            seconds = time.perf_counter() - request.started
+            request.process.note_failure(request.served, error, request.id, seconds)
+        return super().handle_exception(error)
 
 
 class PublicView(ApiView):

@@ -11,7 +11,7 @@ from django.urls import Resolver404, get_resolver
 
 from inference.api.base import ApiView, unknown_route
 from inference.api.messages import STATUS_LINES, ApiRequest, Reply
-from inference.serving.access_log import access_log
+from inference.serving import access_log
 
 Route = tuple[Callable[..., Reply], dict[str, str], Callable[..., bool]]
 
@@ -31,29 +31,41 @@ def answers_at_once(environ: dict[str, Any]) -> bool:
 
 
 def handle(environ: dict[str, Any], start_response: Callable[..., Any]) -> list[bytes]:
-    started = time.perf_counter()
     view, arguments, _ = _route(environ["PATH_INFO"])
     request = ApiRequest(environ)
     reply = view(request, **arguments)
+    headers, served = reply.headers, request.served
+    headers.append(("X-Request-Id", request.id))
+    if served:
+        headers.append(("X-Model-Version", served.version))
     if reply.status != 204:
-        reply.headers.append(("Content-Length", str(len(reply.body))))
-    start_response(STATUS_LINES[reply.status], reply.headers)
-    if access_log():
-        log_access(environ, reply.status, len(reply.body), started, request.user.name)
+        headers.append(("Content-Length", str(len(reply.body))))
+    start_response(STATUS_LINES[reply.status], headers)
+    if access_log.IS_ON:
+        details = {
+            "caller": request.user.name,
+            "request": request.id,
+            "version": served.version if served else "-",
+        }
+        log_http(environ, reply.status, len(reply.body), request.started, details)
     return [] if request.method == "HEAD" else [reply.body]
 
 
-def log_access(environ: dict[str, Any], status: int, size: int, started: float, who: str) -> None:
-    if log := access_log():
-        address = client_address(
-            environ.get("REMOTE_ADDR", "-"), environ.get("HTTP_X_FORWARDED_FOR", "")
-        )
-        seconds = time.perf_counter() - started
-        log(address, environ["REQUEST_METHOD"], environ["PATH_INFO"], status, size, seconds, who)
+def log_http(
+    environ: dict[str, Any], status: int, size: int, started: float, details: dict[str, str]
+) -> None:
+    what = client_address(environ), environ["REQUEST_METHOD"], environ["PATH_INFO"]
+    access_log.log_access(*what, status, size, time.perf_counter() - started, **details)
+
+
+def client_address(environ: dict[str, Any]) -> str:
+    return _first_untrusted(
+        environ.get("REMOTE_ADDR", "-"), environ.get("HTTP_X_FORWARDED_FOR", "")
+    )
 
 
 @lru_cache(maxsize=1024)
-def client_address(peer: str, forwarded_for: str) -> str:
+def _first_untrusted(peer: str, forwarded_for: str) -> str:
     """The last address that is not a trusted proxy's. Anyone can write what comes before it."""
     for forwarded in reversed(forwarded_for.split(",")):
         try:

@@ -1,14 +1,20 @@
 """The request and reply that the API's views use. Django's and DRF's own cost more than a run."""
 
+import time
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
 
 from django.conf import settings
 
+from inference.engine.option_kinds import Group
 from inference.errors import BadRequest, ServerError, TooLarge
 from inference.serving.access import Caller
+from inference.serving.access_log import request_id
+from inference.serving.admission import LARGE_BODY
+from inference.serving.catalogue import Route
 from inference.serving.process import current
+from inference.serving.served import Served
 from inference.wire.compression import inflate
 from inference.wire.json_out import dumps
 from inference.wire.plain_json import parse_strict_object
@@ -25,10 +31,23 @@ NOBODY = Caller("-", None, is_anonymous=True)
 
 
 class ApiRequest:
-    __slots__ = ("META", "catalogue", "left", "method", "process", "user")
+    __slots__ = (
+        "META",
+        "catalogue",
+        "id",
+        "left",
+        "method",
+        "process",
+        "served",
+        "started",
+        "user",
+    )
 
     def __init__(self, environ: dict[str, Any]) -> None:
+        self.started = time.perf_counter()
         self.META = environ
+        self.id = request_id(environ.get("HTTP_X_REQUEST_ID"))
+        self.served: Served | None = None  # the version that an inference went to
         self.method: str = environ["REQUEST_METHOD"]
         self.process = current()
         self.catalogue = self.process.catalogue()
@@ -39,6 +58,15 @@ class ApiRequest:
             self.left = int(length)
         elif not environ.get("wsgi.input_terminated"):
             self.left = 0
+
+    def choose(self, model: str, version: str | None) -> tuple[Route, Served]:
+        """The version that will answer, unless it is too busy for the body to be worth reading."""
+        route = self.catalogue.route(model, version, self.user)
+        self.served = served = route.choose()
+        if served.in_flight:
+            self.check_length()
+            self.process.admission.check(served, self.left or 0)
+        return route, served
 
     def read(self, size: int) -> bytes:
         """`size` bytes of the body, or fewer only at its end."""
@@ -61,7 +89,11 @@ class ApiRequest:
 
     def body(self) -> bytes:
         self.check_length()
-        body = self.read(PAYLOAD_LIMIT + 1)
+        is_known_large = self.left is not None and self.left > LARGE_BODY
+        body = b"" if is_known_large else self.read(LARGE_BODY)
+        if is_known_large or (self.left is None and len(body) == LARGE_BODY):
+            with self.process.admission.receiving(self.left or PAYLOAD_LIMIT):
+                body += self.read(max(0, PAYLOAD_LIMIT + 1 - len(body)))
         if len(body) > PAYLOAD_LIMIT:
             raise _too_large()
         encoding = self.META.get("HTTP_CONTENT_ENCODING")
@@ -109,3 +141,11 @@ def error_reply(error: ServerError) -> Reply:
     elif error.status == 503:
         reply.headers.append(("Retry-After", "1"))
     return reply
+
+
+def read_fields(request: ApiRequest, fields: Group, *required: str) -> dict[str, Any]:
+    body = fields.clean(request.settings(optional=not required), "the body")
+    for name in required:
+        if name not in body:
+            raise BadRequest(f"the body needs `{name}`")
+    return body

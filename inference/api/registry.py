@@ -1,29 +1,19 @@
-"""Models, versions and aliases."""
+"""Models and versions."""
 
 from typing import Any
 
 from django.db.models import Prefetch, QuerySet
 
 from inference.api.base import UPLOAD, ApiView
-from inference.api.messages import ApiRequest, Reply, json_reply, no_content
-from inference.api.serializers import AliasSerializer, ModelSerializer, VersionSerializer
-from inference.engine.option_kinds import Group, Text, refusal
-from inference.errors import BadRequest
-from inference.operations import aliases, versions
+from inference.api.messages import ApiRequest, Reply, json_reply, no_content, read_fields
+from inference.api.serializers import ModelSerializer, VersionSerializer
+from inference.engine.option_kinds import Group, Text
+from inference.operations import versions
 from inference.operations.lookups import get_model, get_preset, get_version
 from inference.operations.staging import MODEL_FILE, check_size, staging
-from inference.wording import quote, suggestion
-from models_app.models import Alias, Model, Origin, Version
+from models_app.models import Model, Origin, Version
 
-
-def text_field(request: ApiRequest, name: str) -> str:
-    """The value in a body that has just this one field."""
-    body = request.settings()
-    for key in body.keys() - {name}:
-        raise BadRequest(f"unknown field {quote(key)}; {suggestion(key, [name])}")
-    if not isinstance(body.get(name), str):
-        raise refusal(name, "a string", body.get(name))
-    return str(body[name])
+PRESET_CHOICE = Group(fields={"preset": Text()})
 
 
 def _version_json(version: Version) -> Any:
@@ -46,8 +36,8 @@ class OneModel(ApiView):
         return json_reply(ModelSerializer(get_model(model)).data)
 
     def patch(self, request: ApiRequest, model: str) -> Reply:
-        described = versions.describe_model(request.user, model, text_field(request, "description"))
-        return json_reply(ModelSerializer(described).data)
+        changed = versions.change_model(request.user, model, request.settings())
+        return json_reply(ModelSerializer(changed).data)
 
     def delete(self, request: ApiRequest, model: str) -> Reply:
         versions.delete_model(request.user, model)
@@ -69,7 +59,7 @@ class OneVersion(ApiView):
         return json_reply(VersionSerializer(get_version(model, version)).data)
 
     def put(self, request: ApiRequest, model: str, version: str) -> Reply:
-        preset = Group(fields={"preset": Text()}).clean(request.query(), "the query").get("preset")
+        preset = PRESET_CHOICE.clean(request.query(), "the query").get("preset")
         versions.check_upload(request.user, model, version, preset)
         check_size(request.left or 0)
         with staging() as stage:
@@ -81,29 +71,11 @@ class OneVersion(ApiView):
         return json_reply(_version_json(added), 201 if is_new else 200)
 
     def patch(self, request: ApiRequest, model: str, version: str) -> Reply:
-        preset, found = get_preset(text_field(request, "preset")), get_version(model, version)
+        preset = get_preset(read_fields(request, PRESET_CHOICE, "preset")["preset"])
+        found = get_version(model, version)
         own = found.session.option if hasattr(found, "session") else {}
         return json_reply(_version_json(versions.set_session(request.user, found, preset, own)))
 
     def delete(self, request: ApiRequest, model: str, version: str) -> Reply:
         versions.delete_version(request.user, model, version)
-        return no_content()
-
-
-class Aliases(ApiView):
-    def get(self, request: ApiRequest, model: str) -> Reply:
-        found: QuerySet[Alias] = get_model(model).aliases.select_related("version")
-        return json_reply(AliasSerializer(found, many=True).data)
-
-
-class OneAlias(ApiView):
-    def get(self, request: ApiRequest, model: str, alias: str) -> Reply:
-        return json_reply(AliasSerializer(aliases.get_alias(model, alias)).data)
-
-    def put(self, request: ApiRequest, model: str, alias: str) -> Reply:
-        moved, _ = aliases.move_alias(request.user, model, alias, text_field(request, "version"))
-        return json_reply(AliasSerializer(moved).data)
-
-    def delete(self, request: ApiRequest, model: str, alias: str) -> Reply:
-        aliases.delete_alias(request.user, model, alias)
         return no_content()

@@ -7,13 +7,13 @@ from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
 
-from inference.api import presets, registry, repository, sessions, v2
+from inference.api import aliases, examples, metrics, presets, registry, repository, sessions, v2
 from inference.api import schema_parts as parts
 from inference.api.authentication import ApiKeyAuthentication
 from inference.api.base import MANAGE
 from inference.api.messages import BINARY, JSON, TEXT
 from inference.api.schema_parts import BOOLEAN, BYTES, STRING, array, record
-from inference.api.serializers import AliasSerializer, ModelSerializer, VersionSerializer
+from inference.api.serializers import ModelSerializer, VersionSerializer
 
 
 class Operation(NamedTuple):
@@ -30,6 +30,7 @@ def deletion(summary: str) -> Operation:
     return Operation(f"{summary}. 409 if it is in use", statuses=(204,))
 
 
+MOVE = aliases.MOVE.schema() | {"required": ["version"]}
 OPERATIONS: dict[tuple[type, str], Operation] = {
     (sessions.Health, "GET"): Operation("Whether the server answers", STRING, reply_types=(TEXT,)),
     (sessions.RuntimeVersion, "GET"): Operation(
@@ -47,7 +48,7 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
     (registry.Models, "GET"): Operation("List the models", ModelSerializer(many=True)),
     (registry.OneModel, "GET"): Operation("Describe a model", ModelSerializer),
     (registry.OneModel, "PATCH"): Operation(
-        "Change a model's description", ModelSerializer, record({"description": STRING})
+        "Change a model's description or settings", ModelSerializer, parts.MODEL_CHANGE
     ),
     (registry.OneModel, "DELETE"): deletion("Delete a model"),
     (registry.Versions, "GET"): Operation("List a model's versions", VersionSerializer(many=True)),
@@ -64,12 +65,32 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         "Serve a version with another preset", VersionSerializer, record({"preset": parts.A_NAME})
     ),
     (registry.OneVersion, "DELETE"): deletion("Delete a version and its files"),
-    (registry.Aliases, "GET"): Operation("List a model's aliases", AliasSerializer(many=True)),
-    (registry.OneAlias, "GET"): Operation("Describe an alias", AliasSerializer),
-    (registry.OneAlias, "PUT"): Operation(
-        "Point an alias at a version", AliasSerializer, record({"version": STRING})
+    (aliases.Aliases, "GET"): Operation("List a model's aliases", array(parts.ALIAS)),
+    (aliases.OneAlias, "GET"): Operation(
+        "Describe an alias, and how its shadow is doing", parts.ALIAS
     ),
-    (registry.OneAlias, "DELETE"): Operation("Delete an alias", statuses=(204,)),
+    (aliases.OneAlias, "PUT"): Operation(
+        "Move an alias. 409, with the differences, if a check fails", parts.ALIAS, MOVE
+    ),
+    (aliases.OneAlias, "DELETE"): Operation("Delete an alias", statuses=(204,)),
+    (aliases.DryRun, "POST"): Operation(
+        "Run a move's checks, and move nothing", parts.DRY_RUN, MOVE
+    ),
+    (aliases.Rollback, "POST"): Operation(
+        "Move an alias back to its previous version", parts.ALIAS, aliases.CONDITION.schema()
+    ),
+    (examples.Examples, "GET"): Operation("List a model's examples", array(parts.EXAMPLE)),
+    (examples.OneExample, "GET"): Operation("An example, with its values", parts.EXAMPLE),
+    (examples.OneExample, "PUT"): Operation(
+        "Add or replace an example", parts.EXAMPLE, parts.NEW_EXAMPLE, (200, 201)
+    ),
+    (examples.OneExample, "DELETE"): Operation("Delete an example", statuses=(204,)),
+    (examples.Compare, "POST"): Operation(
+        "Compare two versions or presets on the examples", parts.COMPARISON, examples.SIDES.schema()
+    ),
+    (metrics.Prometheus, "GET"): Operation(
+        "This host's figures, for Prometheus", STRING, reply_types=(TEXT,)
+    ),
     (presets.Presets, "GET"): Operation("List the presets", array(parts.PRESET)),
     (presets.Presets, "POST"): Operation("Create a preset", parts.PRESET, parts.PRESET, (201,)),
     (presets.OnePreset, "GET"): Operation("Describe a preset", parts.PRESET),

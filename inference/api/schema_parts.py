@@ -4,6 +4,8 @@ from typing import Any
 
 from inference.engine.element_types import ELEMENT_TYPES
 from inference.engine.options import PRESET_OPTIONS, REQUEST_OPTIONS
+from inference.operations.examples import RULE, TOLERANCE
+from inference.operations.versions import MODEL_SETTINGS
 from models_app.models import LONGEST_NAME, NAME
 
 Schema = dict[str, Any]
@@ -55,6 +57,62 @@ SESSION = record(
 PRESET_FIELDS = {"description": STRING, **PRESET_OPTIONS.schema()["properties"]}
 PRESET = record({"name": A_NAME}, **PRESET_FIELDS)
 PRESET_CHANGE = record({}, **PRESET_FIELDS)
+
+NUMBER: Schema = {"type": "number", "nullable": True}
+MODEL_CHANGE = record(
+    {}, description=STRING, **{name: each.schema() for name, each in MODEL_SETTINGS.items()}
+)
+_FIGURES = {
+    "largest_difference": ANYTHING | {"description": 'A number, or "Infinity" if shapes differ.'},
+    "labels_agree_percent": NUMBER,
+}
+_SHARE = {"version": STRING, "percent": NUMBER}
+_SHADOW_RESULTS = record(
+    {
+        "compared": INTEGER,
+        "dropped": INTEGER,
+        "failed": INTEGER,
+        **_FIGURES,
+        "main_ms": NUMBER,
+        "shadow_ms": NUMBER,
+    }
+)
+ALIAS = record(
+    {
+        "model": STRING,
+        "alias": STRING,
+        "version": STRING,
+        "previous": STRING | {"nullable": True},
+        "split": record(_SHARE) | {"nullable": True},
+        "shadow": record({**_SHARE, "results": _SHADOW_RESULTS}) | {"nullable": True},
+    }
+)
+_FINDING = record(
+    {
+        "check": STRING,
+        "version": STRING,
+        "passed": BOOLEAN,
+        "summary": STRING,
+        "differences": array(STRING),
+    }
+)
+DRY_RUN = record({"allowed": BOOLEAN, "checks": array(_FINDING)})
+EXAMPLE = record(
+    {"name": STRING, "check": RULE.schema(), "tolerance": NUMBER}, inputs=TENSORS, outputs=TENSORS
+)
+NEW_EXAMPLE = record(
+    {"inputs": TENSORS},
+    outputs={
+        "oneOf": [TENSORS, array(STRING)],
+        "description": "The right values, or the outputs (by default, all) to take from `version`.",
+    },
+    version=STRING | {"description": "By default `production`, or else `latest`."},
+    check=RULE.schema(),
+    tolerance=TOLERANCE.schema(),
+)
+_SIDE_BY_SIDE = {**_FIGURES, "a_ms": NUMBER, "b_ms": NUMBER}
+_COMPARED = record({"example": STRING, **_SIDE_BY_SIDE, "error": STRING | {"nullable": True}})
+COMPARISON = record({**_SIDE_BY_SIDE, "failed": INTEGER, "examples": array(_COMPARED)})
 
 DATATYPE = STRING | {"enum": [each.v2_name for each in ELEMENT_TYPES if each.v2_name]}
 V2_TENSOR = {"name": STRING, "datatype": DATATYPE, "shape": array(INTEGER)}

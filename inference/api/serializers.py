@@ -5,7 +5,7 @@ from typing import Any
 from rest_framework import serializers
 
 from inference.engine.signature import Signature
-from models_app.models import Alias, Model, Preset, Version
+from models_app.models import Model, Preset, Version
 
 
 class ModelSerializer(serializers.ModelSerializer[Model]):
@@ -14,7 +14,15 @@ class ModelSerializer(serializers.ModelSerializer[Model]):
 
     class Meta:
         model = Model
-        fields = ["name", "description", "created_at", "versions", "aliases"]
+        fields = [
+            "name",
+            "description",
+            "created_at",
+            "min_pass_percent",
+            "keep_versions",
+            "versions",
+            "aliases",
+        ]
 
     def get_versions(self, model: Model) -> list[str]:
         return [version.label for version in model.versions.all()]
@@ -67,16 +75,6 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
             name: port.describe()
             for name, port in Signature.from_json(version.signature).outputs.items()
         }
-
-
-class AliasSerializer(serializers.ModelSerializer[Alias]):
-    model = serializers.CharField(source="model.name")
-    alias = serializers.CharField(source="name")
-    version = serializers.CharField(source="version.label")
-
-    class Meta:
-        model = Alias
-        fields = ["model", "alias", "version"]
 
 
 def preset_json(preset: Preset) -> dict[str, Any]:

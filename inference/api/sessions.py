@@ -38,11 +38,9 @@ class OneSession(InferenceView):
         return json_reply(describe_session(request.catalogue.resolve(model, version, request.user)))
 
     def post(self, request: ApiRequest, model: str, version: str) -> Reply:
-        served = request.catalogue.resolve(model, version, request.user)
+        route, served = request.choose(model, version)
         body = request.body()
-        reply = Reply(request.process.answer(served, len(body), SessionsExchange, body)[1])
-        reply.headers.append(("X-Model-Version", served.version))
-        return reply
+        return Reply(request.process.answer(route, served, len(body), SessionsExchange, body)[1])
 
     def delete(self, request: ApiRequest, model: str, version: str) -> Reply:
         end_session(

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from inference.api import presets, registry, repository, sessions, v2
+from inference.api import aliases, examples, metrics, presets, registry, repository, sessions, v2
 
 V2_MODEL_VIEWS = {
     "": v2.ModelMetadata,
@@ -20,9 +20,15 @@ urlpatterns = [
     path("api/models", registry.Models.as_view()),
     path("api/models/<model>", registry.OneModel.as_view()),
     path("api/models/<model>/versions", registry.Versions.as_view()),
-    path("api/models/<model>/versions/<version>", registry.OneVersion.as_view()),
-    path("api/models/<model>/aliases", registry.Aliases.as_view()),
-    path("api/models/<model>/aliases/<alias>", registry.OneAlias.as_view()),
+    path("api/models/<model>/versions/<path:version>", registry.OneVersion.as_view()),
+    path("api/models/<model>/aliases", aliases.Aliases.as_view()),
+    path("api/models/<model>/aliases/<alias>", aliases.OneAlias.as_view()),
+    path("api/models/<model>/aliases/<alias>/check", aliases.DryRun.as_view()),
+    path("api/models/<model>/aliases/<alias>/rollback", aliases.Rollback.as_view()),
+    path("api/models/<model>/examples", examples.Examples.as_view()),
+    path("api/models/<model>/examples/<example>", examples.OneExample.as_view()),
+    path("api/models/<model>/compare", examples.Compare.as_view()),
+    path("metrics", metrics.Prometheus.as_view()),
     path("api/presets", presets.Presets.as_view()),
     path("api/presets/<preset>", presets.OnePreset.as_view()),
     path("v2", v2.ServerMetadata.as_view()),

@@ -3,8 +3,9 @@
 from inference import VERSION
 from inference.api.base import ApiView, InferenceView, PublicView
 from inference.api.messages import BINARY, JSON, ApiRequest, Reply, json_reply
+from inference.engine.board import WARMING
 from inference.errors import BadRequest, Unavailable
-from inference.serving.served import Served
+from inference.serving.admission import LARGE_BODY
 from inference.serving.v2_descriptions import (
     describe_config,
     describe_metadata,
@@ -28,6 +29,8 @@ class Live(PublicView):
 
 class Ready(PublicView):
     def get(self, request: ApiRequest) -> Reply:
+        if request.process.board.total(WARMING) or request.process.is_retiring:
+            raise Unavailable("the models are still being loaded")
         return json_reply({"ready": True, "live": True})
 
 
@@ -70,11 +73,13 @@ class AllStatistics(ApiView):
 
 class Infer(InferenceView):
     def post(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
-        served = request.catalogue.resolve(model, version, request.user)
+        route, served = request.choose(model, version)
         header, tail = _read_parts(request)
         size = len(header or b"") + len(tail)
-        exchange, body = request.process.answer(served, size, V2Exchange, served, header, tail)
-        return _reply(request, served, exchange, body)
+        exchange, body = request.process.answer(
+            route, served, size, V2Exchange, served, header, tail
+        )
+        return _reply(request, exchange, body)
 
 
 def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes]:
@@ -85,7 +90,8 @@ def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes]:
     if not (declared.isdecimal() and len(declared) < 20):
         raise BadRequest(f"{HEADER_LENGTH}: expected a number of bytes, got {quote(declared)}")
     length = int(declared)
-    if request.left is not None and "HTTP_CONTENT_ENCODING" not in request.META:
+    is_plain = request.left is not None and "HTTP_CONTENT_ENCODING" not in request.META
+    if is_plain and length <= LARGE_BODY:
         # Read apart, the tensors begin at an aligned address, and so they need no copy.
         request.check_length()
         header, tail = request.read(length), request.body()
@@ -97,9 +103,8 @@ def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes]:
     return header or None, tail
 
 
-def _reply(request: ApiRequest, served: Served, exchange: V2Exchange, body: bytes) -> Reply:
+def _reply(request: ApiRequest, exchange: V2Exchange, body: bytes) -> Reply:
     reply = Reply(body, JSON if exchange.header_length is None else BINARY)
-    reply.headers.append(("X-Model-Version", served.version))
     if exchange.header_length is not None:
         reply.headers.append((HEADER_LENGTH, str(exchange.header_length)))
     accepted = request.META.get("HTTP_ACCEPT_ENCODING")

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 SLOTS = 256
-REQUESTS, RUNS, CONNECTIONS, LISTENING = range(4)
+REQUESTS, RUNS, CONNECTIONS, LISTENING, WARMING = range(5)
 COLUMNS = 8  # A cache line for each worker, so that their writes do not slow each other.
 
 
@@ -19,9 +19,9 @@ def map_integers(path: Path, count: int) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), count * 8)).cast("q")
 
 
-def try_lock(path: Path) -> int | None:
+def try_lock(path: Path, create: bool = True) -> int | None:
     """A descriptor that holds the file's lock until it is closed or the process dies."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT * create, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

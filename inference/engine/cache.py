@@ -6,6 +6,7 @@ import time
 from collections.abc import Container
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import Literal
 
 from inference.engine.host import Host
 from inference.engine.loaded import LoadedModel
@@ -13,22 +14,37 @@ from inference.engine.report import Report
 from inference.engine.resources import return_free_memory
 from inference.engine.spec import ModelSpec
 from inference.engine.trials import Trials
-from inference.errors import ServerError, TimedOut, Unavailable
+from inference.errors import DeviceFull, DeviceLost, ServerError, TimedOut, Unavailable
 
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 5
-GPU_BUDGET_SHARE = 0.7  # The rest is for CUDA's contexts and the runs' own tensors.
+ROOM_POLL_SECONDS = 0.005
+
+Event = Literal["loaded", "evicted", "failed"]
+
+
+class Keeper:
+    """What the cache asks of its owner, and tells it."""
+
+    def verify(self, spec: ModelSpec) -> None:
+        """Raise ServerError if the model's files are not as they were stored."""
+
+    def notice(self, event: Event, spec: ModelSpec, reason: str = "") -> None:
+        pass
 
 
 class SessionCache:
     """A run holds a reference to its model, so dropping one here never disturbs a run."""
 
-    def __init__(self, host: Host, trials: Trials) -> None:
+    def __init__(self, host: Host, trials: Trials, keeper: Keeper) -> None:
         self.warm: dict[str, LoadedModel] = {}
+        self.favoured: Container[str] = ()  # keys that are evicted last
         self._host = host
         self._trials = trials
+        self._keeper = keeper
         self._lock = threading.Lock()
+        self._making_room = threading.Lock()
         self._loading: dict[str, Future[LoadedModel]] = {}
         self._reserved: dict[str, tuple[int | None, int]] = {}  # key -> device, bytes
         self._failures: dict[str, tuple[float, str]] = {}
@@ -44,7 +60,7 @@ class SessionCache:
             if spec.key not in self._loading:
                 self._loading[spec.key] = Future()
                 # On its own thread, so that the first caller too can give up at its deadline.
-                threading.Thread(target=self._load, args=[spec], name="load").start()
+                threading.Thread(target=self._load, args=[spec], name="load", daemon=True).start()
             loading = self._loading[spec.key]
         try:
             return loading.result(max(0, deadline - time.monotonic()))
@@ -52,18 +68,25 @@ class SessionCache:
             raise TimedOut("the model was still loading at the request's deadline") from None
 
     def preload(self, spec: ModelSpec) -> None:
-        """Load a model ahead of its first request, if that evicts nothing."""
+        """Load a model ahead of its first request, if that evicts nothing as favoured as it."""
         if spec.key in self.warm:
             return
         with suppress(ServerError):  # `get` logs the failure, and tells the model's callers.
             report = self._trials.recall(spec)
-            with self._lock:
-                fits = not report or self._cost(spec, report) <= self._free(spec.gpu)
-            if fits:
+            kept = self.favoured if spec.key in self.favoured else None
+            room = self._share(spec.gpu) - self.used(spec.gpu, kept)
+            if self._cost(spec, report) <= room if report else room > 0:
                 self.get(spec, time.monotonic() + 2 * self._trials.seconds)
 
     def failure(self, spec: ModelSpec) -> str:
         return self._failures.get(spec.key, (0, ""))[1]
+
+    def used(self, gpu: int | None, keys: Container[str] | None = None) -> int:
+        """The bytes that this worker's models, or just those with these keys, take on a device."""
+        reserved = self._reserved.copy().items()
+        return sum(
+            size for key, (at, size) in reserved if at == gpu and (keys is None or key in keys)
+        )
 
     def retain(self, keys: Container[str]) -> None:
         """Unload the models that are no longer served."""
@@ -74,40 +97,80 @@ class SessionCache:
             ended.clear()
             return_free_memory()
 
+    def unload_unused(self) -> None:
+        """Unload the models whose preset says that they have been idle for long enough."""
+        now = time.monotonic()
+        for model in list(self.warm.values()):
+            limit = model.spec.options.get("unload_after_idle")
+            if limit and now - model.last_used > limit and not model.lane.in_use:
+                self._evict(model)
+
+    def evict_idle(self, gpu: int | None, but: str = "") -> bool:
+        """Unload a device's models that are not in use, and say whether there were any."""
+        idle = [each for each in self._on(gpu) if each.spec.key != but and not each.lane.in_use]
+        for model in idle:
+            self._evict(model)
+        return bool(idle)
+
     def _load(self, spec: ModelSpec) -> None:
         try:
-            report = self._trials.report(spec)
-            self._make_room(spec, self._cost(spec, report))
-            model = LoadedModel(spec, report, self._trials.folder(spec), self._host)
+            model = self._build(spec)
         except Exception as error:
             expected = isinstance(error, ServerError)
             reason = f"the model failed to load: {error if expected else 'see the log'}"
             logger.error("Content %.12s: %r", spec.digest, reason, exc_info=not expected)
+            kind = DeviceLost if isinstance(error, DeviceLost) else Unavailable
+            self._keeper.notice("failed", spec, reason)
             with self._lock:
                 self._reserved.pop(spec.key, None)
                 self._failures[spec.key] = (time.monotonic(), reason)
-                self._loading.pop(spec.key).set_exception(Unavailable(reason))
+                self._loading.pop(spec.key).set_exception(kind(reason))
         else:
+            self._keeper.notice("loaded", spec)
             with self._lock:
                 self.warm[spec.key] = model
                 self._failures.pop(spec.key, None)
                 self._loading.pop(spec.key).set_result(model)
         return_free_memory()
 
+    def _build(self, spec: ModelSpec) -> LoadedModel:
+        self._keeper.verify(spec)
+        report = self._trials.report(spec)
+        self._make_room(spec, self._cost(spec, report))
+        try:
+            return LoadedModel(spec, report, self._trials.folder(spec), self._host)
+        except DeviceFull:
+            if not self.evict_idle(spec.gpu):
+                raise
+            return LoadedModel(spec, report, self._trials.folder(spec), self._host)
+
     def _make_room(self, spec: ModelSpec, cost: int) -> None:
+        with self._making_room:
+            while (used := self.used(spec.gpu)) and used + cost > self._share(spec.gpu):
+                victim = min(self._on(spec.gpu), key=self._claim_to_stay, default=None)
+                if victim:
+                    self._evict(victim)
+                # Its runs finish first. With no victim, another load has the room for now.
+                while victim and victim.lane.in_use:
+                    time.sleep(ROOM_POLL_SECONDS)
+                if not victim:
+                    time.sleep(ROOM_POLL_SECONDS)
+            with self._lock:
+                self._reserved[spec.key] = (spec.gpu, cost)
+
+    def _claim_to_stay(self, model: LoadedModel) -> tuple[bool, bool, bool, float]:
+        keep_warm = model.spec.options.get("keep_warm", False)
+        return keep_warm, model.lane.in_use, model.spec.key in self.favoured, model.last_used
+
+    def _on(self, gpu: int | None) -> list[LoadedModel]:
+        return [model for model in list(self.warm.values()) if model.spec.gpu == gpu]
+
+    def _evict(self, model: LoadedModel) -> None:
         with self._lock:
-            idle = sorted(
-                (model.last_used, key)
-                for key, model in self.warm.items()
-                if model.gpu == spec.gpu and not model.lane.in_use
-            )
-            free = self._free(spec.gpu)
-            for _, key in idle:
-                if free >= cost:
-                    break
-                free += self._reserved[key][1]
-                self._drop(key)
-            self._reserved[spec.key] = (spec.gpu, cost)
+            if self.warm.get(model.spec.key) is not model:
+                return
+            self._drop(model.spec.key)
+        self._keeper.notice("evicted", model.spec)
 
     def _drop(self, key: str) -> LoadedModel:
         del self._reserved[key]
@@ -118,10 +181,5 @@ class SessionCache:
             return report.gpu_memory
         return report.memory_per_worker(self._host.limits.processes)
 
-    def _free(self, gpu: int | None) -> float:
-        limits = self._host.limits
-        budget = limits.memory_budget if gpu is None else limits.gpu_memory[gpu] * GPU_BUDGET_SHARE
-        sharing = (
-            limits.processes if gpu is None else -(-limits.processes // len(limits.gpu_memory))
-        )
-        return budget / sharing - sum(size for at, size in self._reserved.values() if at == gpu)
+    def _share(self, gpu: int | None) -> float:
+        return self._host.limits.budget(gpu) / self._host.limits.workers_on(gpu)

@@ -21,7 +21,7 @@ from typing import IO, Any
 
 import psutil
 
-from inference.errors import LoadFailed
+from inference.errors import LoadFailed, ServerError
 from inference.wording import shorten, size_text
 
 PACKAGE_PARENT = Path(__file__).parents[2]
@@ -99,7 +99,7 @@ def _main() -> None:
     try:
         for answer in pkgutil.resolve_name(sys.argv[1])(**arguments):
             print(json.dumps(answer), file=answers)
-    except LoadFailed as error:
+    except ServerError as error:
         print(json.dumps({"refusal": str(error)}), file=answers)
     except Exception as error:
         print(repr(error), file=sys.stderr, flush=True)

@@ -4,18 +4,20 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from inference.engine.cache import SessionCache
+from inference.engine.board import REQUESTS
+from inference.engine.cache import Keeper, SessionCache
 from inference.engine.host import Host
 from inference.engine.spec import ModelSpec
 from inference.engine.trials import Trials
+from inference.errors import DeviceFull
 
 
 class Engine:
     """One for each worker, made after the fork. Safe from any thread."""
 
-    def __init__(self, host: Host, trials: Trials) -> None:
+    def __init__(self, host: Host, trials: Trials, keeper: Keeper | None = None) -> None:
         self.host = host
-        self.cache = SessionCache(host, trials)
+        self.cache = SessionCache(host, trials, keeper or Keeper())
         self._warm = self.cache.warm
 
     def infer(
@@ -25,8 +27,8 @@ class Engine:
         output_names: Sequence[str],
         deadline: float,
         quick: bool = False,
-    ) -> tuple[list[Any], int, bool]:
-        """Give the outputs, the run's nanoseconds, and whether it was merged into another's.
+    ) -> tuple[list[Any], int, int]:
+        """Give the outputs, the run's nanoseconds, and its requests (0 if another led it).
 
         `deadline` is on time.monotonic's clock. `quick` says that inputs of this size have been
         answered in less time than queueing takes.
@@ -36,10 +38,32 @@ class Engine:
         if quick and model.may_skip_queue and now < deadline:
             started = time.perf_counter_ns()
             outputs = model.sessions.narrow.run(tensors, output_names)
-            return outputs, time.perf_counter_ns() - started, False
-        job = model.queue(tensors, output_names, deadline)
+            return outputs, time.perf_counter_ns() - started, 1
+        try:
+            job = model.queue(tensors, output_names, deadline)
+        except DeviceFull:
+            if not self.cache.evict_idle(spec.gpu, but=spec.key):
+                raise
+            job = model.queue(tensors, output_names, deadline)
         assert job.outputs is not None
-        return job.outputs, job.compute_ns, job.merged
+        return job.outputs, job.compute_ns, job.batch
+
+    def infer_if_idle(
+        self,
+        spec: ModelSpec,
+        tensors: Mapping[str, Any],
+        output_names: Sequence[str],
+        deadline: float,
+    ) -> tuple[list[Any], int] | None:
+        """For work that may be dropped. It loads nothing, takes no turn and uses one thread."""
+        model = self._warm.get(spec.key)
+        if model is None or self.host.board.total(REQUESTS) >= self.host.limits.cpus:
+            return None
+        started = time.perf_counter_ns()
+        with self.host.watching(deadline) as options:
+            return model.sessions.narrow.run(
+                tensors, output_names, options
+            ), time.perf_counter_ns() - started
 
     def never_waits(self, spec: ModelSpec) -> bool:
         """Whether a quick `infer` would run at once, with no load, queue or unbounded operator."""

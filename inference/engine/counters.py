@@ -6,7 +6,7 @@ A slot outlives its worker, and the next one to claim it goes on counting there.
 import threading
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
 
@@ -28,12 +28,21 @@ class Column(IntEnum):
     ENCODE_NS = 8
     ROWS = 9
     MERGED = 10  # requests that rode along in another's run
-    HISTOGRAM = 11
+    HISTOGRAM = 11  # of latency: one for each of BUCKET_NS, and one more
+    BATCHES = 33  # runs of more than one request: one for each of BATCH_SIZES, and one more
+    STATUSES = 40  # one for each of FAILURE_STATUSES
+    LOADS = 51
+    EVICTIONS = 52
+    LOAD_FAILURES = 53
 
 
 # Upper bounds of the latency buckets, from 50 microseconds to 52 seconds; one more takes the rest.
 BUCKET_NS = tuple(50_000 * 2**power for power in range(21))
-WIDTH = 40
+BATCH_SIZES = (2, 4, 8, 16, 32, 64)
+FAILURE_STATUSES = (400, 401, 403, 404, 405, 409, 413, 415, 500, 503, 504)
+LATENCIES = slice(Column.HISTOGRAM, Column.BATCHES)
+NO_SESSION = -1  # counts the requests that were refused before a version was found
+WIDTH = 64
 CAPACITY = 65_536  # The file is sparse, so unused rows cost nothing. Row 0 counts the used ones.
 
 
@@ -45,7 +54,7 @@ class Tally:
         self._lock = threading.Lock()
 
     def succeeded(
-        self, decode: int, queue: int, compute: int, encode: int, rows: int, merged: bool
+        self, decode: int, queue: int, compute: int, encode: int, rows: int, batch: int
     ) -> None:
         cells = self._cells
         with self._lock:
@@ -57,13 +66,20 @@ class Tally:
             cells[7] += compute
             cells[8] += encode
             cells[9] += rows
-            cells[10] += merged
+            if batch != 1:
+                cells[33 + bisect_left(BATCH_SIZES, batch) if batch else 10] += 1
             cells[11 + bisect_left(BUCKET_NS, decode + queue + compute + encode)] += 1
 
-    def failed(self, nanoseconds: int) -> None:
+    def failed(self, status: int, nanoseconds: int) -> None:
+        by_status = Column.STATUSES + FAILURE_STATUSES.index(status)
+        self.add({Column.FAILURES: 1, Column.FAILURE_NS: nanoseconds, by_status: 1})
+
+    def add(self, amounts: Mapping[int, int], peak: int = 0) -> None:
+        """`peak` goes in the one column of which readers take the largest, and not the sum."""
         with self._lock:
-            self._cells[Column.FAILURES] += 1
-            self._cells[Column.FAILURE_NS] += nanoseconds
+            self._cells[Column.LAST_SUCCESS] = max(self._cells[Column.LAST_SUCCESS], peak)
+            for column, amount in amounts.items():
+                self._cells[column] += amount
 
 
 class Counters:
@@ -112,3 +128,13 @@ class Totals(dict[int, Array]):
 
     def __missing__(self, session: int) -> Array:
         return self.setdefault(session, np.zeros(WIDTH, np.int64))
+
+
+def percentile(latencies: Sequence[int] | Array, share: float) -> float | None:
+    """In seconds, from the counts of the latency buckets. None if there are none."""
+    reached = np.cumsum([0, *latencies])
+    if not reached[-1]:
+        return None
+    bucket = int(np.searchsorted(reached, share * reached[-1])) - 1
+    within = (share * reached[-1] - reached[bucket]) / latencies[bucket]
+    return float(BUCKET_NS[0] * 2 ** (bucket - 1 + within) / 1e9)

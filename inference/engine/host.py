@@ -8,9 +8,14 @@ from dataclasses import dataclass
 
 import onnxruntime as ort
 
+from inference.engine.arena import Arena
 from inference.engine.board import REQUESTS, RUNS, Board
 from inference.engine.runtime import run_options
 from inference.errors import TimedOut
+
+GPU_BUDGET_SHARE = 0.7  # The rest is for CUDA's contexts and the runs' own tensors.
+# A run is stopped between nodes. One that has not stopped by now is stuck inside a node.
+STUCK_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,14 @@ class Limits:
     runs_at_once: int | None  # over all processes; None follows the CPUs
     memory_budget: int
     gpu_memory: tuple[int, ...] = ()
+    run_memory: int | None = None  # for one worker's runs, beyond its models
+
+    def budget(self, gpu: int | None) -> float:
+        """For the models on a device, in all workers together."""
+        return self.memory_budget if gpu is None else self.gpu_memory[gpu] * GPU_BUDGET_SHARE
+
+    def workers_on(self, gpu: int | None) -> int:
+        return self.processes if gpu is None else -(-self.processes // len(self.gpu_memory))
 
 
 class Host:
@@ -27,7 +40,12 @@ class Host:
         self.limits = limits
         self.board = board
         self._lock = threading.Lock()
-        self._deadlines: dict[ort.RunOptions, float] = {}
+        self._deadlines: dict[ort.RunOptions, tuple[float, int]] = {}  # and the run's thread
+        self.arena = (
+            Arena(limits.run_memory + limits.memory_budget // limits.processes)
+            if limits.run_memory
+            else None
+        )
         runs, extra = divmod(limits.runs_at_once or limits.cpus, limits.processes)
         self.share = max(1, runs + (board.slot % limits.processes < extra))
         self._permits = threading.Semaphore(self.share) if limits.runs_at_once else None
@@ -49,17 +67,31 @@ class Host:
         remaining = deadline - time.monotonic()
         if remaining <= 0 or (self._permits and not self._permits.acquire(timeout=remaining)):
             raise TimedOut("the request's deadline passed before its run could start")
+        try:
+            with self.watching(deadline) as options:
+                yield options
+        finally:
+            if self._permits:
+                self._permits.release()
+
+    @contextmanager
+    def watching(self, deadline: float) -> Iterator[ort.RunOptions]:
         options = run_options()
-        self._deadlines[options] = deadline
+        self._deadlines[options] = deadline, threading.get_ident()
         try:
             yield options
         finally:
             del self._deadlines[options]
-            if self._permits:
-                self._permits.release()
 
-    def stop_overdue_runs(self) -> None:
-        now = time.monotonic()
-        for options, deadline in self._deadlines.copy().items():
+    def running_threads(self) -> list[int]:
+        return [thread for _, thread in self._deadlines.copy().values()]
+
+    def stop_overdue_runs(self) -> list[int]:
+        """Gives the threads whose runs are stuck."""
+        now, stuck = time.monotonic(), []
+        for options, (deadline, thread) in self._deadlines.copy().items():
             if deadline < now:
                 options.terminate = True
+            if deadline + STUCK_SECONDS < now:
+                stuck.append(thread)
+        return stuck

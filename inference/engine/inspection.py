@@ -144,6 +144,11 @@ def read_signature(session: ort.InferenceSession, model: onnx.ModelProto) -> Sig
     inputs = [_port(each, declared) for each in session.get_inputs()]
     inputs += [_port(each, declared, True) for each in session.get_overridable_initializers()]
     outputs = [_port(each, declared) for each in session.get_outputs()]
+    for port in inputs:
+        if port.key and port.element.name != "float32":
+            raise LoadFailed(
+                f"{port.label} is {port.describe()}, and the runtime takes only maps of float32"
+            )
     return Signature({port.name: port for port in inputs}, {port.name: port for port in outputs})
 
 

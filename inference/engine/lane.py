@@ -14,7 +14,7 @@ from typing import Any
 from inference.engine.board import RUNS
 from inference.engine.host import Host
 from inference.engine.merging import join, split
-from inference.errors import ServerError, TimedOut
+from inference.errors import ServerError, TimedOut, Unavailable
 
 # Two keep a GPU busy while one of them copies its tensors; more would only shrink the batches.
 GPU_RUNS_AT_ONCE = 2
@@ -31,7 +31,8 @@ class Job:
     kind: Hashable = None  # Jobs of one kind can be merged; None cannot.
     outputs: list[Any] | None = None
     compute_ns: int = 0
-    merged: bool = False  # It rode along in another job's run.
+    batch: int = 1  # the jobs in the run that it led, or 0 if it rode along in another's
+    refusal: ServerError | None = None
     has_turn: bool = False
     wake: threading.Lock = field(default_factory=threading.Lock)
 
@@ -55,6 +56,8 @@ class Lane:
     def submit(self, job: Job) -> None:
         """Return once the job has its outputs, or raise what went wrong with it."""
         self._wait_for_turn(job)
+        if job.refusal:
+            raise job.refusal
         if job.outputs is not None:
             return
         try:
@@ -70,6 +73,13 @@ class Lane:
                     self._running -= 1
                     self._host.count(RUNS, -1)
                     self._grant_turns()
+
+    def refuse_waiting(self, reason: str) -> None:
+        with self._changed:
+            while self._waiting:
+                job = self._waiting.popleft()
+                job.refusal = Unavailable(reason)
+                job.wake.release()
 
     def _wait_for_turn(self, job: Job) -> None:
         job.wake.acquire()
@@ -131,7 +141,7 @@ class Lane:
             elapsed = time.perf_counter_ns() - started
             for job, share in zip(batch, split(outputs, [job.rows for job in batch]) or ()):  # noqa: B905
                 job.outputs = [share[names.index(name)] for name in job.output_names]
-                job.compute_ns, job.merged = elapsed, job is not leader
+                job.compute_ns, job.batch = elapsed, len(batch) if job is leader else 0
         except ServerError:
             pass  # Each job now runs alone, so that only the one at fault fails.
         finally:

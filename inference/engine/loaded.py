@@ -41,6 +41,8 @@ class Sessions:
             self._path = trial_folder / SHARED_MODEL
             self._options = shared_weights.loading_options(self._options)
         chosen = spec.session_options
+        if host.arena and chosen.get("enable_cpu_mem_arena", True):
+            self._options = overlay(host.arena.OPTIONS, self._options)
         ours = spec.gpu is None and not (
             chosen.get("intra_op_num_threads") or chosen.get("execution_mode") == "parallel"
         )
@@ -81,7 +83,7 @@ class Sessions:
                 if self._wide:
                     return self._wide.run(tensors, names, options)
                 if self._widening.acquire(blocking=False):
-                    threading.Thread(target=self._widen, name="widen").start()
+                    threading.Thread(target=self._widen, name="widen", daemon=True).start()
             started = time.perf_counter()
             outputs = self.narrow.run(tensors, names, options)
             self._narrow_seconds, self._narrow_size = time.perf_counter() - started, size
@@ -101,7 +103,7 @@ def _worker_options(spec: ModelSpec) -> dict[str, Any]:
 
 class LoadedModel:
     def __init__(self, spec: ModelSpec, report: Report, trial_folder: Path, host: Host) -> None:
-        self.gpu = spec.gpu
+        self.spec = spec
         self.report = report
         self.last_used = time.monotonic()
         self.sessions = Sessions(spec, report, trial_folder, host)

@@ -114,6 +114,8 @@ PRESET_OPTIONS = Group(
             highest=10_000,
         ),
         "request_timeout": Number("Seconds, if less than --request-timeout.", 0.001, 86_400),
+        "keep_warm": Flag("Load it first, and unload it only if nothing else can make room."),
+        "unload_after_idle": Number("Seconds with no request, after which it is unloaded.", 0.1),
         "extensions": EXTENSIONS,
         "session_options": SESSION_OPTIONS,
         "cuda_options": CUDA_OPTIONS,

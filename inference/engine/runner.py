@@ -6,9 +6,15 @@ from typing import Any
 import onnxruntime as ort
 
 from inference.engine.narrow import run_narrow
-from inference.engine.runtime import explain, is_device_failure, run_options
+from inference.engine.runtime import (
+    CUDA_PROVIDER,
+    device_failure,
+    explain,
+    is_out_of_memory,
+    run_options,
+)
 from inference.engine.signature import Signature
-from inference.errors import BadRequest, ServerError, TimedOut, Unavailable
+from inference.errors import BadRequest, ServerError, TimedOut, TooLarge
 from inference.wording import quote, shorten
 
 _UNWATCHED = run_options()
@@ -19,6 +25,7 @@ class Runner:
         self.session = session
         self._signature = signature
         ports = (*signature.inputs.values(), *signature.outputs.values())
+        self._on_gpu = CUDA_PROVIDER in session.get_providers()
         self._narrow = any(port.element.narrow for port in ports)
 
     def run(
@@ -32,14 +39,18 @@ class Runner:
                 return run_narrow(self.session, self._signature, output_names, tensors, options)
             return self.session.run(output_names, tensors, options)  # type: ignore[no-any-return]
         except Exception as error:  # The runtime's exceptions share no base class.
-            raise _blame(error, tensors, options) from None
+            raise _blame(error, tensors, options, self._on_gpu) from None
 
 
-def _blame(error: Exception, tensors: Mapping[str, Any], options: ort.RunOptions) -> ServerError:
+def _blame(
+    error: Exception, tensors: Mapping[str, Any], options: ort.RunOptions, on_gpu: bool
+) -> ServerError:
     if options.terminate:
         return TimedOut("the run was stopped at the request's deadline")
-    if is_device_failure(error):
-        return Unavailable(f"the run failed on its device: {explain(error)}")
+    if on_gpu and (kind := device_failure(error)):
+        return kind(f"the run failed on its device: {explain(error)}")
+    if is_out_of_memory(error):
+        return TooLarge("the run needed more memory than is left for it (--run-memory-limit)")
     shapes = ", ".join(
         f"{quote(name)} {list(value.shape) if hasattr(value, 'shape') else f'({len(value)} items)'}"
         for name, value in tensors.items()

@@ -9,7 +9,7 @@ from typing import Any
 import onnxruntime as ort
 
 from inference.engine.options import EXECUTION_MODES, EXECUTION_ORDERS, OPTIMIZATION_LEVELS
-from inference.errors import LoadFailed
+from inference.errors import DeviceFull, DeviceLost, LoadFailed, Unavailable
 from inference.wording import shorten
 
 CUDA_PROVIDER = "CUDAExecutionProvider"
@@ -27,6 +27,10 @@ DEFAULT_CONFIG_ENTRIES = {
     "session.force_spinning_stop": "1",
     "session.inter_op.allow_spinning": "0",
 }
+
+# After these, every call in the process fails: an uncorrectable ECC error, an illegal address, a
+# launch timeout, a destroyed context, a device-side assert, and the hardware and launch faults.
+STICKY_CUDA_ERROR = re.compile(r"CUDA failure (214|700|702|709|710|71[4-9]|999)\b")
 
 HINTS = {
     "is not a registered function/op": "If that is a custom operator, name its library in the "
@@ -54,6 +58,8 @@ def open_session(
         )
     except Exception as error:  # The runtime's exceptions share no base class.
         reason = explain(error)
+        if gpu is not None and (kind := device_failure(error)):
+            raise kind(f"loading failed on its device: {reason}") from error
         if isinstance(model, Path):
             reason = reason.replace(f"{model.parent}/", "")
         hints = "".join(f". {hint}" for sign, hint in HINTS.items() if sign in reason)
@@ -115,8 +121,20 @@ def explain(error: Exception) -> str:
     return shorten(" ".join(text.split()).rstrip("."), 1000)
 
 
-def is_device_failure(error: Exception) -> bool:
-    """Whether a failed run was the machine's fault, and not the request's."""
-    return type(error).__name__ in ("EPFail", "DeviceReset", "MemoryError") or bool(
-        re.search(r"(CUDA|CUDNN|CUBLAS) (failure|error)|Failed to allocate|bad_alloc", str(error))
+def device_failure(error: Exception) -> type[Unavailable] | None:
+    """For a session on a GPU: the kind of a failure that is not the request's or the model's."""
+    text = str(error)
+    if type(error).__name__ == "DeviceReset" or STICKY_CUDA_ERROR.search(text):
+        return DeviceLost
+    if is_out_of_memory(error) or re.search(r"CUDA failure 2\b|_STATUS_ALLOC_FAILED", text):
+        return DeviceFull
+    is_provider_s = type(error).__name__ == "EPFail" or re.search(
+        r"(CUDA|CUDNN|CUBLAS) (failure|error)", text
     )
+    return Unavailable if is_provider_s else None
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether an allocator refused. The same words are used for the CPU's and for a GPU's."""
+    pattern = r"Failed to allocate|bad_alloc|Available memory of \d+ is smaller|[Ii]nteger overflow"
+    return isinstance(error, MemoryError) or bool(re.search(pattern, str(error)))

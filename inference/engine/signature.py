@@ -50,6 +50,11 @@ class Port:
     def has_batch_axis(self) -> bool:
         return self.container == "tensor" and bool(self.sizes and self.sizes[0] == -1)
 
+    @cached_property
+    def fits_v2(self) -> bool:
+        """Whether the Open Inference Protocol can express it."""
+        return self.container == "tensor" and self.element.v2_name is not None
+
     def describe(self) -> str:
         """For example `float32[-1,4]` or `sequence<map<int64,float32>>`."""
         if self.key:

@@ -5,7 +5,6 @@ import json
 import os
 import platform
 import shutil
-import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,10 +17,12 @@ from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[impor
 
 from inference.engine import runtime
 from inference.engine.child import call_in_child
+from inference.engine.folders import clear_abandoned, held_folder, stamps
 from inference.engine.report import Report
 from inference.engine.spec import ModelSpec
 
 REPORT_FILE = "report.json"
+SCRATCH_PREFIX = "trial-"
 
 
 @cache
@@ -43,17 +44,15 @@ class Trials:
 
     def run(self, spec: ModelSpec) -> Report:
         """Load the model in a fresh child process, and keep the result. Raises LoadFailed."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.root, prefix="trial-") as scratch:
-            result = Path(scratch, "result")
-            result.mkdir()
+        with held_folder(self.root, SCRATCH_PREFIX) as result:
             arguments = {**asdict(spec), "path": str(spec.path), "scratch": str(result)}
             function = "inference.engine.trial_child:trial"
             report = Report(**call_in_child(function, arguments, self.seconds, self.memory))
             if not report.shared_memory:
                 shutil.rmtree(result)
                 result.mkdir()
-            (result / REPORT_FILE).write_text(json.dumps(asdict(report)))
+            kept = {"report": asdict(report), "stamps": stamps(result)}
+            (result / REPORT_FILE).write_text(json.dumps(kept))
             for path in result.iterdir():
                 with path.open("rb") as file:
                     os.fsync(file)  # After a power cut, half-written weights would still load.
@@ -66,12 +65,18 @@ class Trials:
 
     def recall(self, spec: ModelSpec, renew: bool = False) -> Report | None:
         """`renew` keeps the result from being swept before the change that wants it commits."""
+        if not self.folder(spec).exists():
+            return None
         try:
             if renew:
                 os.utime(self.folder(spec))
-            return Report(**json.loads((self.folder(spec) / REPORT_FILE).read_text()))
-        except FileNotFoundError:
-            return None
+            kept = json.loads((self.folder(spec) / REPORT_FILE).read_text())
+            if stamps(self.folder(spec), but=REPORT_FILE) == kept["stamps"]:
+                return Report(**kept["report"])
+        except (FileNotFoundError, ValueError):
+            pass
+        shutil.rmtree(self.folder(spec), ignore_errors=True)  # If it is there, it is damaged.
+        return None
 
     def report(self, spec: ModelSpec) -> Report:
         """The kept result. There is none after an upgrade, or for a change made on another host."""
@@ -84,10 +89,12 @@ class Trials:
         for folder in self.root.glob(f"{digest}-*"):
             shutil.rmtree(folder, ignore_errors=True)
 
-    def sweep(self, wanted: Iterable[ModelSpec]) -> None:
-        """Delete other results, unless they are new enough to belong to a change under way."""
+    def sweep(self, wanted: Iterable[ModelSpec], spare_recent: bool) -> None:
+        """Delete other results. A recent one may belong to a change under way, and save a trial."""
+        clear_abandoned(self.root, SCRATCH_PREFIX)
         keep = {self.folder(spec) for spec in wanted}
-        for folder in self.root.glob("*-*"):
+        for folder in self.root.glob(f"{'?' * 64}-*"):
             with suppress(FileNotFoundError):
-                if folder not in keep and time.time() - folder.stat().st_mtime > self.seconds + 60:
+                is_recent = time.time() - folder.stat().st_mtime < self.seconds + 60
+                if folder not in keep and not (spare_recent and is_recent):
                     shutil.rmtree(folder, ignore_errors=True)

@@ -1,42 +1,170 @@
-"""Moves and deletes aliases."""
+"""Moves, rolls back and deletes aliases."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from inference.engine.option_kinds import Number
 from inference.errors import BadRequest, Conflict, NotFound
+from inference.operations import gates
 from inference.operations.changes import changing, record
+from inference.operations.gates import Finding
 from inference.operations.lookups import check_name, find_version, get_model, get_version
+from inference.operations.retention import prune
+from inference.operations.sessions import RACE
 from inference.serving.access import Caller
 from inference.wording import quote
-from models_app.models import LATEST, Alias, Scope, Version
+from models_app.models import LATEST, Alias, Scope, Version, random_id
+
+PERCENT = Number("Of the alias's requests.", 0.001, 100)
 
 
-def move_alias(actor: Caller, model: str, name: str, label: str) -> tuple[Alias, bool]:
-    """Point an alias at a served version, and say whether the alias is new."""
+@dataclass(frozen=True)
+class Share:
+    version: str
+    percent: float
+
+
+@dataclass(frozen=True)
+class Move:
+    version: str
+    split: Share | None = None
+    shadow: Share | None = None
+    if_version: str | None = None  # Move only if the alias is still there.
+    override: Collection[str] = ()  # of gates.GATES
+
+
+class Refused(Conflict):
+    def __init__(self, findings: list[Finding]) -> None:
+        self.findings = findings
+        reasons = (
+            f"Version {each.version} fails the check '{each.check}': {each.summary} "
+            f"({'; '.join(each.differences)})."
+            for each in findings
+        )
+        names = ", ".join(dict.fromkeys(f'"{each.check}"' for each in findings))
+        super().__init__(
+            f'the alias has not moved. {" ".join(reasons)} To go ahead, send "override": [{names}]'
+        )
+
+
+def describe(alias: Alias) -> dict[str, Any]:
+    shares = {
+        "split": (alias.split, alias.split_percent),
+        "shadow": (alias.shadow, alias.shadow_percent),
+    }
+    return {
+        "version": alias.version.label,
+        **{
+            role: version and {"version": version.label, "percent": percent}
+            for role, (version, percent) in shares.items()
+        },
+    }
+
+
+def check_move(actor: Caller, model: str, name: str, move: Move) -> list[Finding]:
+    """A dry run: what the checks find. Raises if the move is impossible whatever is overridden."""
+    actor.require(Scope.UPLOAD, model)
+    return _check(*_read(model, name, move))
+
+
+def move_alias(actor: Caller, model: str, name: str, move: Move) -> Alias:
     actor.require(Scope.MANAGE, model)
-    check_name(name, "an alias")
-    if name == LATEST:
-        raise BadRequest(f"'{LATEST}' always means the latest version, so it cannot be an alias")
+    alias, fields = _read(model, name, move)
+    failed = [each for each in _check(alias, fields) if not each.passed]
+    if blocking := [each for each in failed if each.check not in move.override]:
+        raise Refused(blocking)
     with changing():
-        version = get_version(model, label)
-        if find_version(model, name):
-            raise Conflict(
-                f"{quote(name)} is a version of {quote(model)}, so it cannot be an alias too"
-            )
-        if not hasattr(version, "session"):
-            raise Conflict(
-                f"{version} is not served, so the alias's callers would fail; serve it first"
-            )
-        return point_alias(actor, name, version)
+        if _state(*_read(model, name, move)) != _state(alias, fields):
+            raise Conflict(f"{model}/{name}, or a version that it would name, {RACE}")
+        overridden = (
+            {"overridden": [f"{each.check}: {each.summary}" for each in failed]} if failed else {}
+        )
+        moved = point_alias(actor, name, fields, note=overridden)
+    prune(actor, model)
+    return moved
 
 
-def point_alias(actor: Caller, name: str, version: Version) -> tuple[Alias, bool]:
-    """For use within a change."""
-    previous = version.model.aliases.filter(name=name).first()
-    before = previous and {"version": previous.version.label}
-    alias, is_new = Alias.objects.update_or_create(
-        model=version.model, name=name, defaults={"version": version}
-    )
-    if before != {"version": version.label}:
-        record(actor, "move alias", alias, before, {"version": version.label})
-    return alias, is_new
+def roll_back(actor: Caller, model: str, name: str, if_version: str | None = None) -> Alias:
+    """Back to the previous version, with no gate: it has had this alias's traffic before."""
+    actor.require(Scope.MANAGE, model)
+    with changing():
+        alias = get_alias(model, name)
+        _check_condition(alias, if_version)
+        if alias.previous is None:
+            raise Conflict(f"{alias} has no previous version to go back to")
+        gates.check_loads(alias.previous)
+        return point_alias(actor, name, {"version": alias.previous}, "roll back alias")
+
+
+def point_alias(
+    actor: Caller,
+    name: str,
+    fields: dict[str, Any],
+    action: str = "move alias",
+    note: dict[str, Any] | None = None,
+) -> Alias:
+    """For use within a change. A split or shadow that `fields` does not name ends."""
+    version = fields["version"]
+    known = version.model.aliases.filter(name=name).first()
+    fields = {"split": None, "split_percent": 0, "shadow": None, "shadow_percent": 0, **fields}
+    if known and known.version != version:
+        fields["previous"] = known.version
+    if known and (known.version, known.shadow) != (version, fields["shadow"]):
+        fields["counter_id"] = random_id()
+    alias, _ = Alias.objects.update_or_create(model=version.model, name=name, defaults=fields)
+    before = known and describe(known)
+    if before != describe(alias):
+        record(actor, action, alias, before, describe(alias) | (note or {}))
+    return alias
+
+
+def _read(model: str, name: str, move: Move) -> tuple[Alias | None, dict[str, Any]]:
+    """The alias as it is, and its fields as they would be."""
+    if check_name(name, "an alias") == LATEST:
+        raise BadRequest(f"'{LATEST}' always means the latest version, so it cannot be an alias")
+    fields: dict[str, Any] = {"version": get_version(model, move.version)}
+    if find_version(model, name):
+        raise Conflict(
+            f"{quote(name)} is a version of {quote(model)}, so it cannot be an alias too"
+        )
+    for role, share in (("split", move.split), ("shadow", move.shadow)):
+        if share:
+            fields[role] = get_version(model, share.version)
+            fields[f"{role}_percent"] = PERCENT.clean(share.percent, f"the {role}'s percent")
+            if fields[role] == fields["version"]:
+                raise BadRequest(f"the {role} must go to another version than the alias's own")
+    alias = fields["version"].model.aliases.filter(name=name).first()
+    _check_condition(alias, move.if_version)
+    return alias, fields
+
+
+def _check_condition(alias: Alias | None, if_version: str | None) -> None:
+    now = alias.version.label if alias else None
+    if if_version is not None and now != if_version:
+        state = f"is at version {quote(now)}" if now else "does not exist"
+        raise Conflict(
+            f"the alias has not moved: it {state}, and not at {quote(if_version)} as expected"
+        )
+
+
+def _check(alias: Alias | None, fields: dict[str, Any]) -> list[Finding]:
+    """Only a version that would get traffic which it does not have now is checked."""
+    main, split, found = fields["version"], fields.get("split"), []
+    if alias is None or alias.version != main:
+        found += gates.findings(main, alias.version if alias else None)
+    if split and (alias is None or split not in (alias.split, alias.version)):
+        found += gates.findings(split, main)
+    for version in filter(None, (main, split, fields.get("shadow"))):
+        gates.check_loads(version)
+    return found
+
+
+def _state(alias: Alias | None, fields: dict[str, Any]) -> object:
+    versions = [each for each in fields.values() if isinstance(each, Version)]
+    return alias and describe(alias), [
+        (each.pk, each.digest, hasattr(each, "session")) for each in versions
+    ]
 
 
 def get_alias(model: str, name: str) -> Alias:
@@ -50,5 +178,5 @@ def delete_alias(actor: Caller, model: str, name: str) -> None:
     actor.require(Scope.MANAGE, model)
     with changing():
         alias = get_alias(model, name)
-        record(actor, "delete alias", alias, {"version": alias.version.label})
+        record(actor, "delete alias", alias, describe(alias))
         alias.delete()

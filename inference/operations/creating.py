@@ -23,7 +23,7 @@ def create_session(
 ) -> Version:
     actor.require(Scope.MANAGE, name)
     check_name(name, "a model's name")
-    check_label(label)
+    check_label(label, nested=True)
     own = clean_request_options(option)
     confinement.check_options(actor, own, kept={})
     preset = get_preset(own["preset"]) if "preset" in own else None
@@ -34,15 +34,14 @@ def create_session(
             origin = Origin.POSTED
             stage.add(MODEL_FILE, posted)
         elif "path" in own:
+            origin = Origin.PATH
             stage.add_path(confinement.model_file(actor, own["path"]), model_folder.bounds(actor))
         else:
             known = find_version(name, label)
             is_registered = known and known.origin in (Origin.UPLOAD, Origin.COMMAND)
-            if (
-                not is_registered
-                and not model_folder.gather(actor, stage, name, label)
-                and not known
-            ):
+            is_found = is_registered or model_folder.gather(actor, stage, name, label)
+            # What was sent has no other copy. What came from the folder must still be there.
+            if not is_found and not (known and known.origin == Origin.POSTED):
                 raise NotFound(
                     f"{quote(name)} has no uploaded version {quote(label)}, and the model folder "
                     f"has no {name}/{label}/{MODEL_FILE} or {name}/{label}.onnx"

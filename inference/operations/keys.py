@@ -37,7 +37,16 @@ def create_key(
             allowed_models=allowed,
             expires_at=expires_at,
         )
-        record(actor, "add key", key, after={"scope": scope, "models": allowed})
+        record(
+            actor,
+            "add key",
+            key,
+            after={
+                "scope": scope,
+                "models": allowed,
+                "expires": expires_at and expires_at.isoformat(),
+            },
+        )
     return key, secret
 
 
@@ -45,4 +54,4 @@ def revoke_key(actor: Caller, key: ApiKey) -> None:
     actor.require(Scope.MANAGE)
     with changing():
         if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
-            record(actor, "revoke key", key)
+            record(actor, "revoke key", key, {"revoked": False}, {"revoked": True})

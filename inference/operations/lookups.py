@@ -2,11 +2,23 @@
 
 import re
 
+from django.db.models import Q
+
 from inference.errors import BadRequest, NotFound
 from inference.serving.catalogue import latest
 from inference.wire.values import is_unicode
 from inference.wording import quote, suggestion
-from models_app.models import LATEST, LONGEST_NAME, NAME, NAME_RULE, Model, Preset, Version
+from models_app.models import (
+    LATEST,
+    LONGEST_NAME,
+    NAME,
+    NAME_RULE,
+    PRODUCTION,
+    Alias,
+    Model,
+    Preset,
+    Version,
+)
 
 LONGEST_DESCRIPTION = 10_000
 
@@ -18,10 +30,10 @@ def check_name(name: str, what: str, nested: bool = False) -> str:
     return name
 
 
-def check_label(label: str) -> str:
+def check_label(label: str, nested: bool = False) -> str:
     if label == LATEST:
         raise BadRequest(f"'{LATEST}' always means the latest version, so it cannot name one")
-    return check_name(label, "a version", nested=True)
+    return check_name(label, "a version", nested)
 
 
 def check_description(text: str) -> str:
@@ -56,6 +68,17 @@ def get_version(name: str, label: str) -> Version:
     if version is None:
         raise NotFound(f"{quote(name)} has no version {quote(label)}")
     return version
+
+
+def default_version(name: str) -> Version:
+    has_production = get_model(name).aliases.filter(name=PRODUCTION).exists()
+    return get_version(name, PRODUCTION if has_production else LATEST)
+
+
+def users_of(version: Version) -> list[str]:
+    """The aliases that send it traffic."""
+    uses = Q(version=version) | Q(split=version) | Q(shadow=version)
+    return list(Alias.objects.filter(uses).values_list("name", flat=True))
 
 
 def get_preset(name: str, error: type[BadRequest | NotFound] = BadRequest) -> Preset:

@@ -1,23 +1,31 @@
 """Triton's model repository calls: index, load and unload. Each is safe to repeat."""
 
 import io
+import logging
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
-from inference.errors import BadRequest, NotFound, blaming
+from django.conf import settings
+
+from inference.errors import BadRequest, Conflict, NotFound, blaming
 from inference.operations import model_folder, triton_config
 from inference.operations.changes import changing
 from inference.operations.creating import create_session
-from inference.operations.lookups import check_label, check_name, find_version, get_preset
-from inference.operations.sessions import remove_session, serve, session_settings
-from inference.operations.staging import Stage, staging
+from inference.operations.lookups import check_label, check_name, find_version, get_preset, users_of
+from inference.operations.sessions import check_servable, remove_session, serve, session_settings
+from inference.operations.staging import Content, Stage, staging
+from inference.operations.trial import stored_content, try_loading
 from inference.serving.access import Caller
 from inference.serving.catalogue import latest
-from inference.wording import quote
+from inference.wording import quote, quote_all
 from models_app.models import DEFAULT_PRESET, Origin, Preset, Scope, Session, Version
 
+logger = logging.getLogger(__name__)
+
 BATCHING_PRESET = "batched"
+
+Staged = tuple[Content, Origin] | None  # None for a version that is stored already
 
 
 def known_versions() -> set[tuple[str, str]]:
@@ -40,93 +48,128 @@ def load_model(
     config = (
         model_folder.config(name) if config_json is None else triton_config.from_json(config_json)
     )
-    if files:
-        _load_sent(actor, name, config, files)
-        return
-    present = model_folder.labels(name, config)
-    wanted = _by_policy([label for label in present if label.isdecimal()] or present, config)
-    stored = list(Version.objects.filter(model__name=name).select_related("session"))
-    if not wanted and not stored:
-        raise NotFound(f"{quote(name)} is neither in the model folder nor uploaded")
-    for label in wanted:
-        with staging() as stage:
-            known = find_version(name, label)
-            if not known or known.origin in (Origin.FOLDER, Origin.POSTED):
-                model_folder.gather(actor, stage, name, label, config)
-            _serve(actor, name, label, config, stage, Origin.FOLDER)
-    others = [each for each in stored if each.label not in wanted]
-    for version in others:
-        if version.origin == Origin.FOLDER and wanted:
-            _unload(actor, name, version.label)  # The version policy no longer names it.
-        elif version.unloaded_session is not None:
-            _serve(actor, name, version.label, config)
-    if not Session.objects.filter(version__model__name=name).exists():
-        _serve(actor, name, latest(each.label for each in others), config)
+    if platform := triton_config.other_platform(config):
+        raise BadRequest(f"its config is for {quote(platform)}, and only ONNX models can be served")
+    with ExitStack() as stack:
+        if files:
+            plan = _sent(stack, config, files)
+        else:
+            plan = _from_folder(stack, actor, name, config)
+            plan |= dict.fromkeys(
+                label for label in _to_restore(name, bool(plan)) if label not in plan
+            )
+        chosen = {label: _settings(name, label, config) for label in plan}
+        # All are tried before any is served, so that one which fails leaves everything as it was.
+        for label, staged in plan.items():
+            with blaming(f"version {label}"):
+                _try(name, label, staged, *chosen[label])
+        for label, staged in plan.items():
+            serve(actor, name, label, *chosen[label], staged=staged, replace=True)
+    if any(plan.values()):
+        replaced = Version.objects.filter(
+            model__name=name, origin__in=(Origin.FOLDER, Origin.POSTED)
+        )
+        _unload(
+            actor,
+            [each.pk for each in replaced.exclude(label__in=plan) if not users_of(each)],
+            remember=False,
+        )
 
 
 def load_folder(actor: Caller) -> None:
     """Serve all that the model folder has: by its version policy, where it has Triton's config."""
-    for name in model_folder.models():
+    names = model_folder.models()
+    if not names:
+        raise NotFound(f"--model-dir ({settings.MODEL_DIR}) has no model folders")
+    for name in names:
         with blaming(name):
-            labels = model_folder.labels(name, model_folder.config(name))
-            if labels and model_folder.has_config(name):
+            config = model_folder.config(name)
+            labels = model_folder.labels(name, config)
+            if not labels or triton_config.other_platform(config):
+                logger.warning("The model folder's %r is skipped, as it has no ONNX model", name)
+            elif model_folder.has_config(name):
                 load_model(actor, name, None, {})
-                continue
-            for label in labels:
-                # A version that is served already keeps its settings, and takes a changed file.
-                session = getattr(find_version(name, label), "session", None)
-                option = session and session.option | (
-                    {"preset": session.preset.name} if session.preset else {}
-                )
-                create_session(actor, name, label, option, replace=True)
+            else:
+                for label in labels:
+                    create_session(actor, name, label, _kept_option(name, label), replace=True)
 
 
 def unload_model(actor: Caller, name: str) -> None:
     actor.require(Scope.MANAGE, name)
-    _unload(actor, check_name(name, "a model's name"))
+    versions = Version.objects.filter(model__name=check_name(name, "a model's name"))
+    _unload(actor, list(versions.values_list("pk", flat=True)), remember=True)
 
 
-def _unload(actor: Caller, name: str, label: str | None = None) -> None:
+def _unload(actor: Caller, versions: list[int], remember: bool) -> None:
     with changing():
-        sessions = Session.objects.filter(version__model__name=name)
-        for session in sessions.filter(version__label=label) if label else sessions:
-            Version.objects.filter(session=session).update(
-                unloaded_session=session_settings(session)
-            )
+        for session in Session.objects.filter(version__in=versions):
+            if remember:
+                Version.objects.filter(session=session).update(
+                    unloaded_session=session_settings(session)
+                )
             remove_session(actor, session)
 
 
-def _load_sent(actor: Caller, name: str, config: Any, files: Mapping[str, bytes]) -> None:
+def _kept_option(name: str, label: str) -> dict[str, Any] | None:
+    session = getattr(find_version(name, label), "session", None)
+    if session is None:
+        return None
+    return {**session.option, **({"preset": session.preset.name} if session.preset else {})}
+
+
+def _sent(stack: ExitStack, config: Any, files: Mapping[str, bytes]) -> dict[str, Staged]:
     labels = sorted({check_label(path.partition("/")[0]) for path in files if "/" in path})
     if not labels:
         raise BadRequest("name each file as `file:VERSION/NAME`, such as `file:1/model.onnx`")
+    plan: dict[str, Staged] = {}
     for label in labels:
-        with staging() as stage:
-            for path, content in files.items():
-                if path.startswith(f"{label}/") or "/" not in path:
-                    stage.add(path.removeprefix(f"{label}/"), io.BytesIO(content))
-            if config.ListFields() and triton_config.FILE not in stage:
-                stage.add(triton_config.FILE, io.BytesIO(triton_config.as_file(config)))
-            _serve(actor, name, label, config, stage, Origin.POSTED)
+        stage: Stage = stack.enter_context(staging())
+        for path, content in files.items():
+            if path.startswith(f"{label}/") or "/" not in path:
+                stage.add(path.removeprefix(f"{label}/"), io.BytesIO(content))
+        if config.ListFields() and triton_config.FILE not in stage:
+            stage.add(triton_config.FILE, io.BytesIO(triton_config.as_file(config)))
+        plan[label] = stage.finish(), Origin.POSTED
+    return plan
+
+
+def _from_folder(stack: ExitStack, actor: Caller, name: str, config: Any) -> dict[str, Staged]:
+    present = model_folder.labels(name, config)
+    plan: dict[str, Staged] = {}
+    for label in _by_policy([label for label in present if label.isdecimal()] or present, config):
+        stage = stack.enter_context(staging())
+        with blaming(f"version {label}"):
+            model_folder.gather(actor, stage, name, label, config)
+            plan[label] = stage.finish(), Origin.FOLDER
+    return plan
 
 
 def _by_policy(labels: list[str], config: Any) -> list[str]:
     policy = config.version_policy
     if policy.HasField("all"):
         return labels
-    if policy.HasField("specific"):
-        return [label for label in labels if label in map(str, policy.specific.versions)]
-    return labels[-(policy.latest.num_versions or 1) :]
+    if not policy.HasField("specific"):
+        return labels[-(policy.latest.num_versions or 1) :]
+    wanted = list(dict.fromkeys(map(str, policy.specific.versions)))
+    if missing := [label for label in wanted if label not in labels]:
+        raise NotFound(f"version_policy names {quote_all(missing)}, which the model folder lacks")
+    return wanted
 
 
-def _serve(
-    actor: Caller,
-    name: str,
-    label: str,
-    config: Any,
-    stage: Stage | None = None,
-    origin: Origin = Origin.FOLDER,
-) -> None:
+def _to_restore(name: str, is_in_folder: bool) -> list[str]:
+    """The stored versions that unload ended or, if nothing else would be served, the latest."""
+    replaced = (Origin.FOLDER, Origin.POSTED) if is_in_folder else (Origin.FOLDER,)
+    stored = Version.objects.filter(model__name=name).select_related("session")
+    kept = [each for each in stored if each.origin not in replaced or users_of(each)]
+    if not kept and not is_in_folder:
+        raise NotFound(f"it is not uploaded, and the model folder has no {name}/VERSION/model.onnx")
+    ended = [each.label for each in kept if each.unloaded_session is not None]
+    if ended or is_in_folder or any(hasattr(each, "session") for each in kept):
+        return ended
+    return [latest(each.label for each in kept)]
+
+
+def _settings(name: str, label: str, config: Any) -> tuple[Preset | None, dict[str, Any]]:
     """A version keeps the settings that it had; a new one takes them from the config."""
     known = find_version(name, label)
     kept = known and (
@@ -141,5 +184,13 @@ def _serve(
     kinds = {triton_config.KINDS[group.kind] for group in config.instance_group}
     if kinds in ({"KIND_CPU"}, {"KIND_GPU"}):
         own = {**own, "cuda": (own.get("cuda") or {}) if "KIND_GPU" in kinds else False}
-    staged = (stage.finish(), origin) if stage and len(stage) else None
-    serve(actor, name, label, preset, own, staged=staged, replace=True)
+    return preset, own
+
+
+def _try(name: str, label: str, staged: Staged, preset: Preset | None, own: dict[str, Any]) -> None:
+    known = check_servable(name, label, staged and staged[0], staged and staged[1], replace=True)
+    if staged and known and known.origin == Origin.COMMAND and known.digest != staged[0].digest:
+        raise Conflict("it was added on the command line, with other content than this")
+    assert staged or known
+    content = staged[0] if staged else stored_content(known)  # type: ignore[arg-type]
+    try_loading(content, preset.options if preset else None, own)

@@ -8,7 +8,7 @@ from inference.engine.report import Report
 from inference.errors import Conflict, NotFound
 from inference.operations.changes import changing, record
 from inference.operations.lookups import find_version, get_version
-from inference.operations.staging import Content
+from inference.operations.staging import Content, full_disk_explained
 from inference.operations.trial import findings, stored_content, try_loading
 from inference.serving.access import Caller
 from inference.serving.loading import trials
@@ -47,7 +47,7 @@ def serve(
         report = try_loading(content, preset_options, own)
         found = findings(report, preset_options, own)
         storing = store.storing(content.digest, content.folder, content.files)
-        with storing if staged else nullcontext(), changing():
+        with full_disk_explained(), storing if staged else nullcontext(), changing():
             version = check_servable(name, label, staged and content, staged and staged[1], replace)
             if (
                 preset

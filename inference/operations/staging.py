@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from inference.serving.loading import trials
 from inference.serving.served import LABELS_FILE
 from inference.serving.spool import spool_folder
 from inference.wording import quote, quote_all, size_text
+from models_app import store
 
 MODEL_FILE = "model.onnx"
 MOST_FILES = 10_000
@@ -79,7 +79,7 @@ class Stage:
             checksum.update(block)
             file.write(block)
 
-        with _full_disk_explained(), path.open("wb") as file:
+        with full_disk_explained(), path.open("wb") as file:
             yield write
         self._files[name] = (path, checksum.hexdigest())
 
@@ -125,7 +125,12 @@ class Stage:
         files = {name: file for name, file in self._files.items() if not _is_junk(name)}
         while len({name.partition("/")[0] for name in files}) == 1 and "/" in min(files):
             files = {name.partition("/")[2]: file for name, file in files.items()}
-        entry = _choose_entry(list(files))
+        config = (
+            triton_config.read(files[triton_config.FILE][0])
+            if triton_config.FILE in files
+            else None
+        )
+        entry = _choose_entry(list(files), (config and config.default_model_filename) or MODEL_FILE)
         if "/" not in entry:
             files[MODEL_FILE] = files.pop(entry)
             entry = MODEL_FILE
@@ -135,14 +140,13 @@ class Stage:
                 raise BadRequest(f"{quote(name)} lies inside something that is also a file")
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             path.rename(folder / name)
-        listing = json.dumps(sorted((name, checksum) for name, (_, checksum) in files.items()))
         return Content(
             folder,
             entry,
             sorted(files),
-            hashlib.sha256(listing.encode()).hexdigest(),
+            store.digest_of({name: checksum for name, (_, checksum) in files.items()}),
             sum((folder / name).stat().st_size for name in files),
-            triton_config.read_for_version(folder, files),
+            triton_config.read_for_version(folder, files, entry),
         )
 
     def _unpack(self, path: Path) -> None:
@@ -155,12 +159,16 @@ class Stage:
                     )
                 self.add(name, content)
         except (*archives.DAMAGE, OSError) as error:  # gzip and bz2 raise OSError.
-            raise BadRequest(f"the archive cannot be unpacked: {quote(str(error))}") from None
+            reason = quote(str(error).partition("\n")[0].rstrip(":"))
+            raise BadRequest(
+                f"the archive cannot be unpacked: {reason}. It must be a whole zip or tar; a lone "
+                ".onnx file goes uncompressed"
+            ) from None
 
 
 @contextmanager
 def staging() -> Iterator[Stage]:
-    with _full_disk_explained(), spool_folder() as folder:
+    with full_disk_explained(), spool_folder() as folder:
         yield Stage(folder)
 
 
@@ -171,7 +179,7 @@ def check_size(size: int) -> None:
 
 
 @contextmanager
-def _full_disk_explained() -> Iterator[None]:
+def full_disk_explained() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -209,22 +217,17 @@ def _is_junk(name: str) -> bool:
     return any(part in JUNK or part.startswith(".") for part in name.split("/"))
 
 
-def _choose_entry(names: list[str]) -> str:
+def _choose_entry(names: list[str], preferred: str) -> str:
     models = [name for name in names if name.lower().endswith(".onnx")]
     if len(models) == 1 or len(names) == 1:
         return (models or names)[0]
-    if MODEL_FILE in names:
-        return MODEL_FILE
-    named = [name for name in models if name.endswith(f"/{MODEL_FILE}")]
+    if preferred in names:
+        return preferred
+    named = [name for name in names if name.endswith(f"/{preferred}")]
     if len(named) == 1:
         return named[0]
     if models:
-        raise BadRequest(
-            f"there are several models: {quote_all(sorted(models))}. Leave one, or name one "
-            f"{MODEL_FILE}"
-        )
-    raise BadRequest(
-        f"there is no .onnx file among {quote_all(sorted(names))}"
-        if names
-        else "there are no files"
-    )
+        advice = "Add one at a time" if named else f"Leave one, or name one {quote(preferred)}"
+        raise BadRequest(f"there are several models: {quote_all(sorted(models))}. {advice}")
+    listed = quote_all(sorted(names))
+    raise BadRequest(f"there is no .onnx file among {listed}" if names else "there are no files")

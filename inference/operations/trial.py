@@ -14,6 +14,8 @@ from models_app.models import Version
 
 
 def stored_content(version: Version) -> Content:
+    if damage := store.damage(version.digest):
+        raise LoadFailed(f"{version} cannot be loaded: {damage}")
     folder = store.local_path(version.digest)
     return Content(
         folder, version.entry, version.files, version.digest, version.size, version.triton_config
@@ -38,11 +40,17 @@ def try_loading(
     # An earlier trial still holds, unless this one has a file to write or a library to read.
     is_repeatable = not outputs and not options.get("extensions") and spec.path.exists()
     report = (is_repeatable and trials().recall(spec, renew=True)) or trials().run(spec)
-    needed = report.private_memory + report.shared_memory
-    if needed > limits().memory_budget:
+    if spec.gpu is None:
+        needed, flag = (
+            report.memory_per_worker(limits().processes) * limits().processes,
+            " (--memory-budget)",
+        )
+    else:
+        needed, flag = report.gpu_memory * limits().workers_on(spec.gpu), f" on GPU {spec.gpu}"
+    if needed > limits().budget(spec.gpu):
         raise LoadFailed(
-            f"the model needs {size_text(needed)} of memory, and the budget is "
-            f"{size_text(limits().memory_budget)} (--memory-budget)"
+            f"the model needs {size_text(needed)} of memory for {limits().workers_on(spec.gpu)} "
+            f"workers, and the budget is {size_text(limits().budget(spec.gpu))}{flag}"
         )
     return report
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from google.protobuf import (
@@ -15,7 +15,7 @@ from google.protobuf import (
 )
 
 from inference.errors import BadRequest
-from inference.serving.served import LABELS_FILE
+from inference.serving.served import EVERY_OUTPUT, LABELS_FILE
 from inference.wording import quote
 
 FILE = "config.pbtxt"
@@ -24,7 +24,10 @@ LARGEST_TEXT_FILE = 16 * 2**20
 # Message -> field -> its type, with * for a repeated field. The parsers skip all other fields.
 SCHEMA = {
     "Config": {
+        "platform": "string",
+        "backend": "string",
         "max_batch_size": "int32",
+        "input": "*Empty",
         "default_model_filename": "string",
         "output": "*Output",
         "version_policy": "Policy",
@@ -39,7 +42,9 @@ SCHEMA = {
     "Empty": {},
 }
 # Python's parser can skip an unknown `input: [ {...} ]`, but not without that optional colon.
-BARE_LIST = re.compile(r"""("(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?|#.*)|(\w)(?=\s*+\[)""")
+BARE_LIST = re.compile(
+    r"""("(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?|#.*)|(\w)(?=(?:\s|#.*+)*+\[)"""
+)
 KINDS = ("KIND_AUTO", "KIND_GPU", "KIND_CPU", "KIND_MODEL")
 
 
@@ -90,16 +95,27 @@ def label_files(config: Any) -> dict[str, str]:
     return {output.name: output.label_filename for output in config.output if output.label_filename}
 
 
-def read_for_version(folder: Path, files: Container[str]) -> dict[str, Any]:
+def other_platform(config: Any) -> str:
+    """What the model is for, if that is not ONNX Runtime."""
+    return next(
+        (str(each) for each in (config.platform, config.backend) if each and "onnx" not in each), ""
+    )
+
+
+def read_for_version(folder: Path, files: Container[str], entry: str) -> dict[str, Any]:
     """What a version keeps of its config. Its label files are checked now, and not in a request."""
     config = read(folder / FILE)
     labels = {name: file for name, file in label_files(config).items() if name.isprintable()}
-    for name in (*labels.values(), *[LABELS_FILE] * (LABELS_FILE in files)):
+    for shared in (PurePosixPath(entry).with_name(LABELS_FILE).as_posix(), LABELS_FILE):
+        if not labels and shared in files:
+            labels = {EVERY_OUTPUT: shared}
+    for name in labels.values():
         if name not in files:
             raise BadRequest(f"{FILE} names the label file {quote(name)}, which is missing")
         read_text(folder / name)
     kept: dict[str, Any] = {"label_files": labels} if labels else {}
-    if config.HasField("max_batch_size"):
+    # Triton works the size out only if the config leaves the inputs to it too.
+    if config.HasField("max_batch_size") or config.input:
         kept["max_batch_size"] = config.max_batch_size
     return kept
 

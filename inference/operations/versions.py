@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from inference.errors import Conflict
+from inference.engine.option_kinds import Number, Whole, refusal
+from inference.errors import BadRequest, Conflict
 from inference.operations import confinement
 from inference.operations.aliases import point_alias
 from inference.operations.changes import changing, record
@@ -15,13 +16,20 @@ from inference.operations.lookups import (
     get_model,
     get_preset,
     get_version,
+    users_of,
 )
+from inference.operations.retention import prune
 from inference.operations.sessions import free_content, serve
 from inference.operations.staging import Content
 from inference.serving.access import Caller
 from inference.serving.catalogue import latest
-from inference.wording import quote, quote_all
+from inference.wording import quote, quote_all, suggestion
 from models_app.models import DEFAULT_PRESET, PRODUCTION, Model, Origin, Preset, Scope, Version
+
+MODEL_SETTINGS = {
+    "min_pass_percent": Number("The share of the examples that a version must pass.", 0, 100),
+    "keep_versions": Whole("How many of the newest versions are kept; null keeps all.", 1),
+}
 
 
 def check_upload(actor: Caller, name: str, label: str, preset: str | None) -> None:
@@ -62,7 +70,9 @@ def add_version(
         if is_new and not taken:
             # With no such alias, callers who name no version have been getting the latest.
             served = {each.label: each for each in model.versions.filter(session__isnull=False)}
-            point_alias(actor, PRODUCTION, served[latest(served)] if served else version)
+            point_alias(
+                actor, PRODUCTION, {"version": served[latest(served)] if served else version}
+            )
 
     own = dict(session.option) if session else {}
     if session and chosen != session.preset:
@@ -71,6 +81,7 @@ def add_version(
     version = serve(
         actor, name, label, chosen, own, staged=staged, replace=True, also=keep_traffic_where_it_is
     )
+    prune(actor, name)
     return version, added[0]
 
 
@@ -90,7 +101,7 @@ def delete_version(actor: Caller, name: str, label: str) -> None:
     actor.require(Scope.MANAGE, name)
     with changing():
         version = get_version(name, label)
-        if aliases := [alias.name for alias in version.aliases.all()]:
+        if aliases := users_of(version):
             raise Conflict(
                 f"{version} is in use: move or delete the alias {quote_all(aliases)} first"
             )
@@ -103,15 +114,29 @@ def delete_version(actor: Caller, name: str, label: str) -> None:
     free_content(version.digest)
 
 
-def describe_model(actor: Caller, name: str, description: str) -> Model:
+def change_model(actor: Caller, name: str, changes: Mapping[str, Any]) -> Model:
+    """`changes` may have a description, and any of MODEL_SETTINGS."""
     actor.require(Scope.MANAGE, name)
-    check_description(description)
+    after: dict[str, Any] = {}
+    for field, value in changes.items():
+        if field == "description":
+            if not isinstance(value, str):
+                raise refusal(field, "a string", value)
+            after[field] = check_description(value)
+        elif field not in MODEL_SETTINGS:
+            hint = suggestion(field, ["description", *MODEL_SETTINGS])
+            raise BadRequest(f"unknown field {quote(field)}; {hint}")
+        else:
+            is_unset = field == "keep_versions" and value is None
+            after[field] = None if is_unset else MODEL_SETTINGS[field].clean(value, field)
     with changing():
         model = get_model(name)
-        record(actor, "describe model", model, model.description, description)
-        model.description = description
-        model.save()
-    return model
+        record(
+            actor, "change model", model, {field: getattr(model, field) for field in after}, after
+        )
+        Model.objects.filter(pk=model.pk).update(**after)
+    prune(actor, name)
+    return get_model(name)
 
 
 def delete_model(actor: Caller, name: str) -> None:
@@ -122,5 +147,7 @@ def delete_model(actor: Caller, name: str) -> None:
             raise Conflict(
                 f"{quote(name)} is in use: delete its versions first ({quote_all(labels)})"
             )
-        record(actor, "delete model", model)
+        if count := model.examples.count():
+            raise Conflict(f"{quote(name)} is in use: delete its {count} examples first")
+        record(actor, "delete model", model, {"description": model.description})
         model.delete()

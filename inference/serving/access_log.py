@@ -1,36 +1,58 @@
-"""One line for each request, over any protocol. It never holds a body or a key."""
+"""Request ids, and one line for each request over any protocol. It never holds a body or a key."""
 
+import itertools
 import logging
+import os
+import re
+import secrets
 import sys
-from collections.abc import Callable
 from functools import cache
 from logging.handlers import WatchedFileHandler
 
 from django.conf import settings
 
-Log = Callable[[str, str, str, int, int, float, str], None]
+IS_ON = bool(settings.ACCESS_LOG_FILE)
+_GIVEN_ID = re.compile(r"[\w.:=/+-]{1,128}", re.ASCII)
+
+
+def _restart_ids() -> None:
+    global _ids
+    _ids = map("{:016x}".format, itertools.count(secrets.randbits(63)))
+
+
+_ids: "map[str]"
+_restart_ids()
+os.register_at_fork(after_in_child=_restart_ids)
+
+
+def request_id(given: str | None = None) -> str:
+    """The caller's own X-Request-Id, if it is fit for a header and a log, or else a new one."""
+    return given if given and _GIVEN_ID.fullmatch(given) else next(_ids)
 
 
 @cache
-def access_log() -> Log | None:
-    """Takes the address, method, path, status, reply size, seconds and caller. None if off."""
-    if not settings.ACCESS_LOG_FILE:
-        return None
-    to_stdout = settings.ACCESS_LOG_FILE == "-"
-    handler = (
-        logging.StreamHandler(sys.stdout)
-        if to_stdout
-        else WatchedFileHandler(settings.ACCESS_LOG_FILE)
-    )
+def _logger() -> logging.Logger:
+    path = settings.ACCESS_LOG_FILE
+    handler = logging.StreamHandler(sys.stdout) if path == "-" else WatchedFileHandler(path)
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     logger = logging.Logger("access")  # Outside the tree, so that --log-level leaves it alone.
     logger.addHandler(handler)
+    return logger
 
-    def log(
-        address: str, method: str, path: str, status: int, size: int, seconds: float, caller: str
-    ) -> None:
-        logger.info(
-            "%s %s %r %d %d %.3fms %r", address, method, path, status, size, seconds * 1000, caller
-        )
 
-    return log
+def log_access(
+    address: str,
+    method: str,
+    path: str,
+    status: int,
+    size: int,
+    seconds: float,
+    *,
+    caller: str,
+    request: str,
+    version: str,
+) -> None:
+    line = "%s %s %r %d %d %.3fms id=%s version=%s caller=%r"
+    _logger().info(
+        line, address, method, path, status, size, seconds * 1000, request, version, caller
+    )

@@ -1,8 +1,10 @@
 """What is served and who may call it, as of one snapshot. Never changed once built."""
 
 import math
+import random
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -21,12 +23,28 @@ def latest(labels: Iterable[str]) -> str:
     return max(labels, key=int) if all(map(str.isdecimal, labels)) else labels[-1]
 
 
+@dataclass(frozen=True, slots=True)
+class Route:
+    """Where the requests to one name go."""
+
+    main: Served
+    split: Served | None = None
+    split_share: float = 0
+    shadow: Served | None = None
+    shadow_share: float = 0
+    counter_id: int = 0  # of the shadow's counters
+
+    def choose(self) -> Served:
+        return self.split if self.split and random.random() < self.split_share else self.main
+
+
 class Catalogue:
     def __init__(
         self, snapshot: Mapping[str, Any], worker: int, previous: "Catalogue | None"
     ) -> None:
         self.sessions: list[Served] = []
         self.versions: dict[str, dict[str, Served]] = {}
+        self.keys_used: dict[str, float] = previous.keys_used if previous else {}  # by digest
         for stored in snapshot["sessions"]:
             preset = snapshot["presets"].get(stored["preset"])
             served = previous and previous.find(stored["model"], stored["version"])
@@ -34,36 +52,43 @@ class Catalogue:
                 served = Served(stored, preset, worker)
             self.sessions.append(served)
             self.versions.setdefault(served.model, {})[served.version] = served
-        self._aliases = {(model, name): label for model, name, label in snapshot["aliases"]}
-        self._names = dict(self._every_name())
+        self.aliases = {(alias["model"], alias["name"]): alias for alias in snapshot["aliases"]}
+        self.routes = dict(self._every_route())
         self._keys = {key["digest"]: _caller(key) for key in snapshot["keys"]}
         scope = None if settings.ANONYMOUS == "none" else settings.ANONYMOUS
         self._anonymous = Caller("anonymous", scope, is_anonymous=True)
 
-    def _every_name(self) -> Iterable[tuple[tuple[str, str | None], Served]]:
+    def _every_route(self) -> Iterator[tuple[tuple[str, str | None], Route]]:
+        """By label, alias, `latest`, and None for the model's default."""
         for model, versions in self.versions.items():
-            yield (model, LATEST), versions[latest(versions)]
-            yield from (((model, label), served) for label, served in versions.items())
+            yield (model, LATEST), Route(versions[latest(versions)])
+            yield from (((model, label), Route(served)) for label, served in versions.items())
             # If production's version is not served, no other may quietly take its place.
-            default = self._aliases.get((model, PRODUCTION), PRODUCTION)
-            if default in versions:
-                yield (model, None), versions[default]
-            elif (model, PRODUCTION) not in self._aliases:
-                yield (model, None), versions[latest(versions)]
-        for (model, name), label in self._aliases.items():
-            if label in self.versions.get(model, ()):
-                yield (model, name), self.versions[model][label]
+            if (model, PRODUCTION) not in self.aliases:
+                yield (model, None), Route(versions.get(PRODUCTION) or versions[latest(versions)])
+        for (model, name), alias in self.aliases.items():
+            versions = self.versions.get(model, {})
+            if main := versions.get(alias["version"]):
+                split = versions.get(alias["split"]), alias["split_percent"] / 100
+                shadow = versions.get(alias["shadow"]), alias["shadow_percent"] / 100
+                route = Route(main, *split, *shadow, alias["counter_id"])
+                yield (model, name), route
+                if name == PRODUCTION:
+                    yield (model, None), route
 
     def find(self, model: str, version: str | None) -> Served | None:
-        """`version` is a label, an alias, `latest`, or None for the model's default."""
-        return self._names.get((model, version))
+        route = self.routes.get((model, version))
+        return route.main if route else None
 
-    def resolve(self, model: str, version: str | None, caller: Caller) -> Served:
-        served = self._names.get((model, version))
-        if served is None:
+    def route(self, model: str, version: str | None, caller: Caller) -> Route:
+        route = self.routes.get((model, version))
+        if route is None:
             # Triton's clients look for these first words.
             raise NotFound(f"Request for unknown model: {self._why_not(model, version, caller)}")
-        return served
+        return route
+
+    def resolve(self, model: str, version: str | None, caller: Caller) -> Served:
+        return self.route(model, version, caller).main
 
     def _why_not(self, model: str, version: str | None, caller: Caller) -> str:
         if model not in self.versions:
@@ -72,12 +97,21 @@ class Catalogue:
                 f"; did you mean {quote(near)}?" if near else ""
             )
         version = version or PRODUCTION
-        if label := self._aliases.get((model, version)):
-            return (
-                f"{quote(model)} {quote(version)} names version {quote(label)}, which is not served"
-            )
+        if alias := self.aliases.get((model, version)):
+            label = quote(alias["version"])
+            return f"{quote(model)} {quote(version)} names version {label}, which is not served"
         others = quote_all(self.versions[model])
         return f"{quote(model)} has no served version {quote(version)}, only {others}"
+
+    def wanted_warm(self) -> list[Served]:
+        """What a preset keeps warm, and then what an alias needs, now or for a rollback."""
+        named = (
+            self.versions.get(alias["model"], {}).get(alias[role])
+            for role in ("version", "split", "previous", "shadow")
+            for alias in self.aliases.values()
+        )
+        kept = (served for served in self.sessions if served.options.get("keep_warm"))
+        return list(dict.fromkeys(filter(None, (*kept, *named))))
 
     def visible_to(self, caller: Caller) -> list[Served]:
         return [served for served in self.sessions if caller.may_use(served.model)]
@@ -85,11 +119,14 @@ class Catalogue:
     def identify(self, secret: str | None) -> Caller:
         if secret is None:
             return self._anonymous
-        caller = self._keys.get(key_digest(secret))
+        digest = key_digest(secret)
+        caller = self._keys.get(digest)
         if caller is None:
             raise Unauthorized("this API key is unknown, or has been revoked")
-        if caller.expires <= time.time():
+        now = time.time()
+        if caller.expires <= now:
             raise Unauthorized("this API key has expired")
+        self.keys_used[digest] = now
         return caller
 
 

@@ -1,46 +1,47 @@
 """The background threads of a serving process."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
-from inference.engine.board import try_lock
+from inference.engine.board import WARMING
+from inference.engine.child import private_memory
 from inference.engine.resources import return_free_memory
-from inference.engine.spec import ModelSpec
-from inference.errors import Unavailable
-from inference.serving import snapshot, spool
+from inference.errors import TimedOut, TooLarge
+from inference.serving import snapshot
 from inference.serving.catalogue import Catalogue
-from inference.serving.loading import trials
-from models_app import store
-
-if TYPE_CHECKING:
-    from inference.serving.process import Process
+from inference.serving.process import Process
+from inference.serving.served import Served, specs_of
+from inference.serving.steward import Steward
+from inference.serving.strikes import strike
 
 logger = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.05
 POLL_SECONDS = 0.5
-SWEEP_SECONDS = 60
 IDLE_SECONDS = 2
 IDLE_SHARE = 0.02  # of one CPU
+REWARM_SECONDS = 30
 
 
-def keep_house(process: "Process") -> None:
-    steward = Steward(process)
-    steward.poll()  # Under a WSGI server other than ours, nothing has published a snapshot yet.
-    _repeat(process.host.stop_overdue_runs, TICK_SECONDS)
-    _repeat(process.board.clear_abandoned, 1)
+def keep_house(process: Process) -> None:
+    if not snapshot.marks()[snapshot.GENERATION]:  # It was not started by `ortsite serve`.
+        with suppress(DatabaseError):
+            snapshot.publish()
+        connection.close()
+    watchdog = Watchdog(process)
+    watchdog.blame_last_crash()
+    _repeat(watchdog.watch, TICK_SECONDS)
     _repeat(Warmer(process).follow_catalogue, TICK_SECONDS)
-    _repeat(steward.poll, POLL_SECONDS)
-    _repeat(Trimmer().trim_when_idle, IDLE_SECONDS)
-    connection.close()
+    _repeat(Steward(process.catalogue).poll, POLL_SECONDS)
+    _repeat(lambda: _report(process), POLL_SECONDS)
+    _repeat(Trimmer(process).trim_when_idle, IDLE_SECONDS)
 
 
 def _repeat(chore: Callable[[], None], seconds: float) -> None:
@@ -56,85 +57,134 @@ def _repeat(chore: Callable[[], None], seconds: float) -> None:
     threading.Thread(target=loop, name=chore.__name__, daemon=True).start()
 
 
-def _specs(catalogue: Catalogue) -> list[ModelSpec]:
-    specs = []
-    for served in catalogue.sessions:
-        with suppress(Unavailable):
-            specs.append(served.spec)
-    return specs
+def _report(process: Process) -> None:
+    process.board.clear_abandoned()
+    catalogue, cache = process.catalogue(), process.engine.cache
+    cache.unload_unused()
+    failures = [
+        (each.counter_id, why) for each in catalogue.sessions if (why := process.load_failure(each))
+    ]
+    failed = dict(failures)
+    devices = (None, *range(len(process.host.limits.gpu_memory)))
+    process.status.write(
+        {served.counter_id for served in catalogue.sessions},
+        warm=[
+            each.counter_id
+            for each in catalogue.sessions
+            if each.counter_id not in failed and each.spec.key in cache.warm
+        ],
+        failures=failures,
+        memory=[(gpu, cache.used(gpu)) for gpu in devices],
+        keys_used=catalogue.keys_used.copy(),
+    )
+
+
+class Watchdog:
+    """Stops overdue runs. If one cannot be stopped, only ending the process frees what it holds."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._abandoned: set[int] = set()
+        limits = process.host.limits
+        # Strings are allocated outside the arena, where its limit does not reach.
+        self._most_memory = (
+            limits.memory_budget // limits.processes + 2 * (limits.run_memory or 0) + 2**30
+        )
+
+    def blame_last_crash(self) -> None:
+        if culprit := self._process.black_box.culprit:
+            self._strike(culprit[0], f"crashed its worker ({culprit[1].lower()})")
+
+    def watch(self) -> None:
+        process = self._process
+        for thread in set(process.host.stop_overdue_runs()) - self._abandoned:
+            self._abandoned.add(thread)
+            if not process.is_retiring:
+                self._strike(process.black_box.session_of(thread), "stuck inside one operator")
+            for model in list(process.engine.cache.warm.values()):
+                if model.spec.key in {each.key for each in specs_of(self._running(thread))}:
+                    model.lane.refuse_waiting(
+                        "the model is stuck, and its worker is being replaced"
+                    )
+            process.retire("a run is stuck inside one operator")
+            process.abandon(
+                thread, TimedOut("the run could not be stopped at the request's deadline")
+            )
+        threads = process.host.running_threads()
+        if threads and private_memory() > self._most_memory:
+            if len(sessions := set(map(process.black_box.session_of, threads))) == 1:
+                self._strike(sessions.pop(), "used up its worker's memory")
+                for thread in threads:
+                    process.abandon(
+                        thread, TooLarge("the run needed too much memory (--run-memory-limit)")
+                    )
+            logger.error("This worker is ending, before the kernel picks a process to kill")
+            os._exit(1)
+
+    def _running(self, thread: int) -> list[Served]:
+        return self._sessions(self._process.black_box.session_of(thread))
+
+    def _sessions(self, counter_id: int) -> list[Served]:
+        return [
+            each for each in self._process.catalogue().sessions if each.counter_id == counter_id
+        ]
+
+    def _strike(self, counter_id: int, reason: str) -> None:
+        for served in self._sessions(counter_id):
+            strike(served, reason)
+            self._process.status.note(counter_id, 0, f"the model {reason}")
+            _report(self._process)
 
 
 class Warmer:
     """Loads what has just become served, and unloads what no longer is."""
 
-    def __init__(self, process: "Process") -> None:
+    def __init__(self, process: Process) -> None:
         self._process = process
         self._followed: Catalogue | None = None
         self._keys: set[str] = set()
+        self._next_rewarm = 0.0
 
     def follow_catalogue(self) -> None:
         catalogue, cache = self._process.catalogue(), self._process.engine.cache
         if catalogue is self._followed:
             # A request that was under way may have loaded a version after its deletion.
-            if not cache.warm.keys() <= self._keys:
+            if not self._keys.issuperset(list(cache.warm)):
                 cache.retain(self._keys)
+            if time.monotonic() > self._next_rewarm:  # after a failure, or an eviction
+                self._next_rewarm = time.monotonic() + REWARM_SECONDS
+                for spec in specs_of(catalogue.sessions):
+                    if spec.options.get("keep_warm") or cache.failure(spec):
+                        cache.preload(spec)
             return
-        specs = _specs(catalogue)
+        specs, favoured = specs_of(catalogue.sessions), specs_of(catalogue.wanted_warm())
+        known = self._keys if self._followed else set()
         self._keys = {spec.key for spec in specs}
+        cache.favoured = {spec.key for spec in favoured}
         cache.retain(self._keys)
-        for spec in reversed(specs):  # The newest are the likeliest to be called.
+        # The newest are the likeliest to be called.
+        for spec in (*favoured, *(each for each in reversed(specs) if each.key not in known)):
             if self._process.catalogue() is not catalogue:
+                self._keys &= known | set(cache.warm)
                 return
-            cache.preload(spec)
-        self._followed = catalogue
+            if spec.key not in known or not spec.options.get("unload_after_idle"):
+                cache.preload(spec)
+        self._followed, self._next_rewarm = catalogue, time.monotonic() + REWARM_SECONDS
+        self._process.board.own[WARMING] = 0
 
 
 class Trimmer:
     """Buffers are kept for reuse while requests come, and given back when they stop."""
 
-    def __init__(self) -> None:
+    def __init__(self, process: Process) -> None:
+        self._arena = process.host.arena
         self._cpu_seconds = 0.0
         self._was_idle = False
 
     def trim_when_idle(self) -> None:
         is_idle = time.process_time() - self._cpu_seconds < IDLE_SECONDS * IDLE_SHARE
         if is_idle and not self._was_idle:
+            if self._arena:
+                self._arena.shrink()
             return_free_memory()
         self._cpu_seconds, self._was_idle = time.process_time(), is_idle
-
-
-class Steward:
-    """The chores that a host needs done once. Whichever worker holds the lock does them."""
-
-    def __init__(self, process: "Process") -> None:
-        self._process = process
-        self._lock: int | None = None
-        self._next_sweep = 0.0
-        self._database_is_down = False
-
-    def poll(self) -> None:
-        if self._lock is None:
-            self._lock = try_lock(settings.RUN_DIR / "steward.lock")
-            if self._lock is None:
-                return
-        try:
-            snapshot.publish_if_behind()
-            if time.monotonic() > self._next_sweep:
-                self._sweep()
-                self._next_sweep = time.monotonic() + SWEEP_SECONDS
-        except DatabaseError as error:
-            connection.close()
-            if not self._database_is_down:
-                logger.warning(
-                    "The database does not answer; serving goes on without it: %s", error
-                )
-            self._database_is_down = True
-        else:
-            if self._database_is_down:
-                logger.info("The database answers again")
-            self._database_is_down = False
-
-    def _sweep(self) -> None:
-        spool.clear_abandoned()
-        store.release_interrupted()
-        trials().sweep(_specs(self._process.catalogue()))

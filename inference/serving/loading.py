@@ -16,6 +16,7 @@ from inference.engine.trials import Trials
 
 MOST_PROCESSES = 16
 BUDGET_SHARE = 0.6
+RUN_SHARE = 0.3
 OUTPUT_OPTIONS = ("profile_file_prefix", "optimized_model_filepath")
 
 
@@ -29,6 +30,7 @@ def limits() -> Limits:
         settings.RUNS_AT_ONCE,
         settings.MEMORY_BUDGET or int(usable_memory() * BUDGET_SHARE),
         tuple(gpu.memory for gpu in gpus),
+        settings.RUN_MEMORY_LIMIT or int(usable_memory() * RUN_SHARE / min(processes, 2)),
     )
 
 

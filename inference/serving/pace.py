@@ -5,10 +5,11 @@ STRIKES = 3  # One slow answer may only mean that the thread was descheduled.
 
 
 class Pace:
-    __slots__ = ("_strikes", "quick_size")
+    __slots__ = ("_strikes", "quick_size", "typical_seconds")
 
     def __init__(self) -> None:
         self.quick_size = -1  # the largest body, in bytes, that is known to be quick
+        self.typical_seconds = 0.0  # of the CPU, for a request that queues
         self._strikes = 0
 
     def observe(self, size: int, nanoseconds: int) -> None:

@@ -1,34 +1,62 @@
 """The state of one serving process, and the one path that every inference takes through it."""
 
+import logging
 import os
+import random
+import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from django.conf import settings
 
-from inference.engine.board import REQUESTS, Board
+from inference.engine.board import REQUESTS, WARMING, Board
+from inference.engine.cache import Event, Keeper
 from inference.engine.core import Engine
-from inference.engine.counters import Counters, Tally
+from inference.engine.counters import NO_SESSION, Column, Counters, Tally
 from inference.engine.host import Host
-from inference.errors import Unavailable
+from inference.engine.spec import ModelSpec
+from inference.errors import DeviceLost, LoadFailed, ServerError, TooLarge, Unavailable
 from inference.serving import snapshot
-from inference.serving.catalogue import Catalogue
+from inference.serving.admission import Admission
+from inference.serving.catalogue import Catalogue, Route
 from inference.serving.loading import limits, trials
 from inference.serving.served import Served
+from inference.serving.shadows import Copy, Shadows
+from inference.serving.status import Status
+from inference.serving.strikes import BlackBox, read_strikes, why_set_aside
 from inference.wire.exchange import Exchange
+from inference.wording import size_text
+from models_app import store
+
+logger = logging.getLogger(__name__)
 
 AnExchange = TypeVar("AnExchange", bound=Exchange)
+EVENT_COLUMNS = {
+    "loaded": Column.LOADS,
+    "evicted": Column.EVICTIONS,
+    "failed": Column.LOAD_FAILURES,
+}
 
 
-class Process:
+class Process(Keeper):
     def __init__(self) -> None:
         self.board = Board(settings.RUN_DIR, limits().processes)
+        self.board.own[WARMING] = 1
         self.host = Host(limits(), self.board)
-        self.engine = Engine(self.host, trials())
-        self._counters = Counters(settings.RUN_DIR, self.board.slot, self._counter_ids)
+        self.engine = Engine(self.host, trials(), self)
+        self.status = Status(self.board.slot)
+        self.black_box = BlackBox(self.board.slot)
         self._timeout: float = settings.REQUEST_TIMEOUT
+        self.admission = Admission(
+            settings.QUEUE_LIMIT, settings.REQUEST_PAYLOAD_LIMIT, self._timeout, self.host.share
+        )
+        # Our worker sets this, to answer for a thread that never will.
+        self.abandon: Callable[[int, ServerError], None] = lambda thread, error: None
+        self.is_retiring = False
+        self._counters = Counters(settings.RUN_DIR, self.board.slot, self._counter_ids)
+        self._shadows = Shadows(self._run_shadow, self._counters.tally)
         self._marks = snapshot.marks()
         self._lock = threading.Lock()
         self._generation = -1
@@ -40,60 +68,140 @@ class Process:
             with self._lock:
                 generation = self._marks[snapshot.GENERATION]
                 if generation != self._generation:
-                    self._catalogue = Catalogue(snapshot.read(), self.board.slot, self._catalogue)
-                    self._generation = generation
+                    catalogue = Catalogue(snapshot.read(), self.board.slot, self._catalogue)
+                    strikes = read_strikes()
+                    for served in catalogue.sessions if strikes else ():
+                        served.set_aside_until = strikes.get(served.identity, {}).get("until", 0)
+                    self._catalogue, self._generation = catalogue, generation
         return self._catalogue
 
-    def answers_at_once(self, served: Served, size: int) -> bool:
+    def answers_at_once(self, route: Route, size: int) -> bool:
         """Whether a body of this size would be answered in microseconds, waiting for nothing."""
-        return size <= served.pace.quick_size and self.engine.never_waits(served.spec)
+        main, split = route.main, route.split
+        if size > main.pace.quick_size or not self.engine.never_waits(main.spec):
+            return False
+        return not split or self.answers_at_once(Route(split), size)
 
     def load_failure(self, served: Served) -> str:
-        """Why this worker could not load a version, or "" if nothing says that it cannot."""
+        """Why this worker cannot run a version, or "" if nothing says that it cannot."""
         try:
-            return self.engine.cache.failure(served.spec)
+            return why_set_aside(served) or self.engine.cache.failure(served.spec)
         except Unavailable as error:
             return str(error)
 
     def answer(
-        self, served: Served, size: int, decode: Callable[..., AnExchange], *arguments: Any
+        self,
+        route: Route,
+        served: Served,
+        size: int,
+        decode: Callable[..., AnExchange],
+        *arguments: Any,
     ) -> tuple[AnExchange, bytes]:
-        """Decode with `decode(signature, *arguments)`, run, encode and count."""
-        started = time.perf_counter_ns()
-        arrived = time.monotonic()
-        tally = served.tally or self._tally(served)
-        quick = size <= served.pace.quick_size
+        """Decode with `decode(signature, *arguments)`, run, encode and count.
+
+        `served` is the route's choice. The caller passes a failure to `note_failure`.
+        """
+        started, arrived = time.perf_counter_ns(), time.monotonic()
+        if served.set_aside_until and (reason := why_set_aside(served)):
+            raise Unavailable(reason)
+        quick = size <= served.pace.quick_size and self.engine.never_waits(served.spec)
         if not quick:
+            self.admission.enter(served, size)
             self.host.count(REQUESTS, 1)
+        flight = self.black_box.flights.cell or self.black_box.claim_cell()
         try:
             exchange = decode(served.signature, *arguments)
             decoded = time.perf_counter_ns()
             timeout = self._timeout
             if served.timeout or exchange.timeout:
                 timeout = min(timeout, served.timeout or timeout, exchange.timeout or timeout)
-            outputs, compute, merged = self.engine.infer(
+            flight[0] = served.counter_id
+            outputs, compute, batch = self.engine.infer(
                 served.spec, exchange.tensors, exchange.output_names, arrived + timeout, quick
             )
             ran = time.perf_counter_ns()
-            body = exchange.encode(outputs)
-        except Exception:
-            tally.failed(time.perf_counter_ns() - started)
-            raise
-        finally:
             if not quick:
+                _check_reply_size(exchange, outputs)
+                served.pace.typical_seconds += (
+                    compute * bool(batch) / 1e9 - served.pace.typical_seconds
+                ) / 16
+            body = exchange.encode(outputs)
+        finally:
+            flight[0] = 0
+            if not quick:
+                self.admission.leave(served, size)
                 self.host.count(REQUESTS, -1)
         decoding, encoding = decoded - started, time.perf_counter_ns() - ran
         rows = len(exchange.tensors[served.batch_input]) if served.batch_input else 1
-        tally.succeeded(decoding, ran - decoded - compute, compute, encoding, rows, merged)
+        tally = served.tally or self._tally(served)
+        tally.succeeded(decoding, ran - decoded - compute, compute, encoding, rows, batch)
         served.pace.observe(size, decoding + compute + encoding)
+        if route.shadow and served is route.main and random.random() < route.shadow_share:
+            self._shadows.offer(
+                Copy(route, exchange.tensors, exchange.output_names, outputs, compute), size
+            )
         return exchange, body
+
+    def note_failure(
+        self, served: Served | None, error: ServerError, request_id: str, seconds: float
+    ) -> None:
+        """Count an inference request that failed. `served` is None if it had got to no version."""
+        tally = self._tally(served) if served else self._counters.tally(NO_SESSION)
+        tally.failed(error.status, int(seconds * 1e9))
+        if served:
+            self.status.note(served.counter_id, error.status, error.as_json()["error"], request_id)
+        if isinstance(error, DeviceLost):
+            self.retire("CUDA has failed in this process")
+
+    def retire(self, reason: str) -> None:
+        """Finish what has been accepted and end, so that gunicorn starts a fresh worker."""
+        if not self.is_retiring:
+            self.is_retiring = True
+            logger.error("This worker is being replaced: %s", reason)
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def verify(self, spec: ModelSpec) -> None:
+        if damage := store.damage(spec.digest):
+            raise LoadFailed(damage)
+
+    def notice(self, event: Event, spec: ModelSpec, reason: str = "") -> None:
+        for served in self._catalogue.sessions:
+            if served.stored["digest"] == spec.digest and served.options == spec.options:
+                self._tally(served).add({EVENT_COLUMNS[event]: 1})
+                if reason:
+                    self.status.note(served.counter_id, 0, reason)
+
+    def _run_shadow(
+        self, served: Served, tensors: Mapping[str, Any], names: Sequence[str]
+    ) -> tuple[list[Any], int] | None:
+        if why_set_aside(served):
+            return None
+        flight = self.black_box.flights.cell or self.black_box.claim_cell()
+        flight[0] = served.counter_id
+        try:
+            return self.engine.infer_if_idle(
+                served.spec, tensors, names, time.monotonic() + self._timeout
+            )
+        finally:
+            flight[0] = 0
 
     def _tally(self, served: Served) -> Tally:
         served.tally = self._counters.tally(served.counter_id)
         return served.tally
 
     def _counter_ids(self) -> set[int]:
-        return {served.counter_id for served in self.catalogue().sessions}
+        catalogue = self._catalogue
+        shadows = (route.counter_id for route in catalogue.routes.values())
+        return {NO_SESSION, *shadows, *(served.counter_id for served in catalogue.sessions)}
+
+
+def _check_reply_size(exchange: Exchange, outputs: Sequence[Any]) -> None:
+    needed, limit = exchange.memory_to_encode(outputs), limits().run_memory
+    if limit and needed > limit:
+        raise TooLarge(
+            f"writing the reply would take about {size_text(needed)} of memory, over the limit of "
+            f"{size_text(limit)} (--run-memory-limit). Binary tensors take the least"
+        )
 
 
 _current: Process | None = None

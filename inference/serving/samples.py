@@ -10,6 +10,7 @@ from inference.engine.signature import Port, Signature
 
 SAMPLE_VALUES = {"float": 1.0, "integer": 1, "boolean": True, "string": "text"}
 MOST_VALUES_INLINE = 200
+KEY_HEADER = '{"Authorization": "Bearer " + os.environ["KEY"]}'
 
 
 def _shapes(signature: Signature) -> list[tuple[Port, list[int]]]:
@@ -57,3 +58,43 @@ def curl_command(url: str, signature: Signature, key: str | None = "$KEY") -> st
         return f"{command} -d {shlex.quote(body)}"
     program = f"import json; print(json.dumps({sample_expression(signature)}))"
     return f"python3 -c {shlex.quote(program)} | {command} -d @-"
+
+
+def python_snippet(url: str, signature: Signature, needs_key: bool) -> str:
+    headers = f"\n    headers={KEY_HEADER}," * needs_key
+    return (
+        f"{'import os' * needs_key}\nimport requests\n\nreply = requests.post(\n"
+        f"    {json.dumps(url)},{headers}\n"
+        f"    json={sample_expression(signature)},\n)\nprint(reply.json())"
+    ).lstrip()
+
+
+def triton_snippet(
+    address: str, is_tls: bool, model: str, version: str, signature: Signature, needs_key: bool
+) -> str | None:
+    """None if the protocol cannot express the model."""
+    shapes = _shapes(signature)
+    outputs = [name for name, port in signature.outputs.items() if port.fits_v2]
+    if not outputs or not all(port.fits_v2 for port, _ in shapes):
+        return None
+    lines = ["import os"] * needs_key + ["import numpy as np", "import tritonclient.http as triton"]
+    lines += [
+        "from tritonclient.utils import triton_to_np_dtype",
+        "",
+        "def tensor(name, shape, datatype, value):",
+    ]
+    lines += ["    array = np.full(shape, value, triton_to_np_dtype(datatype))"]
+    lines += [
+        "    return triton.InferInput(name, shape, datatype).set_data_from_numpy(array)",
+        "",
+        "inputs = [",
+    ]
+    for port, shape in shapes:
+        lines.append(
+            f"    tensor({port.name!r}, {shape}, {port.element.v2_name!r}, {_single(port)!r}),"
+        )
+    lines += ["]", f"outputs = [triton.InferRequestedOutput(name) for name in {outputs!r}]"]
+    lines.append(f"client = triton.InferenceServerClient({address!r}{', ssl=True' * is_tls})")
+    headers = f", headers={KEY_HEADER}" * needs_key
+    lines.append(f"result = client.infer({model!r}, inputs, {version!r}, outputs{headers})")
+    return "\n".join([*lines, f"print(result.as_numpy({outputs[0]!r}))"])

@@ -1,6 +1,9 @@
 """One served version, as a worker sees it."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -14,6 +17,7 @@ from inference.serving.pace import Pace
 from models_app import store
 
 LABELS_FILE = "labels.txt"
+EVERY_OUTPUT = ""  # No output can have this name.
 # Triton's clients take any size above zero to mean that the first axis is a batch.
 NOMINAL_BATCH_SIZE = 1024
 
@@ -31,6 +35,8 @@ class Served:
         self.timeout: float | None = self.options.get("request_timeout")
         self.pace = Pace()
         self.tally: Tally | None = None
+        self.in_flight = 0
+        self.set_aside_until = 0.0  # Unix time
         self._worker = worker
         self._labels: dict[str, Sequence[str]] = {}
 
@@ -47,6 +53,12 @@ class Served:
         except LoadFailed as error:  # It was created on a host, or at a time, that had the GPU.
             raise Unavailable(f"the model failed to load: {error}") from None
 
+    @cached_property
+    def identity(self) -> str:
+        """The same in every worker, until the session's content or options change."""
+        whole = json.dumps([self.counter_id, self.stored["digest"], self.options], sort_keys=True)
+        return hashlib.sha256(whole.encode()).hexdigest()[:16]
+
     @property
     def created_at(self) -> datetime:
         return datetime.fromisoformat(self.stored["created_at"])
@@ -62,14 +74,31 @@ class Served:
         return int(self.stored["triton_config"].get("max_batch_size", ours))
 
     @cached_property
+    def takes_batches(self) -> bool:
+        """Whether the first axis of a request counts its rows."""
+        required = [self.signature.inputs[name] for name in self.signature.required_inputs]
+        is_allowed = self.stored["triton_config"].get("max_batch_size", 1) > 0
+        return is_allowed and bool(required) and all(port.has_batch_axis for port in required)
+
+    @cached_property
     def batch_input(self) -> str | None:
-        """An input whose length is the number of rows in a request."""
-        return min(self.signature.required_inputs, default=None) if self.max_batch_size else None
+        return min(self.signature.required_inputs) if self.takes_batches else None
 
     def labels(self, output: str) -> Sequence[str]:
         if output not in self._labels:
-            named = self.stored["triton_config"].get("label_files", {})
-            path = store.local_path(self.stored["digest"], named.get(output, LABELS_FILE))
-            text = path.read_text("utf-8-sig") if path.is_file() else ""
-            self._labels[output] = text.removesuffix("\n").split("\n") if text else ()
+            files = self.stored["triton_config"].get("label_files", {})
+            name = files.get(output) or files.get(EVERY_OUTPUT)
+            text = (
+                store.local_path(self.stored["digest"], name).read_text("utf-8-sig") if name else ""
+            )
+            self._labels[output] = [line.strip() for line in text.rstrip().split("\n") if text]
         return self._labels[output]
+
+
+def specs_of(sessions: Iterable[Served]) -> list[ModelSpec]:
+    """Leaves out those whose device this host lacks."""
+    specs = []
+    for served in sessions:
+        with suppress(Unavailable):
+            specs.append(served.spec)
+    return specs

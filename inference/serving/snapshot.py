@@ -1,16 +1,15 @@
 """The file that tells this host's workers what is served, and the number that says it changed."""
 
-import os
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import orjson
 from django.conf import settings
 from django.db import connection, transaction
 from filelock import FileLock
 
 from inference.engine.board import map_integers
+from inference.serving.json_files import read_json, write_json
 from models_app.models import Alias, ApiKey, Preset, Revision, Session
 
 GENERATION, TOKEN = range(2)
@@ -30,6 +29,11 @@ SESSION_FIELDS = {
     "counter_id": "counter_id",
     "created_at": "created_at",
 }
+ALIAS_FIELDS = {
+    "model": "model__name",
+    **{name: f"{name}__label" for name in ("version", "previous", "split", "shadow")},
+    **{name: name for name in ("name", "split_percent", "shadow_percent", "counter_id")},
+}
 
 
 @cache
@@ -43,10 +47,13 @@ def _path() -> Path:
 
 
 def read() -> dict[str, Any]:
-    try:
-        return orjson.loads(_path().read_bytes())  # type: ignore[no-any-return]
-    except (FileNotFoundError, orjson.JSONDecodeError):  # A power cut may leave it empty.
-        return EMPTY
+    return read_json(_path()) or EMPTY
+
+
+def announce() -> None:
+    """Have every worker read its files again."""
+    with FileLock(settings.RUN_DIR / "catalogue.lock"):
+        marks()[GENERATION] += 1
 
 
 def publish() -> None:
@@ -56,26 +63,24 @@ def publish() -> None:
             if connection.vendor == "postgresql":
                 connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             token, content = Revision.objects.get().token, _query()
-        draft = _path().with_suffix(".draft")
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.write(orjson.dumps(content))
-        draft.replace(_path())
+        write_json(_path(), content)
         marks()[TOKEN] = token
         marks()[GENERATION] += 1
 
 
 def publish_if_behind() -> None:
-    if Revision.objects.get().token != marks()[TOKEN]:
+    if Revision.objects.get().token != marks()[TOKEN] or not _path().exists():
         publish()
 
 
 def _query() -> dict[str, Any]:
     sessions = Session.objects.order_by("version_id").values_list(*SESSION_FIELDS.values())
+    aliases = Alias.objects.values_list(*ALIAS_FIELDS.values())
     keys = ApiKey.objects.filter(revoked_at=None)
     return {
         "presets": dict(Preset.objects.values_list("name", "options")),
         "sessions": [dict(zip(SESSION_FIELDS, row, strict=True)) for row in sessions],
-        "aliases": list(Alias.objects.values_list("model__name", "name", "version__label")),
+        "aliases": [dict(zip(ALIAS_FIELDS, row, strict=True)) for row in aliases],
         "keys": list(
             keys.values("name", "prefix", "digest", "scope", "allowed_models", "expires_at")
         ),

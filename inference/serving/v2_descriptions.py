@@ -9,17 +9,16 @@ from inference.engine.counters import Column, Totals
 from inference.engine.element_types import Array
 from inference.engine.signature import Port
 from inference.serving.served import Served
-from inference.wire.v2 import can_express
 
 PLATFORM = "onnxruntime_onnx"
 
 
 def _ports(served: Served) -> tuple[list[Port], list[Port]]:
     # An initializer that may be overridden is left out, or perf_analyzer would randomise it.
-    inputs = (port for port in served.signature.inputs.values() if not port.has_default)
-    return list(filter(can_express, inputs)), list(
-        filter(can_express, served.signature.outputs.values())
-    )
+    inputs = [
+        port for port in served.signature.inputs.values() if port.fits_v2 and not port.has_default
+    ]
+    return inputs, [port for port in served.signature.outputs.values() if port.fits_v2]
 
 
 def _sizes(port: Port) -> tuple[int, ...]:

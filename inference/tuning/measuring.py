@@ -1,19 +1,16 @@
-"""Times a model through the real engine, and compares its answers with the original's."""
+"""Times a model through the real engine."""
 
 import statistics
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from inference.engine.board import REQUESTS, Board
 from inference.engine.core import Engine
-from inference.engine.element_types import Array
 from inference.engine.host import Host
 from inference.engine.spec import ModelSpec
 from inference.engine.trials import Trials
@@ -27,11 +24,6 @@ class Speed(NamedTuple):
     alone: float  # the median seconds, for a single caller
 
 
-class Error(NamedTuple):
-    largest: float  # absolute difference in a float output
-    cosine: float  # of the worst row; for labels, the share that agree
-
-
 class Meter:
     def __init__(
         self,
@@ -41,7 +33,9 @@ class Meter:
         callers: int,
         seconds: float,
     ) -> None:
-        self._engine = Engine(Host(replace(limits(), processes=1), Board(folder, 1)), trials)
+        self._engine = Engine(
+            Host(replace(limits(), processes=1, run_memory=None), Board(folder, 1)), trials
+        )
         self._requests, self._callers, self._seconds = requests, callers, seconds
         self._patience = trials.seconds
 
@@ -75,34 +69,3 @@ class Meter:
             if len(answers) < len(self._requests):
                 answers.append(answer)
         return times, answers
-
-
-def compare(expected: Any, got: Any) -> Error:
-    errors = [_compare_arrays(*pair) for pair in zip(_arrays(expected), _arrays(got), strict=False)]
-    return Error(max(each.largest for each in errors), min(each.cosine for each in errors))
-
-
-def _arrays(value: Any) -> Iterator[Array]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _arrays(item)
-    else:
-        yield np.asarray([*value.values()] if isinstance(value, dict) else value)
-
-
-def _compare_arrays(expected: Array, got: Array) -> Error:
-    if expected.shape != got.shape:
-        return Error(np.inf, 0)
-    if expected.dtype.kind not in "fV" or not expected.size:
-        return Error(0, float(np.mean(expected == got)) if expected.size else 1)
-    rows = len(expected) if expected.ndim > 1 and expected[0].size > 1 else 1
-    left, right = (each.astype(np.float64).reshape(rows, -1) for each in (expected, got))
-    alike = (left == right) | (np.isnan(left) & np.isnan(right))
-    with np.errstate(all="ignore"):
-        largest = np.nan_to_num(np.abs(left - right)[~alike], nan=np.inf).max(initial=0)
-        left, right = (np.where(alike & ~np.isfinite(each), 0, each) for each in (left, right))
-        # A single number has no direction, so its ratio to the original stands in.
-        closeness = (left * right).sum(1) / np.maximum((left**2).sum(1), (right**2).sum(1))
-        cosines = (left * right).sum(1) / np.sqrt((left**2).sum(1) * (right**2).sum(1))
-    worst = np.where(alike.all(1), 1, np.nan_to_num(cosines if left.shape[1] > 1 else closeness))
-    return Error(float(largest), float(worst.min()))

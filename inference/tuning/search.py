@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from inference.engine.agreement import Difference, compare
 from inference.engine.child import call_in_child
 from inference.engine.options import overlay
 from inference.engine.signature import Signature
 from inference.errors import LoadFailed, ServerError
 from inference.operations.staging import MODEL_FILE
 from inference.serving.loading import limits, make_spec, options_in_effect, trials
-from inference.tuning.measuring import Error, Meter, Speed, Tensors, compare
+from inference.tuning.measuring import Meter, Speed, Tensors
 from models_app import store
 from models_app.models import Version
 
@@ -40,7 +41,7 @@ class Result:
     candidate: Candidate
     path: Path
     speed: Speed
-    error: Error
+    error: Difference
 
 
 class Search:

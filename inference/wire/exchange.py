@@ -11,4 +11,6 @@ class Exchange(Protocol):
     output_names: list[str]
     timeout: float | None  # seconds
 
+    def memory_to_encode(self, outputs: Sequence[Any]) -> int: ...
+
     def encode(self, outputs: Sequence[Any]) -> bytes: ...

@@ -1,7 +1,7 @@
 """Writes replies as strict JSON, with NaN and the infinities as strings."""
 
 import math
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,17 @@ def dumps(value: Any) -> bytes:
     if _has_null(text):
         return orjson.dumps(_spell_non_finite(value), _native, OPTIONS)
     return text
+
+
+def memory_to_dump(value: Any) -> int:
+    """Roughly, for the text of an output and the buffer that it grows in."""
+    if isinstance(value, np.ndarray):
+        # An empty array still takes brackets, for each place in its outer axes.
+        places = math.prod(takewhile(bool, value.shape))
+        return 2 * places * (3 * value.itemsize + 1)
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+        return sum(map(memory_to_dump, value))
+    return 0  # Python objects are larger than their text.
 
 
 def _has_null(text: bytes) -> bool:

@@ -8,7 +8,7 @@ from inference.engine.element_types import BY_NAME
 from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest
 from inference.wire.document import Document, Reader
-from inference.wire.json_out import dumps
+from inference.wire.json_out import dumps, memory_to_dump
 from inference.wire.shapes import check_together, fit_nested
 from inference.wording import quote
 
@@ -25,6 +25,9 @@ class SessionsExchange:
         )
         self.output_names = signature.output_names
         self.timeout: float | None = None
+
+    def memory_to_encode(self, outputs: Sequence[Any]) -> int:
+        return sum(map(memory_to_dump, outputs))
 
     def encode(self, outputs: Sequence[Any]) -> bytes:
         return dumps(dict(zip(self.output_names, outputs)))  # noqa: B905

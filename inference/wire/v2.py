@@ -11,7 +11,7 @@ from inference.errors import BadRequest
 from inference.wire.binary import LENGTH, read_tensor, write_tensor
 from inference.wire.classification import top_classes
 from inference.wire.document import Document, Reader
-from inference.wire.json_out import dumps
+from inference.wire.json_out import dumps, memory_to_dump
 from inference.wire.shapes import check_shape, check_together, only_filling
 from inference.wire.values import HIGHEST_RANK, is_unicode
 from inference.wording import quote, quote_all, suggestion
@@ -28,7 +28,7 @@ class Subject(Protocol):
     version: str
 
     @property
-    def max_batch_size(self) -> int: ...
+    def takes_batches(self) -> bool: ...
 
     @property
     def labels(self) -> Callable[[str], Sequence[str]]: ...
@@ -86,10 +86,18 @@ class V2Exchange:
 
     def _choose_all_outputs(self, signature: Signature, binary: bool) -> None:
         for port in signature.outputs.values():
-            if not can_express(port):
+            if not port.fits_v2:
                 raise _inexpressible_output(port, signature)
         self.output_names = signature.output_names
         self._wanted = [Wanted(binary, 0)] * len(self.output_names)
+
+    def memory_to_encode(self, outputs: Sequence[Any]) -> int:
+        pairs = zip(outputs, self._wanted, strict=True)
+        present = ((array, wanted) for array, wanted in pairs if array is not None and array.size)
+        return sum(
+            array.nbytes if wanted == (True, 0) else memory_to_dump(array)
+            for array, wanted in present
+        )
 
     def encode(self, outputs: Sequence[Any]) -> bytes:
         subject = self._subject
@@ -98,9 +106,7 @@ class V2Exchange:
             if array is None:
                 continue  # An optional output that the model left out.
             if classes:
-                array = top_classes(
-                    array, classes, subject.max_batch_size > 0, subject.labels(name)
-                )
+                array = top_classes(array, classes, subject.takes_batches, subject.labels(name))
             entry = {"name": name, "datatype": BY_DTYPE[array.dtype].v2_name, "shape": array.shape}
             if binary:
                 buffers.append(write_tensor(array))
@@ -118,12 +124,8 @@ class V2Exchange:
         return b"".join([header, *buffers])
 
 
-def can_express(port: Port) -> bool:
-    return port.container == "tensor" and port.element.v2_name is not None
-
-
 def _inexpressible_output(port: Port, signature: Signature) -> BadRequest:
-    others = [each.name for each in signature.outputs.values() if can_express(each)]
+    others = [each.name for each in signature.outputs.values() if each.fits_v2]
     instead = f"Name the others in `outputs` ({quote_all(others)}), or use" if others else "Use"
     export = ", or export the model with zipmap=False" if port.key else ""
     return BadRequest(
@@ -133,7 +135,7 @@ def _inexpressible_output(port: Port, signature: Signature) -> BadRequest:
 
 
 def _expressible_input(port: Port) -> Port:
-    if not can_express(port):
+    if not port.fits_v2:
         raise BadRequest(
             f"{port.label} is {port.describe()}, which this protocol cannot express. "
             "Use /api/sessions"
@@ -226,7 +228,7 @@ def _read_outputs(
     for item in entries:
         entry = reader.members(item, "an entry of outputs")
         port = _port(entry, signature.outputs, "output", wanted)
-        if not can_express(port):
+        if not port.fits_v2:
             raise _inexpressible_output(port, signature)
         where = f"output {quote(port.name)}"
         parameters = _parameters(reader, entry, where)

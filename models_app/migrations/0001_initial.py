@@ -57,6 +57,7 @@ class Migration(migrations.Migration):
                 ),
                 ("allowed_models", models.JSONField(blank=True, default=list)),
                 ("expires_at", models.DateTimeField(blank=True, null=True)),
+                ("last_used_at", models.DateTimeField(blank=True, editable=False, null=True)),
                 ("revoked_at", models.DateTimeField(blank=True, editable=False, null=True)),
                 (
                     "created_at",
@@ -111,6 +112,22 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("description", models.TextField(blank=True)),
+                (
+                    "min_pass_percent",
+                    models.FloatField(
+                        default=95,
+                        help_text="An alias moves only to a version that passes this share of the examples.",
+                        verbose_name="examples that must pass, %",
+                    ),
+                ),
+                (
+                    "keep_versions",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        help_text="Delete all but this many of the newest versions. Those that an alias names, or would roll back to, are always kept. Empty keeps all.",
+                        null=True,
+                    ),
+                ),
                 (
                     "created_at",
                     models.DateTimeField(default=django.utils.timezone.now, editable=False),
@@ -185,6 +202,7 @@ class Migration(migrations.Migration):
                             ("upload", "Uploaded"),
                             ("command", "Command line"),
                             ("folder", "Model folder"),
+                            ("path", "A path in a create call"),
                             ("posted", "Sent with a create or load call"),
                         ],
                         max_length=16,
@@ -212,6 +230,36 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["id"],
+                "permissions": [
+                    ("run_version", "Can run versions, in the playground and in comparisons")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Usage",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("minute", models.DateTimeField(db_index=True)),
+                ("requests", models.BigIntegerField(default=0)),
+                ("errors", models.BigIntegerField(default=0)),
+                ("latencies", models.JSONField(default=list)),
+                (
+                    "version",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="models_app.version",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(
@@ -279,12 +327,48 @@ class Migration(migrations.Migration):
                         ],
                     ),
                 ),
+                ("split_percent", models.FloatField(default=0)),
+                ("shadow_percent", models.FloatField(default=0)),
+                (
+                    "counter_id",
+                    models.BigIntegerField(default=models_app.models.random_id, editable=False),
+                ),
                 (
                     "model",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="aliases",
                         to="models_app.model",
+                    ),
+                ),
+                (
+                    "previous",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="models_app.version",
+                    ),
+                ),
+                (
+                    "shadow",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="shadows",
+                        to="models_app.version",
+                    ),
+                ),
+                (
+                    "split",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="splits",
+                        to="models_app.version",
                     ),
                 ),
                 (
@@ -301,11 +385,78 @@ class Migration(migrations.Migration):
                 "ordering": ["id"],
             },
         ),
+        migrations.CreateModel(
+            name="Example",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "name",
+                    models.CharField(
+                        max_length=128,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[A-Za-z0-9_-][A-Za-z0-9_.-]*\\Z",
+                                "Use letters, digits, '_', '-' and '.', not starting with a dot.",
+                            )
+                        ],
+                    ),
+                ),
+                ("inputs", models.TextField()),
+                (
+                    "outputs",
+                    models.TextField(help_text="Only the outputs that are here are checked."),
+                ),
+                (
+                    "rule",
+                    models.CharField(
+                        choices=[
+                            ("label", "The label or top class agrees, row by row"),
+                            ("exact", "Every value is the same"),
+                            ("tolerance", "Every number is within the tolerance"),
+                        ],
+                        default="label",
+                        max_length=16,
+                        verbose_name="check",
+                    ),
+                ),
+                (
+                    "tolerance",
+                    models.FloatField(default=0.001, help_text="The largest absolute difference."),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(default=django.utils.timezone.now, editable=False),
+                ),
+                (
+                    "model",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="examples",
+                        to="models_app.model",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+                "constraints": [
+                    models.UniqueConstraint(fields=("model", "name"), name="one_example_a_name")
+                ],
+            },
+        ),
         migrations.AddConstraint(
             model_name="version",
             constraint=models.UniqueConstraint(
                 fields=("model", "label"), name="one_version_a_label"
             ),
+        ),
+        migrations.AddIndex(
+            model_name="usage",
+            index=models.Index(fields=["version", "minute"], name="models_app__version_a52d2a_idx"),
         ),
         migrations.AddConstraint(
             model_name="alias",

@@ -16,14 +16,16 @@ from django.db import connection
 from inference.engine.child import PACKAGE_PARENT
 from inference.engine.devices import describe_device, find_cuda
 from inference.errors import BadRequest, blaming
+from inference.operations.changes import record
 from inference.operations.creating import create_session
 from inference.operations.keys import create_key
 from inference.operations.repository import load_folder
 from inference.serving import snapshot
 from inference.serving.access import OPERATOR
 from inference.serving.catalogue import Catalogue
-from inference.serving.loading import limits
+from inference.serving.loading import limits, trials
 from inference.serving.samples import curl_command
+from inference.serving.served import specs_of
 from inference.wording import quote
 from models_app.models import Scope
 from ortsite.commands import listeners, prepare_model
@@ -47,6 +49,7 @@ def run(arguments: Namespace) -> None:
             continue
         with blaming(f"{entry.model}:{entry.version}"):
             create_session(OPERATOR, entry.model, entry.version, entry.option, replace=True)
+    trials().sweep(specs_of(Catalogue(snapshot.read(), 0, None).sessions), spare_recent=False)
     listeners.listen(sockets)
     urls = {protocol: listeners.url(protocol, sock) for protocol, sock in sockets.items()}
     print("\n".join(_banner(urls, named)), flush=True)
@@ -68,7 +71,9 @@ def _serve_files(files: list[Path], example: bool) -> list[str]:
             files = [*files, write_example(Path(folder))]
         stems = (file.absolute().name.removesuffix(".gz") for file in files)
         names = [re.sub(r"[^\w.-]+", "_", Path(stem).stem, flags=re.ASCII) for stem in stems]
-        for name in names:
+        for name, file in zip(names, files, strict=True):
+            if not name.strip("_"):
+                raise BadRequest(f"{file} needs a name in ASCII; use `ortsite add NAME 1 FILE`")
             if names.count(name) > 1:
                 raise BadRequest(f"two files would be served as {quote(name)}; use `ortsite add`")
         for name, file in zip(names, files, strict=True):
@@ -86,6 +91,7 @@ def _first_run() -> tuple[str, str] | None:
         password = supplied or secrets.token_hex(10)
         _, key = create_key(OPERATOR, "first", Scope.MANAGE)
         User.objects.create_superuser(ADMIN, password=password)
+        record(OPERATOR, "add user", ADMIN)
     return "(from ONNX_SERVER_ADMIN_PASSWORD)" if supplied else password, key
 
 

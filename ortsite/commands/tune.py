@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
     _check_names_are_free(version, arguments)
     session = getattr(version, "session", None)
     preset = session.preset if session else get_preset(DEFAULT_PRESET)
-    options = resolve(preset and preset.options, session.option if session else {})
+    options = resolve(preset.options if preset else None, session.option if session else {})
     requests = [_read(path, Signature.from_json(version.signature)) for path in arguments.inputs]
     with spool_folder() as folder:
         search = Search(

@@ -10,7 +10,10 @@ from typing import Any, Protocol
 
 from gunicorn.workers.gthread import TConn
 
+from inference.errors import ServerError
+
 STALL_SECONDS = 30
+SLOWEST_BYTES = 16_384  # within STALL_SECONDS
 DRAIN_SECONDS = 10
 LINGER_SECONDS = 2
 # A request of up to this size is gathered on the loop, and holds no thread while it arrives.
@@ -32,6 +35,9 @@ class Dialect(Protocol):
 
     def stalled(self) -> bytes:
         """The last words to a client that stopped in the middle of a request."""
+
+    def failure(self, error: ServerError) -> bytes:
+        """A whole reply that says so."""
 
 
 class Connection(TConn):  # type: ignore[misc]
@@ -100,9 +106,10 @@ class Body(io.RawIOBase):
             buffer[:size], conn.received = conn.received[:size], conn.received[size:]
             return size
         # One call, so that the GIL is given up once and not for every packet.
-        if size := conn.sock.recv_into(buffer, 0, socket.MSG_WAITALL):
-            return size
-        raise ConnectionResetError
+        size = conn.sock.recv_into(buffer, 0, socket.MSG_WAITALL)
+        if size < min(len(buffer), SLOWEST_BYTES):  # The client has gone, or is only trickling.
+            raise TimeoutError if size else ConnectionResetError
+        return size
 
     def read(self, size: int = -1) -> bytes:
         conn = self._conn

@@ -1,10 +1,14 @@
 """Moves the frames of the TCP protocol."""
 
+from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 from django.conf import settings
 
 from inference.errors import BadRequest, ServerError
+from inference.serving.admission import LARGE_BODY
+from inference.serving.process import current
 from inference.tcp import Call, error_frame
 from inference.wire.frames import HEADER, Header, read_header
 from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Task
@@ -28,11 +32,15 @@ class Posted:
 class Frames:
     idle_seconds = 1e9  # Its clients keep one connection for good, and do not reconnect.
 
-    def __init__(self) -> None:
+    def __init__(self, worker: Any) -> None:
+        self._worker = worker
         self._limits = settings.REQUEST_PAYLOAD_LIMIT, settings.MODEL_UPLOAD_LIMIT
 
     def stalled(self) -> bytes:
         return error_frame(BadRequest(STALLED))
+
+    def failure(self, error: ServerError) -> bytes:
+        return error_frame(error)
 
     def advance(self, conn: Connection) -> Task | bool:
         received = conn.received
@@ -50,7 +58,7 @@ class Frames:
             return partial(self._answer_on_thread, conn, header, None)
         call = Call(header.task, received[HEADER.size : end])
         conn.received = received[end:]
-        if call.answers_at_once():
+        if self._worker.alive and call.answers_at_once():
             return conn.send_now(call.reply(conn.client[0]))
         return partial(self._answer_on_thread, conn, header, call)
 
@@ -60,9 +68,16 @@ class Frames:
 
     def _answer_on_thread(self, conn: Connection, header: Header, call: Call | None) -> bool:
         try:
-            call = call or Call(header.task, Body(conn, header.json_length).read())
-        except OSError:
-            return self._refuse(conn, BadRequest(STALLED))
+            with (
+                current().admission.receiving(header.json_length)
+                if header.json_length > LARGE_BODY
+                else nullcontext()
+            ):
+                call = call or Call(header.task, Body(conn, header.json_length).read())
+        except (OSError, ServerError) as error:
+            return self._refuse(
+                conn, error if isinstance(error, ServerError) else BadRequest(STALLED)
+            )
         body = Body(conn, header.post_length)
         reply = call.reply(conn.client[0], Posted(body) if header.post_length else None)
-        return conn.send_all(reply) and body.drain()
+        return conn.send_all(reply) and self._worker.alive and body.drain()

@@ -5,6 +5,7 @@ over and over, so the result is kept.
 """
 
 import io
+import socket
 import time
 from collections.abc import Callable
 from email.utils import formatdate
@@ -12,13 +13,14 @@ from functools import lru_cache, partial
 from typing import Any
 
 import gunicorn_h1c
-from gunicorn import http
+from gunicorn import http, util
 from gunicorn.http import wsgi
 from gunicorn.http.body import LengthReader
 
 from inference.api.handler import answers_at_once
 from inference.api.messages import STATUS_LINES
 from inference.errors import BadRequest, ServerError
+from inference.serving.access_log import request_id
 from inference.wire.json_out import dumps
 from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Task
 from ortsite.wsgi import application, is_page
@@ -33,13 +35,21 @@ READ_HEADERS = (
 PER_CONNECTION = ("wsgi.input", "wsgi.early_hints", "gunicorn.socket", "REMOTE_PORT")
 
 
-def error_message(status: int, text: str) -> bytes:
-    """A whole reply, for a request that did not get as far as the application."""
-    body = dumps((ServerError if status == 500 else BadRequest)(text).as_json())
+def error_message(error: ServerError, status: int | None = None) -> bytes:
+    """A whole reply, for a request that the application has not answered."""
+    body = dumps(error.as_json())
     return (
-        f"HTTP/1.1 {STATUS_LINES[status]}\r\nConnection: close\r\n"
+        f"HTTP/1.1 {STATUS_LINES[status or error.status]}\r\nConnection: close\r\n"
+        f"X-Request-Id: {request_id()}\r\n"
         f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
     ).encode() + body
+
+
+def write_error(sock: socket.socket, status: int, reason: str, text: str) -> None:
+    """In place of gunicorn's own, which writes HTML."""
+    util.write_nonblock(
+        sock, error_message((ServerError if status == 500 else BadRequest)(text or reason), status)
+    )
 
 
 @lru_cache(maxsize=2)
@@ -56,7 +66,12 @@ class Http:
         self._environ = lru_cache(maxsize=1024)(self._build_environ)
 
     def stalled(self) -> bytes:
-        return error_message(408, f"the request stopped arriving for {STALL_SECONDS} seconds")
+        return error_message(
+            BadRequest(f"the request was cut short, or stalled for {STALL_SECONDS} seconds"), 408
+        )
+
+    def failure(self, error: ServerError) -> bytes:
+        return error_message(error)
 
     def advance(self, conn: Connection) -> Task | bool:
         received = conn.received
@@ -96,7 +111,16 @@ class Http:
             for pair in parsed["headers"]
             if pair[0].lower().startswith(READ_HEADERS)
         ]
-        return self._environ(b"\r\n".join([head[: head.index(b"\r\n")], *lines, b"\r\n"]), address)
+        prepared = self._environ(
+            b"\r\n".join([head[: head.index(b"\r\n")], *lines, b"\r\n"]), address
+        )
+        given = [value for name, value in parsed["headers"] if name.lower() == b"x-request-id"]
+        if prepared and given:
+            return {
+                **prepared[0],
+                "HTTP_X_REQUEST_ID": b",".join(given).decode("latin-1"),
+            }, prepared[1]
+        return prepared
 
     def _build_environ(self, head: bytes, address: str) -> tuple[dict[str, Any], int] | None:
         cfg, client = self._worker.cfg, (address, 0)

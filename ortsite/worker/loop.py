@@ -1,9 +1,13 @@
 """The worker's loop: accepts connections, gathers small requests, and hands the rest to threads."""
 
+import logging
 import math
+import os
 import selectors
 import socket
+import threading
 import time
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,6 +15,7 @@ from gunicorn import util
 from gunicorn.workers.gthread import STOP_KEEPALIVE_LINGER, ThreadWorker
 
 from inference.engine.board import CONNECTIONS, LISTENING
+from inference.errors import ServerError
 from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Dialect, Task, drain
 from ortsite.worker.threads import Threads
 from ortsite.worker.tuning import tune_allocator, tune_collector
@@ -37,23 +42,27 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         # These need Django, and ONNX Runtime, which must not be loaded before the fork.
         from inference.serving.process import current
         from ortsite.worker.frames import Frames
-        from ortsite.worker.http import Http, error_message
+        from ortsite.worker.http import Http, write_error
 
-        def write_error(sock: socket.socket, status: int, reason: str, text: str) -> None:
-            util.write_nonblock(sock, error_message(status, text or reason))
-
-        util.write_error = write_error  # gunicorn's is HTML, and it has no hook for another.
+        util.write_error = write_error  # It has no hook for this.
         self._dialects: dict[Any, Dialect | None] = {}
         for listener, protocol in zip(self.sockets, self.app.protocols, strict=True):
             http = Http(self, listener.getsockname())
-            self._dialects[listener] = {"http": http, "https": None, "tcp": Frames()}[protocol]
+            self._dialects[listener] = {"http": http, "https": None, "tcp": Frames(self)}[protocol]
+        self._http = http
         self._board = current().board
+        self._owned: dict[int, Connection] = {}  # by thread
+        current().abandon = self._abandon
         self._threads = Threads(self.cfg.threads)
         self._connections: set[Connection] = set()
         self._deferring_until = 0.0
         self._deferred: Any = None
         tune_collector()
         super().run()
+        current().engine.cache.retain(())  # Profiles are written when their session is dropped.
+        # Python would crash on its way out if a thread were still inside the runtime.
+        logging.shutdown()
+        os._exit(0)
 
     def wait_for_and_dispatch_events(self, timeout: float) -> None:
         ends = time.monotonic() + CHORE_SECONDS
@@ -113,7 +122,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         conn.timeout = time.monotonic() + seconds
 
     def _drop(self, conn: Connection) -> None:
-        self._connections.remove(conn)
+        self._connections.discard(conn)
         self._board.own[CONNECTIONS] = self.nr_conns = len(self._connections)
         conn.close()
 
@@ -173,6 +182,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self._threads.submit(partial(self._work, conn, task))
 
     def _work(self, conn: Connection, task: Task) -> None:
+        self._owned[threading.get_ident()] = conn
         try:
             conn.sock.setblocking(True)
             if task():
@@ -186,6 +196,14 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self._note(conn, error)
         conn.linger()
         self.method_queue.defer(self._drop, conn)
+
+    def _abandon(self, thread: int, error: ServerError) -> None:
+        """Answer for a thread that is stuck in a run, and wait for it no longer."""
+        if conn := self._owned.get(thread):
+            with suppress(OSError):
+                conn.sock.sendall((conn.dialect or self._http).failure(error))
+                conn.sock.shutdown(socket.SHUT_RDWR)
+            self.method_queue.defer(self._drop, conn)
 
     def _resume(self, conn: Connection) -> None:
         """The next request has been read already, so the poller will not announce it."""

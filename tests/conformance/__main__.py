@@ -23,7 +23,8 @@ def main(pattern=""):
     cases = [case for case in all_cases() if re.search(pattern, case.name)]
     runnable = [case for case in cases if bare_runtime_passes(case)]
     print(
-        f"ONNX {onnx.__version__} has {len(cases)} cases; ONNX Runtime {runtime.VERSION} passes {len(runnable)}.\n"
+        f"ONNX {onnx.__version__} has {len(cases)} cases; "
+        f"ONNX Runtime {runtime.VERSION} passes {len(runnable)}.\n"
     )
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -2,56 +2,18 @@
 
 import json
 import subprocess
+import sys
 
 import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from benchmarks.big_model import write_big_model
 from tests.support import models, needs
-from tests.support.clients import Api, new_name, ok, refused
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = needs.program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def page(browser, server):
-    """Logged in. The test fails if a page asks another host for anything, or has a script error."""
-    page, faults = browser.new_page(base_url=server.url), []
-    page.set_default_timeout(120_000)
-    page.on(
-        "request",
-        lambda request: request.url.startswith((server.url, "data:")) or faults.append(request.url),
-    )
-    page.on("pageerror", lambda error: faults.append(error))
-    page.goto("/")
-    page.get_by_label("Username").fill("admin")
-    page.get_by_label("Password").fill(server.password)
-    page.get_by_role("button", name="Log in").click()
-    yield page
-    page.close()
-    assert faults == []
-
-
-def save(page):
-    page.get_by_role("button", name="Save", exact=True).click()
-    page.wait_for_load_state()
-
-
-def upload(page, name, *paths, preset="auto"):
-    page.goto("/admin/")
-    page.get_by_role("link", name="Upload a model").click()
-    page.get_by_label("Model file").set_input_files(paths)
-    page.get_by_label("Model name").fill(name)
-    page.get_by_label("Preset:").select_option(label=preset)
-    save(page)
+from tests.support.clients import Api, eventually, new_name, ok, refused
+from tests.support.pages import save, upload
 
 
 def written(folder, content):
@@ -94,7 +56,7 @@ def test_external_data_comes_as_several_files_and_a_bad_upload_says_why(
 ):
     name, folder = new_name(), models.write(tmp_path, models.with_external_data(41))
     upload(page, name, folder / "model.onnx")
-    expect(page.locator(".errorlist")).to_contain_text("weights in 'model.onnx.data'")
+    expect(page.locator("#problems")).to_contain_text("weights in 'model.onnx.data'")
     refused(api.get(f"/api/models/{name}"), 404)
     assert not list((server.data / "uploads").iterdir())
     for label in "12":
@@ -114,6 +76,15 @@ def test_text_in_a_model_file_stays_text(page, server, tmp_path):
     expect(page.locator("#signature")).to_contain_text(hostile)
     expect(page.locator("#unmerged")).to_contain_text("no dynamic first axis")
     expect(page.locator("#content img")).to_have_count(0)
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator("#answer")).to_contain_text(hostile)
+    expect(page.locator("#answer")).to_contain_text("500 values: lowest 1")
+    expect(page.locator("#content img")).to_have_count(0)
+    for snippet in ("#Python", "#tritonclient"):
+        code = page.locator(snippet).text_content()
+        assert b"1." in subprocess.check_output(
+            [sys.executable, "-c", code], env={"KEY": server.key}
+        )
     line = f"KEY={server.key}; {page.locator('#curl').inner_text()} -s"
     assert json.loads(subprocess.check_output(["sh", "-c", line])) == {hostile: [[1] * 500]}
 
@@ -159,10 +130,10 @@ def test_aliases_and_sessions_change_through_the_same_operations(page, api):
         page.get_by_role("button", name="Yes").click()
 
     open_version("1")
-    page.get_by_role("link", name="production").click()
-    page.get_by_label("Version:").select_option(label=f"{name}/2")
-    save(page)
-    assert ok(api.run(name, {"x": [1]}, "production")) == {"y": [2]}
+    page.get_by_role("link", name="change or stop").click()
+    delete()
+    expect(page.locator(".messagelist")).to_contain_text("move or delete the alias 'production'")
+    ok(api.put(f"/api/models/{name}/aliases/production", json={"version": "2"}))
 
     open_version("1")
     page.get_by_role("link", name="change or stop").click()
@@ -202,6 +173,9 @@ def test_a_key_is_shown_once_and_revoking_or_expiry_ends_it(page, server):
         page.get_by_role("link", name="Done").click()
         page.get_by_role("link", name=name, exact=True).click()
         assert caller.key not in page.content()
+        eventually(
+            lambda: page.reload() and "20" in page.locator(".field-last_used_at").inner_text()
+        )
         page.get_by_role("link", name="Revoke").click()
         page.get_by_role("button", name="Revoke").click()
         expect(page.locator(".messagelist")).to_contain_text("is revoked")

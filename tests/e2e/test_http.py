@@ -1,4 +1,4 @@
-"""Our worker passes the same HTTP tests as gunicorn's stock one, which serves the same application."""
+"""Our worker passes the same HTTP tests as gunicorn's stock one, on the same application."""
 
 import http.client
 import json
@@ -182,6 +182,16 @@ def test_a_client_that_wants_no_keep_alive(connect, message, extra, version):
     client.send(message([1], *extra, version=version))
     assert client.receive() == doubled(1)
     assert client.is_closed()
+
+
+def test_every_reply_has_an_id_of_its_own_or_the_caller_s(api, name):
+    replies = [api.get(path) for path in ("/health", "/health", "/nowhere", "/admin/login/")]
+    assert len({reply.headers["X-Request-Id"] for reply in replies}) == 4
+    for given, is_kept in (("trace-1", True), ("trace-2", True), ("two words", False)):
+        reply = api.post(
+            f"/api/sessions/{name}/1", json={"x": [1]}, headers={"X-Request-Id": given}
+        )
+        assert (reply.headers["X-Request-Id"] == given) == is_kept
 
 
 def test_head_has_no_body(connect):

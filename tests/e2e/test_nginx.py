@@ -20,17 +20,7 @@ def test_through_nginx_to_gunicorn_and_the_database(server):
         assert ok(api.get(f"/api/models/{name}/versions/1"))["served"]
         refused(api.run(name, bytes(2**21)), 413, "client_max_body_size")
 
-        token = api.get("/admin/login/").cookies["csrftoken"]
-        form = {
-            "username": "admin",
-            "password": server.password,
-            "csrfmiddlewaretoken": token,
-            "next": "/admin/",
-        }
-        assert (
-            api.post("/admin/login/", data=form, headers={"Origin": url}).headers["Location"]
-            == "/admin/"
-        )
+        assert api.log_in("admin", server.password, Origin=url)
         assert name in api.get("/admin/models_app/model/", params={"q": name}).text
 
 

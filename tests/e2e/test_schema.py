@@ -23,7 +23,8 @@ def test_no_generated_request_gets_a_500_or_an_undescribed_reply(start, tmp_path
     server = start("--swagger-url-path", "/api-docs")
     assert "swagger-ui" in server.api.get("/api-docs", follow_redirects=True).text
     ok(server.api.upload("m", models.times(2, ["N", 4])), 201)
-    checks = "not_a_server_error,response_schema_conformance,content_type_conformance,status_code_conformance"
+    checks = "not_a_server_error,response_schema_conformance,"
+    checks += "content_type_conformance,status_code_conformance"
     run = [
         Path(sys.executable).with_name("schemathesis"),
         "run",

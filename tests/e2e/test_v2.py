@@ -1,6 +1,7 @@
 """The Open Inference Protocol, through Triton's and KServe's own clients."""
 
 import asyncio
+import base64
 import gzip
 import json
 import struct
@@ -12,7 +13,7 @@ import tritonclient.http.aio as triton_aio
 from tritonclient.utils import InferenceServerException
 
 from tests.support import models
-from tests.support.clients import new_name, ok, refused
+from tests.support.clients import eventually, new_name, ok, refused
 from tests.support.models import STRING
 from tests.support.protocols import HEADER_LENGTH
 
@@ -42,7 +43,7 @@ def inputs(array=X, binary=True):
 
 def test_health_metadata_and_config(client, name, auth):
     assert client.is_server_live()
-    assert client.is_server_ready()
+    eventually(client.is_server_ready)
     assert client.is_model_ready(name, "1", **auth())
     assert not client.is_model_ready(name, "2", **auth())
     assert "binary_tensor_data" in client.get_server_metadata(**auth())["extensions"]
@@ -164,6 +165,9 @@ def test_the_timeout_is_in_microseconds(api, client, auth):
         client.infer(api.serve(models.looping()), [steps], timeout=300_000, **auth())
 
 
+DAMAGED = models.build(
+    [models.node("NoSuchOperator", "x", "y")], [models.tensor("x")], [models.tensor("y")]
+)
 ENTRY = {"name": "x", "datatype": "FP32", "shape": [1, 2], "data": [1, 2]}
 SIZED = {"name": "x", "datatype": "FP32", "shape": [1, 2], "parameters": {"binary_data_size": 8}}
 
@@ -292,7 +296,63 @@ def test_a_triton_client_with_no_key_works_against_a_prepared_folder(start, tmp_
     models.write(
         tmp_path / "models" / "plain", {"a.onnx": models.times(1), "b/model.onnx": models.times(2)}
     )
+    models.write(
+        tmp_path / "models" / "other",
+        {"config.pbtxt": b'platform: "tensorrt_plan"', "1/model.onnx": b""},
+    )
     server = start("--anonymous", "infer", environment={"ONNX_SERVER_PREPARE_MODEL": "*"})
     with triton.InferenceServerClient(f"127.0.0.1:{server.port()}") as client:
         assert client.infer("scale", inputs(X[:1])).as_numpy("y").tolist() == [[0, 10]]
         assert client.get_model_metadata("plain")["versions"] == ["a", "b"]
+
+
+def test_a_load_is_all_or_nothing_and_leaves_alone_what_is_not_the_folder_s(server, api):
+    name = new_name()
+    files = {
+        "config.pbtxt": b"version_policy { all {} }",
+        "1/model.onnx": models.times(1),
+        "2/model.onnx": models.times(2),
+    }
+    folder = models.write(server.models / name, files)
+
+    def load(**parameters):
+        return api.post(f"/v2/repository/models/{name}/load", json={"parameters": parameters})
+
+    def factors():
+        replies = {label: api.run(name, {"x": [1]}, label) for label in "1239"}
+        return {label: reply.json()["y"][0] for label, reply in replies.items() if reply.is_success}
+
+    ok(load())
+    ok(api.create(name, "9", path=f"{name}/2/model.onnx"))
+    models.write(folder, {"1/model.onnx": models.times(10), "2/model.onnx": DAMAGED})
+    refused(load(), 400, "failed to load", "version 2")
+    refused(load(config='{"version_policy": {"specific": {"versions": [3]}}}'), 404, "'3'")
+    assert factors() == {"1": 1, "2": 2, "9": 2}
+
+    ok(api.put(f"/api/models/{name}/aliases/production", json={"version": "2"}))
+    ok(load(**{"file:3/model.onnx": base64.b64encode(models.times(3)).decode()}))
+    assert factors() == {"2": 2, "3": 3, "9": 2}
+    (folder / "1" / "model.onnx").unlink()
+    refused(api.create(name, "1"), 404, "model folder")
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        (
+            b'input # x\n [{name: "x"}] output [{name: "negative" label_filename: "labels.txt"}]',
+            ["6.000000:3"],
+        ),
+        (b"max_batch_size: 4", [["2.000000:1:b"], ["6.000000:1:b"]]),
+    ],
+)
+def test_classification_follows_the_config(api, config, expected):
+    name = api.serve(
+        models.zipped(
+            {"model.onnx": models.two_outputs(), "config.pbtxt": config, "labels.txt": b"a \nb \n"}
+        )
+    )
+    request = {"inputs": [{**ENTRY, "shape": [2, 2], "data": [0, 1, 2, 3]}]}
+    request["outputs"] = [{"name": "double", "parameters": {"classification": 1}}]
+    (output,) = ok(api.post(f"/v2/models/{name}/infer", json=request))["outputs"]
+    assert np.reshape(output["data"], output["shape"]).tolist() == expected

@@ -83,14 +83,14 @@ def test_one_bad_request_in_a_batch_fails_alone(make_engine, make_spec):
 
     def call(index):
         try:
-            (output,), _, merged = infer(engine, spec, x=np.array([index]))
+            (output,), _, batch = infer(engine, spec, x=np.array([index]))
         except BadRequest as error:
             return "Shapes received: 'x' [1]" in str(error), None
-        return output.tolist(), merged
+        return output.tolist(), batch
 
     with ThreadPoolExecutor(4) as pool:
-        answers, merged = zip(*pool.map(call, [0, 1, 2, 1]), strict=True)
-        assert (answers, sum(merged)) == (([5], [6], [7], [6]), 3)
+        answers, batches = zip(*pool.map(call, [0, 1, 2, 1]), strict=True)
+        assert (answers, sorted(batches)) == (([5], [6], [7], [6]), [0, 0, 0, 4])
         assert [answer for answer, _ in pool.map(call, [0, 99, 2, 1])] == [[5], True, [7], [6]]
 
 
@@ -108,3 +108,35 @@ def test_a_model_that_crashes_the_runtime_is_refused(trials, make_spec):
 def test_a_trial_is_ended_at_its_limits(trials, make_spec, limit, message):
     with pytest.raises(LoadFailed, match=message):
         replace(trials, **limit).run(make_spec(models.times(2)))
+
+
+def test_a_model_that_is_in_use_finishes_before_its_room_is_taken(make_engine, make_spec):
+    engine, slow, other = (
+        make_engine(cpus=2, budget=1),
+        make_spec(models.looping()),
+        make_spec(models.times(2)),
+    )
+    infer(engine, slow, steps=np.array(1))
+    lane = engine.cache.warm[slow.key].lane
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(infer, engine, slow, steps=np.array(30_000))
+        eventually(lambda: lane.in_use)
+        assert infer(engine, other, x=np.float32([1]))[0] == [2]
+        assert not lane.in_use
+    assert running.result()[0] == [128]
+
+
+def test_what_a_preset_keeps_warm_and_what_an_alias_names_are_evicted_last(
+    make_engine, make_spec, trials
+):
+    specs = [make_spec(models.dense(seed=seed)[0], keep_warm=seed == 0) for seed in range(5)]
+    costs = [trials.run(spec).memory_per_worker(1) for spec in specs]
+    engine = make_engine(budget=3 * max(costs))
+    engine.cache.favoured = {specs[1].key}
+    for spec in specs:
+        infer(engine, spec, x=np.ones((1, 600), np.float32))
+    assert (
+        {specs[0].key, specs[1].key, specs[4].key}
+        <= engine.cache.warm.keys()
+        < {spec.key for spec in specs}
+    )

@@ -1,4 +1,4 @@
-"""Fails, naming the newcomer, when the installed ONNX Runtime has something that our tables lack."""
+"""Fails, naming the newcomer, when the installed runtime has something that our tables lack."""
 
 import re
 from pathlib import Path

@@ -47,7 +47,7 @@ def test_the_migrations_match_the_models(tmp_path):
 
 
 def test_a_wheel_works_anywhere_on_sqlite(tmp_path):
-    """The first run, as a new user has it: the printed curl line answers, and the admin has styles."""
+    """A new user's first run: the printed curl line answers, and the admin has styles."""
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT],
         check=True,

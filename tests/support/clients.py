@@ -70,6 +70,12 @@ class Api(httpx.Client):
             "/api/sessions", json={"model": name, "version": version, "option": option}
         )
 
+    def log_in(self, user, password, **headers):
+        """To the admin. Says whether it worked."""
+        token = self.get("/admin/login/").cookies["csrftoken"]
+        form = {"username": user, "password": password, "csrfmiddlewaretoken": token}
+        return self.post("/admin/login/", data=form, headers=headers).status_code == 302
+
     def preset(self, **fields):
         return ok(self.post("/api/presets", json={"name": new_name(), **fields}), 201)["name"]
 
@@ -92,9 +98,15 @@ class Tcp:
         return struct.pack(">hqqq", task, len(text) + len(post), len(text), len(post)) + text + post
 
     def receive(self):
-        task, length, json_length, post_length = struct.unpack(">hqqq", self.reader.read(26))
+        task, length, json_length, post_length = struct.unpack(">hqqq", self._read(26))
         assert (length, post_length) == (json_length, 0)
-        return task, strict_json(self.reader.read(length))
+        return task, strict_json(self._read(length))
+
+    def _read(self, size):
+        block = self.reader.read(size)
+        if len(block) < size:
+            raise EOFError
+        return block
 
     def call(self, task, post=b"", **fields):
         self.socket.sendall(self.frame(task, post, **fields))

@@ -122,6 +122,25 @@ def scikit_learn_default():
     return to_onnx(trained, features[:1].astype(np.float32)).SerializeToString()
 
 
+def classifier(threshold, sharpness=1.0):
+    """The label is whether x is above the threshold, as in a model that is retrained each week."""
+    weights = {
+        "w": np.float32([[-sharpness, sharpness]]),
+        "b": np.float32([threshold, -threshold]) * np.float32(sharpness),
+    }
+    nodes = [
+        node("Gemm", "x w b", "logits"),
+        node("Softmax", "logits", "scores"),
+        node("ArgMax", "scores", "label", axis=1, keepdims=0),
+    ]
+    return build(
+        nodes,
+        [tensor("x", ["N", 1])],
+        [tensor("label", ["N"], INT64), tensor("scores", ["N", 2])],
+        **weights,
+    )
+
+
 def zipped(files, date=(2020, 1, 1, 0, 0, 0)):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:

@@ -19,7 +19,7 @@ from inference.wire.sessions import SessionsExchange
 from inference.wire.v2 import V2Exchange
 from inference.wire.values import to_array
 
-SUBJECT = SimpleNamespace(model="m", version="1", max_batch_size=0, labels=lambda name: ())
+SUBJECT = SimpleNamespace(model="m", version="1", takes_batches=False, labels=lambda name: ())
 elements = st.sampled_from(ELEMENT_TYPES)
 v2_elements = st.sampled_from([each for each in ELEMENT_TYPES if each.v2_name])
 leaves = (

@@ -1,0 +1,38 @@
+"""The page that compares two versions or presets on a model's examples."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+
+from inference.admin.base import actor, sentence
+from inference.errors import ServerError
+from inference.operations.evaluating import compare_versions
+from models_app.models import PRODUCTION, Model, Preset
+
+
+class CompareForm(forms.Form):
+    def __init__(self, model: Model, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        versions = model.versions.order_by("-id")
+        production = model.aliases.filter(name=PRODUCTION).first()
+        firsts = {"a": production.version if production else versions.last(), "b": versions.first()}
+        for side, first in firsts.items():
+            self.fields[side] = forms.ModelChoiceField(versions, empty_label=None, initial=first)
+            presets = forms.ModelChoiceField(
+                Preset.objects.all(), empty_label="its own", required=False, label="with preset"
+            )
+            self.fields[f"{side}_preset"] = presets
+
+
+def compare_page(request: HttpRequest, model: Model, context: dict[str, Any]) -> HttpResponse:
+    form = CompareForm(model, request.POST or None, initial=request.GET.dict())
+    if form.is_valid():
+        sides = [(form.cleaned_data[side], form.cleaned_data[f"{side}_preset"]) for side in "ab"]
+        try:
+            context["result"] = compare_versions(actor(request), sides)
+        except ServerError as error:
+            form.add_error(None, sentence(error))
+    context |= {"title": f"Compare versions of {model}", "form": form, "model": model}
+    return TemplateResponse(request, "admin/ortsite/compare.html", context)

@@ -1,0 +1,104 @@
+"""What the home page shows."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest
+
+from inference.admin.charts import charts_context
+from inference.engine.counters import LATENCIES, Column, Totals, percentile
+from inference.engine.devices import describe_device, find_cuda
+from inference.serving.catalogue import Catalogue
+from inference.serving.loading import limits
+from inference.serving.process import current
+from inference.serving.served import Served
+from inference.serving.status import HostStatus, Mishap
+from models_app.models import Change
+
+MOST_SESSIONS = 25
+MOST_EVENTS = 8
+
+
+def dashboard_context(request: HttpRequest) -> dict[str, Any]:
+    catalogue, status, totals = current().catalogue(), HostStatus(), Totals(settings.RUN_DIR)
+    by_id = {served.counter_id: served for served in catalogue.sessions}
+
+    def importance(served: Served) -> tuple[bool, int, int]:
+        last_used = totals[served.counter_id][Column.LAST_SUCCESS] // 60_000
+        return served.counter_id in status.failures, last_used, served.stored["version_id"]
+
+    shown = sorted(catalogue.sessions, key=importance, reverse=True)[:MOST_SESSIONS]
+    shown.sort(key=lambda served: (served.model, -served.stored["version_id"]))
+    failures = [each for each in status.errors if not each.status and each.session in by_id]
+    may_see_changes = request.user.has_perm("models_app.view_change")
+    return {
+        "has_dashboard": True,
+        "session_count": len(catalogue.sessions),
+        "sessions": [_row(served, catalogue, status, totals) for served in shown],
+        "memory": [_memory(gpu, status) for gpu in (None, *range(len(limits().gpu_memory)))],
+        "workers": status.workers,
+        "failures": [
+            mishap_row(each) | {"served": by_id[each.session]} for each in failures[:MOST_EVENTS]
+        ],
+        "changes": Change.objects.defer("before", "after")[:MOST_EVENTS]
+        if may_see_changes
+        else None,
+        **charts_context(request, None),
+    }
+
+
+def state_of(served: Served, status: HostStatus) -> dict[str, str]:
+    if failure := status.failures.get(served.counter_id):
+        return {
+            "kind": "bad",
+            "text": "set aside" if "set aside" in failure else "failing",
+            "why": failure,
+        }
+    warm = status.warm[served.counter_id]
+    if not warm:
+        return {"kind": "", "text": "cold", "why": "It loads on its next request."}
+    text = "warm" if warm >= status.workers else f"warm in {warm} of {status.workers}"
+    return {"kind": "good", "text": text, "why": ""}
+
+
+def alias_labels(served: Served, catalogue: Catalogue) -> list[str]:
+    labels = []
+    for (model, name), alias in catalogue.aliases.items():
+        if model == served.model:
+            if alias["version"] == served.version:
+                labels.append(
+                    f"{name} {100 - alias['split_percent']:g}%" if alias["split"] else name
+                )
+            if alias["split"] == served.version:
+                labels.append(f"{name} {alias['split_percent']:g}%")
+            if alias["shadow"] == served.version:
+                labels.append(f"shadow of {name}")
+    return labels
+
+
+def mishap_row(mishap: Mishap) -> dict[str, Any]:
+    return {**mishap._asdict(), "at": datetime.fromtimestamp(mishap.at, UTC)}
+
+
+def _row(
+    served: Served, catalogue: Catalogue, status: HostStatus, totals: Totals
+) -> dict[str, Any]:
+    row = totals[served.counter_id]
+    device = describe_device(served.options, find_cuda())
+    return {
+        "served": served,
+        "aliases": alias_labels(served, catalogue),
+        "device": device,
+        "short_device": device.split(" ")[0].rstrip(":"),
+        "state": state_of(served, status),
+        "requests": row[Column.SUCCESSES] + row[Column.FAILURES],
+        "errors": row[Column.FAILURES],
+        "p50": percentile(row[LATENCIES], 0.5),
+        "p99": percentile(row[LATENCIES], 0.99),
+    }
+
+
+def _memory(gpu: int | None, status: HostStatus) -> dict[str, Any]:
+    name = "Host" if gpu is None else f"GPU {gpu}: {find_cuda().gpus[gpu].name}"
+    return {"name": name, "used": status.memory[gpu], "budget": int(limits().budget(gpu))}

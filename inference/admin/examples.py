@@ -1,0 +1,58 @@
+"""Examples. They are added in a version's playground, or through the API."""
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+
+from inference.admin.base import OperationAdmin, OperationForm
+from inference.operations.examples import delete_example, save_example
+from inference.operations.lookups import default_version
+from inference.serving.access import Caller
+from inference.wording import shorten
+from models_app.models import Example
+
+
+class ExampleForm(OperationForm):
+    def perform(self, caller: Caller) -> Example:
+        example, given = self.instance, self.cleaned_data
+        values = example.name, example.inputs, example.outputs
+        return save_example(
+            caller, default_version(example.model.name), *values, given["rule"], given["tolerance"]
+        )[0]
+
+
+@admin.register(Example)
+class ExampleAdmin(OperationAdmin):
+    form = ExampleForm
+    list_display = ["__str__", "rule", "created_at"]
+    list_filter = ["model"]
+    search_fields = ["model__name", "name"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Example]:
+        return Example.objects.select_related("model").defer("inputs", "outputs")
+
+    def get_fields(self, request: HttpRequest, obj: Example | None = None) -> list[str]:  # type: ignore[override]
+        """The values are users' own data, so they are only for those who may run the model."""
+        return [
+            "rule",
+            "tolerance",
+            *["request_text", "answer_text"] * request.user.has_perm("models_app.run_version"),
+        ]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Example | None = None) -> list[str]:
+        return ["request_text", "answer_text"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def perform_delete(self, caller: Caller, record: Example) -> None:
+        delete_example(caller, record.model.name, record.name)
+
+    @admin.display(description="Request")
+    def request_text(self, example: Example) -> str:
+        return format_html("<pre>{}</pre>", shorten(example.inputs, 4000))
+
+    @admin.display(description="Right answer")
+    def answer_text(self, example: Example) -> str:
+        return format_html("<pre>{}</pre>", shorten(example.outputs, 4000))

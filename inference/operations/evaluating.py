@@ -1,0 +1,160 @@
+"""Runs a version on examples: to check it against their answers, or against another version."""
+
+import pickle
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from inference.engine.agreement import Difference, compare
+from inference.engine.child import call_in_child
+from inference.engine.signature import Signature
+from inference.errors import BadRequest, Conflict, blaming
+from inference.operations.trial import stored_content, try_loading
+from inference.serving.access import Caller
+from inference.serving.loading import make_spec, options_in_effect, trials
+from inference.serving.spool import spool_folder
+from inference.wire.evaluation import Answer
+from inference.wire.plain_json import parse_object
+from inference.wire.sessions import SessionsExchange
+from inference.wording import quote, suggestion
+from models_app.models import DEFAULT_PRESET, Check, Example, Preset, Scope, Version
+
+
+@dataclass(frozen=True)
+class Outcome:
+    example: str
+    score: float  # 1 or 0; for labels, the share of its rows that agree
+    detail: str  # why it is less than 1
+
+
+def answers_of(
+    version: Version, bodies: Sequence[str], preset: Preset | None = None
+) -> list[Answer]:
+    """With the version's own preset and options, unless another preset is given."""
+    session = None if preset else getattr(version, "session", None)
+    preset = session.preset if session else preset or Preset.objects.get(name=DEFAULT_PRESET)
+    chosen, own = preset.options if preset else None, session.option if session else {}
+    with blaming(version):
+        content = stored_content(version)
+        signature = try_loading(content, chosen, own).signature.narrowed(own)
+        if not bodies:
+            return []
+        spec = make_spec(
+            content.digest, content.folder / content.entry, options_in_effect(chosen, own)
+        )
+        with spool_folder() as folder:
+            (folder / "bodies").write_bytes(pickle.dumps([body.encode() for body in bodies]))
+            arguments = {"path": str(spec.path), "options": spec.options, "gpu": spec.gpu}
+            arguments |= {"signature": signature.to_json(), "folder": str(folder)}
+            call_in_child(
+                "inference.wire.evaluation:evaluate", arguments, trials().seconds, trials().memory
+            )
+            return list(pickle.loads((folder / "answers").read_bytes()))
+
+
+def read_expected(text: str, signature: Signature) -> dict[str, Any]:
+    """An example's outputs, read as the types that a version gives."""
+    ports = {}
+    for name in parse_object(text.encode()):
+        if name not in signature.outputs:
+            raise BadRequest(
+                f"there is no output {quote(name)}; {suggestion(name, signature.outputs)}"
+            )
+        ports[name] = replace(signature.outputs[name], shape=None, optional=True)
+    try:
+        tensors = SessionsExchange(Signature(ports, {}), text.encode()).tensors
+    except BadRequest as error:
+        raise BadRequest(str(error).replace("input", "output", 1)) from None
+    return {name: tensors.get(name) for name in ports}
+
+
+def check_examples(version: Version) -> list[Outcome]:
+    """Raises BadRequest if the version does not load."""
+    examples = list(version.model.examples.all())
+    signature = Signature.from_json(version.signature)
+    answers = answers_of(version, [each.inputs for each in examples])
+    return [_judge(*pair, signature) for pair in zip(examples, answers, strict=True)]
+
+
+def _judge(example: Example, answer: Answer, signature: Signature) -> Outcome:
+    if answer.error:
+        return Outcome(example.name, 0, answer.error)
+    try:
+        expected = read_expected(example.outputs, signature)
+    except BadRequest as error:
+        return Outcome(example.name, 0, str(error))
+    found = compare(expected.values(), [answer.outputs[name] for name in expected])
+    if example.rule == Check.LABEL:
+        differing = found.rows - found.agreeing
+        detail = (
+            f"the label differs in {differing} of {found.rows} rows"
+            if found.rows
+            else "it has no label"
+        )
+        return Outcome(
+            example.name,
+            found.agreeing / max(found.rows, 1),
+            detail if differing or not found.rows else "",
+        )
+    if found.is_within(example.tolerance if example.rule == Check.TOLERANCE else 0):
+        return Outcome(example.name, 1, "")
+    if found.largest == float("inf"):
+        return Outcome(example.name, 0, "a shape differs, or a number is not finite")
+    detail = (
+        f"numbers differ by up to {found.largest:.3g}"
+        if found.discrete_values_agree
+        else "a label differs"
+    )
+    return Outcome(example.name, 0, detail)
+
+
+def compare_versions(
+    actor: Caller, sides: Sequence[tuple[Version, Preset | None]]
+) -> dict[str, Any]:
+    """Two versions of a model, or one with two presets, on the outputs that they share."""
+    model = sides[0][0].model
+    actor.require(Scope.UPLOAD, model.name)
+    examples = list(model.examples.all())
+    if not examples:
+        raise Conflict(f"{quote(model.name)} has no examples to compare on; add some first")
+    left, right = (
+        answers_of(version, [each.inputs for each in examples], preset) for version, preset in sides
+    )
+    rows, differences = [], []
+    for example, a, b in zip(examples, left, right, strict=True):
+        shared = [name for name in a.outputs if name in b.outputs]
+        if shared:
+            differences.append(
+                compare(*([side.outputs[name] for name in shared] for side in (a, b)))
+            )
+            rows.append(
+                {"example": example.name, **_figures(differences[-1:], [(a, b)]), "error": None}
+            )
+        else:
+            error = a.error or b.error or "they share no output"
+            rows.append({"example": example.name, **_figures([], []), "error": error})
+    ran = [
+        pair
+        for pair, row in zip(zip(left, right, strict=True), rows, strict=True)
+        if not row["error"]
+    ]
+    return {**_figures(differences, ran), "failed": len(rows) - len(ran), "examples": rows}
+
+
+def _figures(
+    differences: Sequence[Difference], pairs: Sequence[tuple[Answer, Answer]]
+) -> dict[str, Any]:
+    rows = sum(each.rows for each in differences)
+    return {
+        "largest_difference": max((each.largest for each in differences), default=None),
+        "labels_agree_percent": 100 * sum(each.agreeing for each in differences) / rows
+        if rows
+        else None,
+        **{
+            f"{side}_ms": 1000 * statistics.median(pair[at].seconds for pair in pairs)
+            if pairs
+            else None
+            for at, side in enumerate("ab")
+        },
+    }

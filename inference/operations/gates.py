@@ -1,0 +1,67 @@
+"""The checks that a version must pass before an alias sends it traffic."""
+
+from dataclasses import dataclass
+
+from inference.engine.compatibility import breaks
+from inference.engine.signature import Signature
+from inference.errors import Conflict
+from inference.operations.evaluating import check_examples
+from inference.serving.status import HostStatus
+from inference.wording import LONGEST_LIST
+from models_app.models import Version
+
+GATES = ("signature", "examples")
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str  # one of GATES
+    version: str
+    passed: bool
+    summary: str
+    differences: list[str]
+
+
+def check_loads(version: Version) -> None:
+    """No override gets past this."""
+    if not hasattr(version, "session"):
+        raise Conflict(
+            f"{version} is not served, so the alias's callers would fail; serve it first"
+        )
+    if failure := HostStatus().failures.get(version.session.counter_id):
+        raise Conflict(f"{version} cannot take traffic: {failure}")
+
+
+def findings(candidate: Version, current: Version | None) -> list[Finding]:
+    """`current` is the version that the alias's callers are used to."""
+    check_loads(candidate)
+    return [_signature(candidate, current), _examples(candidate)]
+
+
+def _served_signature(version: Version) -> Signature:
+    return Signature.from_json(getattr(version, "session", version).signature)
+
+
+def _signature(candidate: Version, current: Version | None) -> Finding:
+    if current is None:
+        return Finding("signature", candidate.label, True, "the alias has no callers yet", [])
+    differences = list(breaks(_served_signature(current), _served_signature(candidate)))
+    summary = (
+        f"it would {'break' if differences else 'suit'} the callers of version {current.label}"
+    )
+    return Finding(
+        "signature", candidate.label, not differences, summary, differences[:LONGEST_LIST]
+    )
+
+
+def _examples(candidate: Version) -> Finding:
+    outcomes = check_examples(candidate)
+    if not outcomes:
+        return Finding("examples", candidate.label, True, "the model has no examples", [])
+    percent = round(100 * sum(each.score for each in outcomes) / len(outcomes), 6)
+    needed = candidate.model.min_pass_percent
+    differences = [f"{each.example}: {each.detail}" for each in outcomes if each.score < 1]
+    summary = f"it passes {percent:.4g}% of the examples, and {needed:g}% must pass"
+    return Finding(
+        "examples", candidate.label, percent >= needed, summary, differences[:LONGEST_LIST]
+    )

@@ -1,0 +1,76 @@
+"""Bounds the work that a worker takes on. The rest is refused before it costs anything."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from inference.errors import Unavailable
+from inference.serving.served import Served
+
+MOST_IN_FLIGHT = 400  # Each holds a thread, and some must be left for health and the admin.
+ALWAYS_ADMITTED = 4  # for each model, so that one which is overloaded cannot shut out the others
+LARGE_BODY = 2 * 2**20
+BODIES_AT_THE_LIMIT = 4
+PATIENCE_SECONDS = 5
+
+
+class Admission:
+    def __init__(
+        self, per_model: int, payload_limit: int, timeout: float, runs_at_once: int
+    ) -> None:
+        self._per_model = per_model
+        self._most_bytes = max(BODIES_AT_THE_LIMIT * payload_limit, ALWAYS_ADMITTED * LARGE_BODY)
+        self._timeout = timeout
+        self._runs_at_once = runs_at_once
+        self._changed = threading.Condition(threading.Lock())
+        self._count = self._bytes = self._arriving = 0
+
+    def obstacle(self, served: Served, size: int) -> str:
+        """Why a request would be refused now, or ""."""
+        waiting = served.in_flight
+        if waiting >= self._per_model + self._runs_at_once:
+            return f"{self._per_model} requests are waiting already (--queue-limit)"
+        if self._bytes + size > self._most_bytes and (waiting or size > LARGE_BODY):
+            return "the requests that are waiting fill the memory for them"
+        if waiting < ALWAYS_ADMITTED:
+            return ""
+        if self._count >= MOST_IN_FLIGHT:
+            return f"this worker has {MOST_IN_FLIGHT} requests under way"
+        if waiting * served.pace.typical_seconds / self._runs_at_once > (
+            served.timeout or self._timeout
+        ):
+            return "the requests that are waiting would take it past its deadline"
+        return ""
+
+    def check(self, served: Served, size: int) -> None:
+        if obstacle := self.obstacle(served, size):
+            raise Unavailable(f"the model is overloaded: {obstacle}")
+
+    def enter(self, served: Served, size: int) -> None:
+        with self._changed:
+            self.check(served, size)
+            served.in_flight += 1
+            self._count += 1
+            self._bytes += size
+
+    def leave(self, served: Served, size: int) -> None:
+        with self._changed:
+            served.in_flight -= 1
+            self._count -= 1
+            self._bytes -= size
+
+    @contextmanager
+    def receiving(self, size: int) -> Iterator[None]:
+        """Room for a large body to arrive in. Not a place in a queue: its sender may be slow."""
+        with self._changed:
+            if not self._changed.wait_for(
+                lambda: self._arriving + size <= self._most_bytes, PATIENCE_SECONDS
+            ):
+                raise Unavailable("the server is overloaded: too many large bodies are arriving")
+            self._arriving += size
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._arriving -= size
+                self._changed.notify_all()

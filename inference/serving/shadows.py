@@ -1,0 +1,90 @@
+"""Repeats a share of an alias's requests on a candidate, and counts how the answers differ."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from django.conf import settings
+
+from inference.engine.agreement import compare
+from inference.engine.counters import Column, Tally, Totals
+from inference.serving.catalogue import Route
+from inference.serving.served import Served
+
+# The columns of an alias's row of counters. Its peak column has the bits of the largest difference,
+# since floats from zero up are in the same order as their bits.
+COMPARED, DROPPED, FAILED, ROWS, AGREEING, MAIN_NS, SHADOW_NS = range(2, 9)
+MOST_WAITING = 8
+MOST_WAITING_BYTES = 64 * 2**20
+
+# Gives the outputs and the nanoseconds, or None if the host has no time for it.
+Run = Callable[[Served, Mapping[str, Any], Sequence[str]], tuple[list[Any], int] | None]
+
+
+class Copy(NamedTuple):
+    route: Route
+    tensors: Mapping[str, Any]
+    names: Sequence[str]
+    outputs: Sequence[Any]
+    nanoseconds: int
+
+
+class Shadows:
+    def __init__(self, run: Run, tally: Callable[[int], Tally]) -> None:
+        self._run, self._tally = run, tally
+        self._waiting: queue.SimpleQueue[Copy] = queue.SimpleQueue()
+        threading.Thread(target=self._work, name="shadow", daemon=True).start()
+
+    def offer(self, copy: Copy, size: int) -> None:
+        waiting = self._waiting.qsize()
+        if waiting >= MOST_WAITING or waiting * size > MOST_WAITING_BYTES:
+            self._tally(copy.route.counter_id).add({DROPPED: 1})
+        else:
+            self._waiting.put(copy)
+
+    def _work(self) -> None:
+        while True:
+            copy = self._waiting.get()
+            started, amounts, peak = time.thread_time(), {FAILED: 1}, 0
+            with suppress(Exception):  # Whatever a candidate does, it is only counted.
+                amounts, peak = self._compare(copy)
+            self._tally(copy.route.counter_id).add(amounts, peak)
+            del copy
+            # At most a quarter of a CPU, as quick requests load a host without queueing in it.
+            time.sleep(3 * (time.thread_time() - started))
+
+    def _compare(self, copy: Copy) -> tuple[dict[int, int], int]:
+        assert copy.route.shadow
+        ran = self._run(copy.route.shadow, copy.tensors, copy.names)
+        if ran is None:
+            return {DROPPED: 1}, 0
+        found = compare(copy.outputs, ran[0])
+        amounts = {
+            COMPARED: 1,
+            ROWS: found.rows,
+            AGREEING: found.agreeing,
+            MAIN_NS: copy.nanoseconds,
+            SHADOW_NS: ran[1],
+        }
+        return amounts, int(np.float64(found.largest).view(np.int64))
+
+
+def shadow_results(counter_id: int) -> dict[str, Any]:
+    row = Totals(settings.RUN_DIR, counter_id)[counter_id]
+    counts = row.tolist()
+    compared = counts[COMPARED]
+    return {
+        "compared": compared,
+        "dropped": counts[DROPPED],
+        "failed": counts[FAILED],
+        "largest_difference": float(row[Column.LAST_SUCCESS].view(np.float64))
+        if compared
+        else None,
+        "labels_agree_percent": 100 * counts[AGREEING] / counts[ROWS] if counts[ROWS] else None,
+        "main_ms": counts[MAIN_NS] / compared / 1e6 if compared else None,
+        "shadow_ms": counts[SHADOW_NS] / compared / 1e6 if compared else None,
+    }

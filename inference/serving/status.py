@@ -1,0 +1,71 @@
+"""What each worker says of itself, and the sum of that for the host."""
+
+import os
+import threading
+import time
+from collections import Counter, deque
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+from django.conf import settings
+
+from inference.serving.json_files import read_json, write_json
+from inference.wording import shorten, without_values
+
+ERRORS_KEPT = 10  # for each session, in each worker
+
+
+class Mishap(NamedTuple):
+    at: float  # Unix time
+    session: int
+    status: int  # 0 for a load that failed, or a worker that was lost
+    message: str
+    request_id: str
+
+
+class Status:
+    """One worker's file. Its errors pass to the next worker in the slot."""
+
+    def __init__(self, slot: int) -> None:
+        self._path = Path(settings.RUN_DIR, f"worker-{slot}.json")
+        self._errors: dict[int, deque[Mishap]] = {}
+        self._written: dict[str, Any] = {}
+        self._writing = threading.Lock()
+        for fields in (read_json(self._path) or {}).get("errors", ()):
+            self._keep(Mishap(*fields))
+
+    def note(self, session: int, status: int, message: str, request_id: str = "") -> None:
+        text = without_values(shorten(message, 2000)) if status else message
+        self._keep(Mishap(time.time(), session, status, shorten(text, 500), request_id))
+
+    def _keep(self, mishap: Mishap) -> None:
+        self._errors.setdefault(mishap.session, deque(maxlen=ERRORS_KEPT)).append(mishap)
+
+    def write(self, live: set[int], **fields: Any) -> None:
+        for session in set(self._errors) - live:
+            self._errors.pop(session, None)
+        errors = [tuple(each) for kept in list(self._errors.values()) for each in list(kept)]
+        content = {"pid": os.getpid(), "errors": errors, **fields}
+        with self._writing:
+            if content != self._written:
+                write_json(self._path, content)
+                self._written = content
+
+
+class HostStatus:
+    def __init__(self) -> None:
+        every = [
+            each for path in settings.RUN_DIR.glob("worker-*.json") if (each := read_json(path))
+        ]
+        alive = [each for each in every if psutil.pid_exists(each["pid"])]
+        self.workers = len(alive)
+        self.warm = Counter(session for each in alive for session in each["warm"])  # in how many
+        self.failures = {session: reason for each in alive for session, reason in each["failures"]}
+        self.memory: Counter[int | None] = Counter()  # that the models take, by GPU
+        for gpu, size in (pair for each in alive for pair in each["memory"]):
+            self.memory[gpu] += size
+        self.errors = sorted(
+            (Mishap(*fields) for each in every for fields in each["errors"]), reverse=True
+        )
+        self.keys_used = dict(sorted(pair for each in every for pair in each["keys_used"].items()))

@@ -1,0 +1,66 @@
+"use strict";
+
+const form = document.getElementById("version_form");
+const files = form.elements.upload;
+const sending = document.getElementById("sending");
+const [caption, bar] = sending.children;
+
+function suggestName() {
+  const model = [...files.files].find((file) => /\.onnx$/i.test(file.name)) ?? files.files[0];
+  const stem = model?.name.replace(/(\.tar)?\.[^.]*$/, "").replace(/[^\w.-]+/g, "-");
+  if (stem && stem !== "model") form.elements.name.value ||= stem;
+}
+files.addEventListener("change", suggestName);
+
+// Anywhere on the page, as a file that misses the box would make the browser open it.
+for (const type of ["dragover", "dragleave", "drop"]) {
+  document.addEventListener(type, (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    files.classList.toggle("dragging", type === "dragover");
+    if (type === "drop") {
+      files.files = event.dataTransfer.files;
+      suggestName();
+    }
+  });
+}
+
+// The page stays as it is, so that the chosen files are not lost.
+function showProblems(texts) {
+  const note = (text) => Object.assign(document.createElement("p"), { className: "errornote", textContent: text });
+  document.getElementById("problems").replaceChildren(...texts.map(note));
+  form.elements._save.disabled = false;
+  sending.hidden = true;
+}
+
+function problemsIn(request) {
+  const page = new DOMParser().parseFromString(request.responseText, "text/html");
+  const listed = [...page.querySelectorAll(".errorlist li")].map((item) => {
+    const label = item.closest(".form-row")?.querySelector("label")?.textContent ?? "";
+    return `${label} ${item.textContent}`.trim();
+  });
+  return listed.length ? listed : [page.body.textContent.trim().slice(0, 300)];
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const request = new XMLHttpRequest();
+  request.upload.onprogress = ({ loaded, total }) => {
+    Object.assign(bar, { max: total, value: loaded });
+    caption.textContent = `Uploading: ${(loaded / 2 ** 20).toFixed(0)} of ${(total / 2 ** 20).toFixed(0)} MiB`;
+  };
+  request.upload.onload = () => {
+    bar.removeAttribute("value");
+    caption.textContent = "Checking that it loads...";
+  };
+  request.onload = () => {
+    if (new URL(request.responseURL).pathname === location.pathname) showProblems(problemsIn(request));
+    else location = request.responseURL;
+  };
+  request.onerror = () => showProblems(["The connection failed. The file may be over the server's limit."]);
+  request.open("POST", location.href);
+  request.send(new FormData(form));
+  showProblems([]);
+  form.elements._save.disabled = true;
+  sending.hidden = false;
+});

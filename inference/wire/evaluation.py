@@ -1,0 +1,53 @@
+"""Runs a model on request bodies. Runs in a child process, so that it disturbs no serving."""
+
+import pickle
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from inference.engine.options import overlay
+from inference.engine.runner import Runner
+from inference.engine.runtime import open_session
+from inference.engine.signature import Signature
+from inference.errors import ServerError
+from inference.wire.sessions import SessionsExchange
+
+MOST_RUNS = 5
+SECONDS_FOR_REPEATS = 0.05
+
+
+class Answer(NamedTuple):
+    outputs: dict[str, Any]
+    seconds: float = 0
+    error: str = ""
+
+
+def evaluate(
+    path: str, options: dict[str, Any], gpu: int | None, signature: dict[str, Any], folder: str
+) -> Iterator[dict[str, Any]]:
+    """Reads the list of bodies in `folder`, and leaves a list of Answers there."""
+    no_files = {"session_options": {"enable_profiling": False, "optimized_model_filepath": ""}}
+    ports = Signature.from_json(signature)
+    runner = Runner(open_session(Path(path), overlay(options, no_files), gpu, 1), ports)
+    answers = [
+        _answer(runner, ports, body) for body in pickle.loads(Path(folder, "bodies").read_bytes())
+    ]
+    Path(folder, "answers").write_bytes(pickle.dumps(answers))
+    yield {}
+
+
+def _answer(runner: Runner, signature: Signature, body: bytes) -> Answer:
+    timings: list[float] = []
+    try:
+        tensors = SessionsExchange(signature, body).tensors
+        while len(timings) < MOST_RUNS and sum(timings) < SECONDS_FOR_REPEATS:
+            started = time.perf_counter()
+            outputs = runner.run(tensors, signature.output_names)
+            timings.append(time.perf_counter() - started)
+    except ServerError as error:
+        return Answer({}, error=error.as_json()["error"])
+    return Answer(
+        dict(zip(signature.output_names, outputs, strict=True)), statistics.median_low(timings)
+    )

@@ -1,0 +1,94 @@
+"""ortsite backup FILE.tar"""
+
+import io
+import os
+import shutil
+import tarfile
+from argparse import Namespace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.core import serializers
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import transaction
+from django.db.models import F
+from django.db.models import Model as Record
+
+from inference.engine.folders import held_folder
+from inference.errors import BadRequest, Conflict
+from inference.serving.spool import PREFIX
+from inference.wording import size_text
+from models_app import store
+from models_app.models import Revision, Version
+from ortsite.commands.database import migrate
+
+RECORDS = "records.json"
+CONTENT = "content"
+
+
+class ExactEncoder(DjangoJSONEncoder):
+    def default(self, o: Any) -> Any:
+        """Django's drops the microseconds."""
+        return o.isoformat() if isinstance(o, datetime) else super().default(o)
+
+
+def backed_up_tables() -> list[type[Record]]:
+    """Logins in progress and the admin's list of recent actions are left out."""
+    ours = [each for each in apps.get_app_config("models_app").get_models() if each is not Revision]
+    return [apps.get_model("auth.Group"), apps.get_model("auth.User"), *ours]
+
+
+def run(arguments: Namespace) -> None:
+    target: Path = arguments.file
+    if target.exists():
+        raise Conflict(f"{target} already exists")
+    migrate()
+    if not any(table._default_manager.exists() for table in (Version, apps.get_model("auth.User"))):
+        raise BadRequest("there is nothing to back up; check --data-dir and DATABASE_URL")
+    with held_folder(settings.DATA_DIR / "uploads", PREFIX) as held:
+        with transaction.atomic():
+            Revision.objects.update(
+                token=F("token")
+            )  # Changes wait, only while the links are made.
+            rows = (
+                row for table in backed_up_tables() for row in table._default_manager.iterator()
+            )
+            records = serializers.serialize(
+                "json", rows, use_natural_foreign_keys=True, cls=ExactEncoder
+            ).encode()
+            versions = {each.digest: each for each in Version.objects.all()}
+            for digest in versions:
+                if store.local_path(digest).exists():
+                    shutil.copytree(store.local_path(digest), held / digest, copy_function=_link)
+        for digest, version in versions.items():
+            if store.digest_of_folder(held / digest) != digest:
+                raise Conflict(f"{version} cannot be backed up: {store.damage(digest)}")
+        _write(target, records, held)
+    print(f"Wrote {target} ({size_text(target.stat().st_size)}). It holds password and key hashes.")
+
+
+def _link(source: str, target: str) -> None:
+    """A link keeps the file, should its version be deleted while the archive is written."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def _write(target: Path, records: bytes, content: Path) -> None:
+    draft = target.with_name(f"{target.name}.partial")
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            with tarfile.open(fileobj=file, mode="w", dereference=True) as archive:
+                member = tarfile.TarInfo(RECORDS)
+                member.size = len(records)
+                archive.addfile(member, io.BytesIO(records))
+                archive.add(content, CONTENT)
+            file.flush()
+            os.fsync(file)
+        draft.rename(target)
+    finally:
+        draft.unlink(missing_ok=True)

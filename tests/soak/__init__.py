@@ -1,0 +1,1 @@
+"""Mixed traffic, with changes and kills, for a long time."""

@@ -1,0 +1,33 @@
+import pytest
+
+from inference.engine.element_types import BY_NAME
+from inference.engine.signature import Port, Signature
+from inference.errors import BadRequest
+from inference.wire.sessions import SessionsExchange
+from inference.wording import without_values
+
+TENSOR = Port("x", BY_NAME["int8"], None)
+MAP = Port("x", BY_NAME["float32"], None, "map", BY_NAME["string"])
+
+
+@pytest.mark.parametrize(
+    ("port", "text"),
+    [
+        (TENSOR, "[4711]"),
+        (TENSOR, '["4711, got the shape"]'),
+        (TENSOR, "[[1], 4711]"),
+        (MAP, "4711"),
+        (MAP, '{"4711": "a"}'),
+        (MAP, '{"4711": 1, "4711": 2}'),
+    ],
+)
+def test_an_error_is_stored_without_the_value_that_caused_it(port, text):
+    with pytest.raises(BadRequest, match="4711") as error:
+        SessionsExchange(Signature({"x": port}, {}), f'{{"x": {text}}}'.encode())
+    assert "4711" not in without_values(str(error.value))
+    assert "input 'x'" in without_values(str(error.value))
+
+
+def test_the_runtime_s_own_words_are_not_stored():
+    message = "the model rejected these inputs: idx=4711 is out of range. Shapes received: 'x' [1]"
+    assert without_values(message) == "the model rejected these inputs. Shapes received: 'x' [1]"
