@@ -11,6 +11,8 @@ from tqdm import tqdm
 from benchmarks import models, report, servers
 from benchmarks.cases import CASES, WIDE_CASES
 from benchmarks.comparison import Bench, Comparison
+from benchmarks.scale import measure_scale
+from benchmarks.strain import measure_strain
 from inference.engine import runtime
 from inference.engine.resources import usable_cpus
 
@@ -23,6 +25,7 @@ def parse_arguments() -> Namespace:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(ALL_CASES)}")
     parser.add_argument("--wide", action="store_true", help="other types, shapes and sizes")
     parser.add_argument("--scale", action="store_true", help="start-up, memory, uploads and lists")
+    parser.add_argument("--strain", action="store_true", help="overload, and too many models")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--seconds", type=int, default=3, help="the shortest run (default: 3)")
     parser.add_argument("--rounds", type=int, default=3, help="the median counts (default: 3)")
@@ -76,10 +79,9 @@ def main() -> None:
     arguments = parse_arguments()
     print(f"ONNX Runtime {runtime.VERSION} on {arguments.device}, with {usable_cpus()} CPUs\n")
     with tempfile.TemporaryDirectory() as folder:
-        if arguments.scale:
-            from benchmarks.scale import measure_scale
-
-            print(report.table(["What", "Measured"], measure_scale(MODEL_DIR, Path(folder))))
+        if arguments.scale or arguments.strain:
+            measure = measure_scale if arguments.scale else measure_strain
+            print(report.table(["What", "Measured"], measure(MODEL_DIR, Path(folder))))
             return
         results = compare(arguments, Path(folder))
     print(

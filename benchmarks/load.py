@@ -19,9 +19,10 @@ wrk.method = "POST"
 wrk.body = io.open(%s, "rb"):read("*a")
 function done(summary, latency)
   local errors = summary.errors
-  print(string.format("RESULT %%f %%f %%f %%d", summary.requests / summary.duration * 1e6,
-    latency:percentile(50) / 1000, latency:percentile(99) / 1000,
-    errors.connect + errors.read + errors.write + errors.status + errors.timeout))
+  local each = 1e6 / summary.duration
+  print(string.format("RESULT %%f %%f %%f %%f %%d", (summary.requests - errors.status) * each,
+    latency:percentile(50) / 1000, latency:percentile(99) / 1000, errors.status * each,
+    errors.connect + errors.read + errors.write + errors.timeout))
 end
 """
 # Each request has a header of its own, as under a tracing proxy, so no head is seen twice.
@@ -35,12 +36,14 @@ function request()
   return before .. "traceparent: " .. count .. "\\r\\n" .. after
 end
 """
+PAUSE = "function delay() return math.random(%d) end"
 
 
 class Timing(NamedTuple):
     rate: float  # a second
     p50: float = 0  # milliseconds
     p99: float = 0
+    refused: float = 0  # a second, and not part of the rate
 
 
 def wrk(
@@ -50,11 +53,17 @@ def wrk(
     connections: int,
     seconds: float,
     unique_heads: bool = False,
+    pause_ms: int = 0,
 ) -> Timing:
+    """With a pause before each request, it keeps offering load that is refused, and allows that."""
     with tempfile.TemporaryDirectory() as folder:
         body, script = Path(folder, "body"), Path(folder, "post.lua")
         body.write_bytes(request.body)
-        script.write_text(SCRIPT % json.dumps(str(body)) + UNIQUE_HEADS * unique_heads)
+        script.write_text(
+            SCRIPT % json.dumps(str(body))
+            + UNIQUE_HEADS * unique_heads
+            + (PAUSE % (2 * pause_ms)) * bool(pause_ms)
+        )
         command = ["wrk", "-t1", f"-c{connections}", f"-d{round(seconds)}s", "--timeout", "120s"]
         for name, value in {
             "Content-Type": "application/json",
@@ -65,8 +74,8 @@ def wrk(
         command += ["-s", str(script), url + request.path]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     *figures, errors = map(float, re.findall(r"RESULT (.*)", output)[0].split())
-    if errors:
-        raise RuntimeError(f"{errors:.0f} requests to {url}{request.path} failed:\n{output}")
+    if errors or (figures[-1] and not pause_ms):
+        raise RuntimeError(f"requests to {url}{request.path} failed:\n{output}")
     return Timing(*figures)
 
 

@@ -74,7 +74,7 @@ def _loading(minilm: Path, folder: Path) -> Iterator[Row]:
     yield "Loading MiniLM: plain, and from the shared copy", figures
 
 
-def _upload(client: httpx.Client, model_dir: Path, case: str) -> Request:
+def upload_case(client: httpx.Client, model_dir: Path, case: str) -> Request:
     name = CASES[case].model
     client.put(
         f"/api/models/{name}/versions/1", content=models.ensure(model_dir, name).read_bytes()
@@ -93,9 +93,9 @@ def _private_memory(server: servers.Ortsite) -> list[float]:
 
 
 def _memory(server: servers.Ortsite, client: httpx.Client, model_dir: Path) -> Iterator[Row]:
-    _upload(client, model_dir, "tiny")
+    upload_case(client, model_dir, "tiny")
     before = _private_memory(server)
-    request = _upload(client, model_dir, "minilm1x16")
+    request = upload_case(client, model_dir, "minilm1x16")
     growth = [[after - each for each, after in zip(before, _private_memory(server), strict=True)]]
     for connections in (1, CONNECTIONS):
         load.wrk(
@@ -112,7 +112,7 @@ def _memory(server: servers.Ortsite, client: httpx.Client, model_dir: Path) -> I
 def _beside_a_slow_model(
     server: servers.Ortsite, client: httpx.Client, model_dir: Path
 ) -> Iterator[Row]:
-    quick, slow = (_upload(client, model_dir, case) for case in ("tiny", "minilm8x128"))
+    quick, slow = (upload_case(client, model_dir, case) for case in ("tiny", "minilm8x128"))
     headers = {"Authorization": client.headers["Authorization"]}
     load.wrk(server.url, quick, headers, CONNECTIONS, 1)
     alone = load.wrk(server.url, quick, headers, 1, 3)

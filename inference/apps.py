@@ -16,6 +16,7 @@ class AdminConfig(admin_apps.AdminConfig):
 
     def ready(self) -> None:
         super().ready()
+        apps.get_app_config("auth").verbose_name = "People"
         for page in PAGES:
             import_module(f"inference.admin.{page}")
         create_groups = import_module("inference.admin.people").create_groups

@@ -125,6 +125,7 @@ AXES_ENABLE_ADMIN = AXES_VERBOSE = False
 AXES_DISABLE_ACCESS_LOG = True
 LOGIN_REDIRECT_URL = "/admin/"
 USE_I18N = False
+FORMAT_MODULE_PATH = "ortsite.formats"
 TIME_ZONE = "UTC"
 
 # Served straight from the installed packages, so that there is no collect step.

@@ -56,7 +56,7 @@ class OperationForm(forms.ModelForm):  # type: ignore[type-arg]
 
 class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     actions = None  # Bulk delete would go round the operations.
-    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
 
     def perform_delete(self, caller: Caller, record: Any) -> None:
         raise NotImplementedError
@@ -101,6 +101,11 @@ class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         except ServerError as error:
             self.message_user(request, sentence(error), messages.ERROR)
             return HttpResponseRedirect("../change/")
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Django would also list each minute of a version's usage."""
+        protected = super().get_deleted_objects(objs, request)[3]
+        return [str(each) for each in objs], {}, set(), protected
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: Any) -> None:
         pass

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.apps import apps
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
@@ -85,6 +86,13 @@ admin.site.unregister([User, Group])
 class UserAdmin(Recorded, auth_admin.UserAdmin):  # type: ignore[type-arg]
     add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "groups"]})]
     list_display = ["username", "group_list", "is_superuser", "is_active", "last_login"]
+
+    filter_horizontal = ["user_permissions"]
+
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "groups":
+            kwargs["widget"] = forms.CheckboxSelectMultiple
+        return super().formfield_for_manytomany(db_field, request, **kwargs)
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         obj.is_staff = obj.is_staff or not change  # The admin is all that a user is for.

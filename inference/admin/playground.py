@@ -9,10 +9,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from inference.admin.base import actor, sentence
-from inference.engine.agreement import labels_of
 from inference.engine.element_types import BY_DTYPE
 from inference.errors import BadRequest, ServerError
-from inference.operations.examples import next_name, save_example
+from inference.operations.examples import next_name, save_example, usual_rule
 from inference.serving.access_log import request_id
 from inference.serving.process import current
 from inference.wire.json_out import dumps
@@ -46,22 +45,13 @@ def run(request: HttpRequest, version: Version) -> HttpResponse:
     outputs = [
         {
             "name": name,
-            "has_label": labels_of(value) is not None,
             **_summary(value, served.labels(name)),
         }
         for name, value in zip(exchange.output_names, exchange.outputs, strict=True)
     ]
-    # The largest of an embedding's numbers is no class.
-    is_classifier = any(
-        each["has_label"] and np.ndim(value) < 3
-        for each, value in zip(outputs, exchange.outputs, strict=True)
-    )
-    context = {"outputs": outputs, "seconds": seconds, "size": len(reply), "checks": Check.choices}
-    return render(
-        request,
-        "admin/ortsite/answer.html",
-        {**context, "check": Check.LABEL if is_classifier else Check.TOLERANCE},
-    )
+    context = {"outputs": outputs, "seconds": seconds, "size": len(reply)}
+    context |= {"checks": Check.choices, "check": usual_rule(exchange.outputs)}
+    return render(request, "admin/ortsite/answer.html", context)
 
 
 def keep(request: HttpRequest, version: Version) -> HttpResponse:

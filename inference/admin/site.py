@@ -36,7 +36,6 @@ class Site(admin.AdminSite):
             super().get_app_list(request, app_label), key=lambda app: app["app_label"] == "auth"
         )
         for app in apps:
-            app["name"] = "People" if app["app_label"] == "auth" else app["name"]
             app["models"].sort(key=lambda model: ORDER.index(model["object_name"]))
         return apps
 

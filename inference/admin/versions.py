@@ -63,6 +63,18 @@ class UploadForm(OperationForm):
         ]
 
 
+class ServedFilter(admin.SimpleListFilter):
+    title = parameter_name = "state"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("served", "Served"), ("stored", "Not served")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Version]) -> QuerySet[Version]:
+        return (
+            queryset.filter(session__isnull=self.value() == "stored") if self.value() else queryset
+        )
+
+
 @admin.register(Version)
 class VersionAdmin(OperationAdmin):
     list_display = [
@@ -74,7 +86,7 @@ class VersionAdmin(OperationAdmin):
         "origin",
         "created_at",
     ]
-    list_filter = [("session", admin.EmptyFieldListFilter), "origin"]
+    list_filter = [ServedFilter, "origin"]
     search_fields = ["model__name", "label", "digest"]
     ordering = ["-id"]
     add_form_template = "admin/ortsite/upload.html"

@@ -8,7 +8,7 @@ from rest_framework.views import APIView
 
 from inference.api.authentication import ApiKeyAuthentication
 from inference.api.failures import as_server_error
-from inference.api.messages import ApiRequest, Reply, error_reply
+from inference.api.messages import OVERLOADED, ApiRequest, Reply, error_reply
 from inference.errors import MethodNotAllowed, NotFound, ServerError
 from inference.serving.process import current
 from inference.wording import quote
@@ -77,9 +77,13 @@ class InferenceView(ApiView):
         route = process.catalogue().routes.get((arguments["model"], arguments.get("version")))
         size = int(environ.get("CONTENT_LENGTH", 0))
         try:
-            return route is not None and process.answers_at_once(route, size)
+            if route is None or process.answers_at_once(route, size):
+                return route is not None
         except ServerError:
             return False
+        # A refusal is quick too. It is settled now, lest the queue should have room a moment later.
+        environ[OVERLOADED] = "" if route.split else process.admission.obstacle(route.main, size)
+        return bool(environ[OVERLOADED])
 
     def handle_exception(self, exc: Exception) -> Any:
         request: Any = self.request

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 from django.conf import settings
 
 from inference.engine.option_kinds import Group
-from inference.errors import BadRequest, ServerError, TooLarge
+from inference.errors import BadRequest, ServerError, TooLarge, Unavailable
 from inference.serving.access import Caller
 from inference.serving.access_log import request_id
 from inference.serving.admission import LARGE_BODY
@@ -27,6 +27,7 @@ STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HT
 PAYLOAD_LIMIT: int = settings.REQUEST_PAYLOAD_LIMIT
 # A body of settings becomes Python objects, at many times its size.
 SETTINGS_LIMIT = 2**20
+OVERLOADED = "ortsite.overloaded"  # in the environ
 NOBODY = Caller("-", None, is_anonymous=True)
 
 
@@ -63,6 +64,8 @@ class ApiRequest:
         """The version that will answer, unless it is too busy for the body to be worth reading."""
         route = self.catalogue.route(model, version, self.user)
         self.served = served = route.choose()
+        if obstacle := self.META.get(OVERLOADED):
+            raise Unavailable(obstacle)
         if served.in_flight:
             self.check_length()
             self.process.admission.check(served, self.left or 0)

@@ -1,7 +1,7 @@
 """Saves and deletes a model's examples."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django.db.models import Sum
@@ -60,7 +60,7 @@ def save_example(
     if not expected:
         raise BadRequest("an example must check at least one output")
     has_label = any(labels_of(value) is not None for value in expected.values())
-    rule = RULE.clean(rule or (Check.LABEL if has_label else Check.TOLERANCE), "check")
+    rule = RULE.clean(rule or usual_rule(expected.values()), "check")
     if rule == Check.LABEL and not has_label:
         raise BadRequest("none of these outputs has a label or a row of scores; check a tolerance")
     text = dumps(expected).decode()
@@ -83,6 +83,14 @@ def save_example(
             _summary(example),
         )
     return example, is_new
+
+
+def usual_rule(outputs: Iterable[Any]) -> str:
+    """A tensor of three axes or more is rarely a row of classes."""
+    is_classifier = any(
+        labels_of(each) is not None and getattr(each, "ndim", 0) < 3 for each in outputs
+    )
+    return Check.LABEL if is_classifier else Check.TOLERANCE
 
 
 def _answer(version: Version, inputs: str, names: list[str] | None) -> Mapping[str, Any]:

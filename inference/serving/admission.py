@@ -27,6 +27,10 @@ class Admission:
 
     def obstacle(self, served: Served, size: int) -> str:
         """Why a request would be refused now, or ""."""
+        reason = self._reason(served, size)
+        return reason and f"the model is overloaded: {reason}"
+
+    def _reason(self, served: Served, size: int) -> str:
         waiting = served.in_flight
         if waiting >= self._per_model + self._runs_at_once:
             return f"{self._per_model} requests are waiting already (--queue-limit)"
@@ -44,7 +48,7 @@ class Admission:
 
     def check(self, served: Served, size: int) -> None:
         if obstacle := self.obstacle(served, size):
-            raise Unavailable(f"the model is overloaded: {obstacle}")
+            raise Unavailable(obstacle)
 
     def enter(self, served: Served, size: int) -> None:
         with self._changed:

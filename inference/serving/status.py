@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections import Counter, deque
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,11 @@ class Mishap(NamedTuple):
     request_id: str
 
 
+@lru_cache(maxsize=16)  # Under overload, the same message comes thousands of times a second.
+def _storable(message: str) -> str:
+    return shorten(without_values(message), 500)
+
+
 class Status:
     """One worker's file. Its errors pass to the next worker in the slot."""
 
@@ -36,8 +42,8 @@ class Status:
             self._keep(Mishap(*fields))
 
     def note(self, session: int, status: int, message: str, request_id: str = "") -> None:
-        text = without_values(shorten(message, 2000)) if status else message
-        self._keep(Mishap(time.time(), session, status, shorten(text, 500), request_id))
+        text = _storable(shorten(message, 2000)) if status else shorten(message, 500)
+        self._keep(Mishap(time.time(), session, status, text, request_id))
 
     def _keep(self, mishap: Mishap) -> None:
         self._errors.setdefault(mishap.session, deque(maxlen=ERRORS_KEPT)).append(mishap)

@@ -105,7 +105,7 @@ def add_user(page, group):
     page.get_by_label("Username").fill(name)
     page.get_by_label("Password:").fill(password)
     page.get_by_label("Password confirmation").fill(password)
-    page.locator("#id_groups_from").get_by_role("option", name=group).dblclick()
+    page.get_by_label(group, exact=True).check()
     save(page)
     return name, password
 
