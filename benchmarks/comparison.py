@@ -22,6 +22,7 @@ from inference.wire.json_out import dumps
 CONNECTIONS = 16
 # A run is long enough for this many requests, so that those cut off at its end hardly count.
 FEWEST_REQUESTS = 80
+LONGEST_SECONDS = 8
 
 Measure = Callable[[], Timing]
 
@@ -64,11 +65,11 @@ class Comparison:
             if not only or name in only.split("+")
         }
         self._seconds = 1
-        for name, measure in contenders.items():  # to warm every worker
-            if name in ("json", "baseline", "binary, 1 connection"):
-                measure()
-        rate = bare.bare_rate(self._path, self._tensors, 0.5, usable_cpus(), 1)
-        self._seconds = max(bench.seconds, FEWEST_REQUESTS / rate)
+        warming = ("json", "baseline", "binary, 1 connection")
+        rates = [measure().rate for name, measure in contenders.items() if name in warming]
+        self._seconds = max(
+            bench.seconds, min(FEWEST_REQUESTS / max([1, *rates[:2]]), LONGEST_SECONDS)
+        )
         rounds: dict[str, list[Timing]] = {name: [] for name in contenders}
         for _ in range(bench.rounds):
             for name, measure in contenders.items():

@@ -117,6 +117,16 @@ class Signature:
         uses = Counter(name for name, _, _ in named)
         return tuple(each for each in named if uses[each[0]] > 1)
 
+    @cached_property
+    def columns(self) -> list[list[str]]:
+        """If there are many inputs, all plain tensors: their names, by type and shape."""
+        groups: dict[object, list[str]] = {}
+        for name, port in self.inputs.items():
+            if port.container != "tensor" or not port.required or not port.sizes:
+                return []
+            groups.setdefault((port.element, port.sizes), []).append(name)
+        return list(groups.values()) if len(self.inputs) > 3 * len(groups) else []
+
     def narrowed(self, option: Mapping[str, Any]) -> "Signature":
         """Apply a session's `input_shape` and `output_shape`."""
         sides = {"input_shape": dict(self.inputs), "output_shape": dict(self.outputs)}

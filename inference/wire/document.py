@@ -83,7 +83,7 @@ class FastReader(Reader):
     def array(self, value: Any, element: ElementType, where: str) -> Array:
         if type(value) is not simdjson.Array:
             return to_array(value, element, where)
-        if element.kind == "float" or element.kind == "integer":
+        if element.kind != "string":
             try:
                 return self._numbers(value, element)
             except (*REFUSALS, OutOfRange):
@@ -93,6 +93,12 @@ class FastReader(Reader):
     def _numbers(self, value: simdjson.Array, element: ElementType) -> Array:
         if element.kind == "float":
             flat = cast_floats(np.frombuffer(value.as_buffer(of_type="d")), element)
+        elif element.kind == "boolean":
+            # All that is left of valid JSON is then a t or an f for each value, if all are booleans.
+            initials = value.mini.translate(None, b"[],rueals")  # type: ignore[call-arg,arg-type]
+            if initials.translate(None, b"tf"):  # type: ignore[call-arg,arg-type]
+                raise TypeError
+            flat = np.frombuffer(initials, np.uint8) == ord("t")  # type: ignore[call-overload]
         elif element.name == "uint64":
             flat = np.frombuffer(value.as_buffer(of_type="u"), np.uint64)
         else:
@@ -120,10 +126,18 @@ class FastReader(Reader):
             shape = [flat.size]
         elif flat.size >= SATURATED_LENGTH and SATURATED_LENGTH in shape:
             raise HandOver
-        shaped = flat.reshape(shape)
+        shaped = flat if shape == [flat.size] else flat.reshape(shape)
         self._arrays += arrays
         self._buffered.append((value, arrays))
         return shaped
+
+    def plain_members(self, value: Any) -> dict[str, Any]:
+        if type(value) is not simdjson.Object:
+            raise HandOver
+        members = value.as_dict()
+        if len(members) != len(value):
+            raise HandOver
+        return members
 
     def confirm(self, body: bytes) -> None:
         """Lengths alone miss [[1,[2]],[3,4]]. It has one bracket more than its shape explains."""

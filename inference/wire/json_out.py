@@ -33,8 +33,14 @@ def memory_to_dump(value: Any) -> int:
 
 
 def _has_null(text: bytes) -> bool:
-    # A search for one byte is twenty times faster, and numbers hold no "l".
-    return text.find(b"null", max(0, text.find(b"l") - 2), text.rfind(b"l") + 1) >= 0
+    if len(text) < 512:
+        return b"null" in text
+    # A search for one byte is twenty times faster. Numbers hold no "l", and booleans no "n".
+    start, end = (
+        max(text.find(b"n"), text.find(b"l") - 2, 0),
+        min(text.rfind(b"n") + 4, text.rfind(b"l") + 1),
+    )
+    return text.find(b"null", start, end) >= 0
 
 
 def _native(value: Any) -> Any:

@@ -7,10 +7,13 @@ from typing import Any
 from inference.engine.element_types import BY_NAME
 from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest
-from inference.wire.document import Document, Reader
+from inference.wire.document import Document, FastReader, HandOver, Reader
 from inference.wire.json_out import dumps, memory_to_dump
 from inference.wire.shapes import check_together, fit_nested
+from inference.wire.values import to_array
 from inference.wording import quote
+
+SMALL_COLUMN = 200  # bytes
 
 
 class SessionsExchange:
@@ -18,11 +21,13 @@ class SessionsExchange:
 
     def __init__(self, signature: Signature, body: bytes | Document) -> None:
         """`body` is a REST body, or a TCP frame's document, which has the inputs under `data`."""
-        self.tensors: dict[str, Any] = (
-            body.read(_read_data, signature)
-            if isinstance(body, Document)
-            else Document(body).read(_read_inputs, signature)
-        )
+        self.tensors: dict[str, Any]
+        if isinstance(body, Document):
+            self.tensors = body.read(_read_data, signature)
+        elif signature.columns and len(body) < SMALL_COLUMN * len(signature.inputs):
+            self.tensors = Document(body).read(_read_columns, signature)
+        else:
+            self.tensors = Document(body).read(_read_inputs, signature)
         self.output_names = signature.output_names
         self.timeout: float | None = None
 
@@ -35,6 +40,23 @@ class SessionsExchange:
 
 def _read_data(reader: Reader, frame: Any, signature: Signature) -> dict[str, Any]:
     return _read_inputs(reader, reader.members(frame, "the JSON").get("data"), signature, "data")
+
+
+def _read_columns(reader: Reader, value: Any, signature: Signature) -> dict[str, Any]:
+    """Many small inputs of one type and shape are decoded together, as the rows of one array."""
+    if not isinstance(reader, FastReader):
+        return _read_inputs(reader, value, signature)
+    sent = reader.plain_members(value)
+    if not sent.keys() >= signature.required_inputs:
+        raise HandOver
+    tensors: dict[str, Any] = {}
+    for names in signature.columns:
+        port = signature.inputs[names[0]]
+        stacked = to_array([sent[name] for name in names], port.element, port.label)
+        shape = fit_nested(stacked[0, ...], port).shape
+        tensors.update(zip(names, stacked.reshape(len(names), *shape), strict=True))
+    check_together(tensors, signature, sent)
+    return tensors
 
 
 def _read_inputs(

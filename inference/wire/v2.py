@@ -39,6 +39,9 @@ class Wanted(NamedTuple):
     classes: int
 
 
+WHOLE = Wanted(False, 0), Wanted(True, 0)
+
+
 class V2Exchange:
     __slots__ = (
         "_id",
@@ -70,7 +73,7 @@ class V2Exchange:
         self._id = request.get("id")
         if self._id is not None and (type(self._id) is not str or not is_unicode(self._id)):
             raise refusal("id", "a string", self._id)
-        parameters = _parameters(reader, request, "parameters")
+        parameters = "parameters" in request and _parameters(reader, request, "parameters")
         self.tensors = _read_inputs(reader, request.get("inputs"), signature, tail)
         binary = False
         if parameters:
@@ -89,13 +92,13 @@ class V2Exchange:
             if not port.fits_v2:
                 raise _inexpressible_output(port, signature)
         self.output_names = signature.output_names
-        self._wanted = [Wanted(binary, 0)] * len(self.output_names)
+        self._wanted = [WHOLE[binary]] * len(self.output_names)
 
     def memory_to_encode(self, outputs: Sequence[Any]) -> int:
         pairs = zip(outputs, self._wanted, strict=True)
         present = ((array, wanted) for array, wanted in pairs if array is not None and array.size)
         return sum(
-            array.nbytes if wanted == (True, 0) else memory_to_dump(array)
+            array.nbytes if wanted == WHOLE[True] else memory_to_dump(array)
             for array, wanted in present
         )
 
@@ -153,7 +156,7 @@ def _read_inputs(reader: Reader, value: Any, signature: Signature, tail: bytes) 
         if entry.get("datatype") != element.v2_name:
             raise refusal(f"{where}, datatype", repr(element.v2_name), entry.get("datatype"))
         shape = _read_shape(reader, entry.get("shape"), port)
-        parameters = _parameters(reader, entry, where)
+        parameters = _parameters(reader, entry, where) if "parameters" in entry else NO_PARAMETERS
         data = entry.get("data")
         if "binary_data_size" in parameters:
             size = _count(parameters["binary_data_size"], f"{where}, binary_data_size")

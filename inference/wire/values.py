@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import chain
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,6 @@ class Misfit(Exception):
 def to_array(value: Any, element: ElementType, where: str) -> Array:
     """The array that nested lists spell, in their own shape."""
     shape, leaves = _flatten(value, where)
-    types = set(map(type, leaves))
 
     def each(convert: Callable[[Any, ElementType], Any]) -> list[Any]:
         converted: list[Any] = []
@@ -39,9 +39,12 @@ def to_array(value: Any, element: ElementType, where: str) -> Array:
         return converted
 
     if element.kind == "string":
-        if not (types <= {str} and is_unicode("".join(leaves))):
+        try:
+            "".join(leaves).encode()
+        except (TypeError, UnicodeEncodeError):
             each(_string)
-        return np.array(leaves, object).reshape(shape)
+        return np.fromiter(leaves, object, len(leaves)).reshape(shape)
+    types = set(map(type, leaves))
     if element.kind == "float":
         floats = _finite_floats(leaves) if types <= {float, int, bool} else None
         if floats is None:
@@ -78,7 +81,7 @@ def _flatten(value: Any, where: str) -> tuple[list[int], list[Any]]:
         shape.append(size)
         if len(shape) > HIGHEST_RANK:
             raise BadRequest(f"{where}: arrays may be nested at most {HIGHEST_RANK} deep")
-        level = list(chain.from_iterable(level)) if len(level) > 1 else level[0]
+        level = reduce(iadd, level, []) if len(level) > 1 else level[0]
     return shape, level
 
 

@@ -87,6 +87,36 @@ def test_the_fast_reader_gives_the_plain_one_s_tensor_or_refusal(element, value,
     )
 
 
+@given(
+    elements,
+    st.lists(st.just([[1], [0]]) | st.just([1, 0]) | nearly_rectangular(), min_size=1, max_size=2),
+)
+def test_many_columns_read_as_each_would_alone(element, values):
+    ports = {name: Port(name, element, ("N", 1)) for name in "abcde"}
+    body = json.dumps(dict(zip(ports, [values[0]] * 4 + values[-1:], strict=True)))
+    fast, plain = (text.encode() for text in (body, body[:-1] + ', "plain": NaN}'))
+    for name in "ae":
+        assert outcome(
+            lambda: SessionsExchange(Signature(ports, {}), fast).tensors[name]
+        ) == outcome(  # noqa: B023
+            lambda: SessionsExchange(Signature(ports, {}), plain).tensors[name]  # noqa: B023
+        )
+
+
+@given(
+    st.recursive(
+        st.booleans() | st.sampled_from(["", "true", None, 1]),
+        lambda inner: st.lists(inner, min_size=2, max_size=2),
+    )
+)
+def test_booleans_read_the_same_either_way(value):
+    element = BY_NAME["boolean"]
+    fast = outcome(
+        lambda: SessionsExchange(echoing(element), json.dumps({"x": value}).encode()).tensors["x"]
+    )
+    assert fast == outcome(lambda: to_array(value, element, "input 'x'"))
+
+
 @given(st.data(), elements)
 def test_what_is_written_as_json_reads_back_the_same(data, element):
     array = data.draw(arrays(element))

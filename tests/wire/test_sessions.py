@@ -183,6 +183,13 @@ def test_an_array_longer_than_simdjson_counts_is_read_whole():
     assert decode(f"[[{'1,' * (count - 1)}2]]", "uint8").shape == (1, count)
 
 
+@pytest.mark.parametrize("at", [0, 500, 999])
+def test_one_nan_in_a_long_reply_is_spelt_out(at):
+    values = np.zeros(1000, np.float32)
+    values[at] = np.nan
+    assert json.loads(dumps({"y": values}))["y"][at] == "NaN"
+
+
 def test_outputs_that_orjson_cannot_write_are_strict_json():
     outputs = {
         "scalar": np.array(0.1, np.float32),
