@@ -57,13 +57,15 @@ class Engine:
     ) -> tuple[list[Any], int] | None:
         """For work that may be dropped. It loads nothing, takes no turn and uses one thread."""
         model = self._warm.get(spec.key)
-        if model is None or self.host.board.total(REQUESTS) >= self.host.limits.cpus:
+        limits = self.host.limits
+        if model is None or self.host.board.total(REQUESTS) >= (limits.runs_at_once or limits.cpus):
             return None
-        started = time.perf_counter_ns()
-        with self.host.watching(deadline) as options:
-            return model.sessions.narrow.run(
-                tensors, output_names, options
-            ), time.perf_counter_ns() - started
+        options, started = self.host.begin_run(deadline), time.perf_counter_ns()
+        try:
+            outputs = model.sessions.narrow.run(tensors, output_names, options)
+        finally:
+            self.host.end_run(options)
+        return outputs, time.perf_counter_ns() - started
 
     def never_waits(self, spec: ModelSpec) -> bool:
         """Whether a quick `infer` would run at once, with no load, queue or unbounded operator."""

@@ -2,8 +2,6 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import onnxruntime as ort
@@ -61,27 +59,19 @@ class Host:
         """Whether the caller's request is the only one that this host is working on."""
         return self.board.total(REQUESTS) <= 1
 
-    @contextmanager
-    def running(self, deadline: float) -> Iterator[ort.RunOptions]:
+    def begin_run(self, deadline: float) -> ort.RunOptions:
         """Give options with which a run ends at its deadline, once --workers allows another."""
         remaining = deadline - time.monotonic()
         if remaining <= 0 or (self._permits and not self._permits.acquire(timeout=remaining)):
             raise TimedOut("the request's deadline passed before its run could start")
-        try:
-            with self.watching(deadline) as options:
-                yield options
-        finally:
-            if self._permits:
-                self._permits.release()
-
-    @contextmanager
-    def watching(self, deadline: float) -> Iterator[ort.RunOptions]:
         options = run_options()
         self._deadlines[options] = deadline, threading.get_ident()
-        try:
-            yield options
-        finally:
-            del self._deadlines[options]
+        return options
+
+    def end_run(self, options: ort.RunOptions) -> None:
+        del self._deadlines[options]
+        if self._permits:
+            self._permits.release()
 
     def running_threads(self) -> list[int]:
         return [thread for _, thread in self._deadlines.copy().values()]

@@ -18,6 +18,8 @@ from inference.errors import ServerError, TimedOut, Unavailable
 
 # Two keep a GPU busy while one of them copies its tensors; more would only shrink the batches.
 GPU_RUNS_AT_ONCE = 2
+# A CPU idles while a turn is handed over. With runs this short that shows, so one more overlaps.
+BRIEF_NS = 8_000_000
 
 Run = Callable[[Mapping[str, Any], Sequence[str], float], list[Any]]
 
@@ -47,6 +49,7 @@ class Lane:
         self._changed = threading.Condition(threading.Lock())
         self._waiting: deque[Job] = deque()
         self._running = 0
+        self._is_brief = False
         self._gathering: Job | None = None
 
     @property
@@ -67,6 +70,7 @@ class Lane:
                 started = time.perf_counter_ns()
                 job.outputs = self._run(job.tensors, job.output_names, job.deadline)
                 job.compute_ns = time.perf_counter_ns() - started
+                self._is_brief = job.compute_ns < BRIEF_NS and not self._batch_rows
         finally:
             if job.has_turn:
                 with self._changed:
@@ -100,7 +104,7 @@ class Lane:
         if self._on_gpu:
             return self._running < GPU_RUNS_AT_ONCE
         # Beyond its share, a worker borrows the CPUs that the others leave idle.
-        return self._running < self._host.share or self._host.has_idle_cpu()
+        return self._running < self._host.share + self._is_brief or self._host.has_idle_cpu()
 
     def _grant_turns(self) -> None:
         while self._waiting and self._gathering is None and self._has_room():

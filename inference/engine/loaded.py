@@ -74,7 +74,8 @@ class Sessions:
         return runner
 
     def run(self, tensors: Mapping[str, Any], names: Sequence[str], deadline: float) -> list[Any]:
-        with self._host.running(deadline) as options:
+        options = self._host.begin_run(deadline)
+        try:
             if not self._may_widen:
                 return self.narrow.run(tensors, names, options)
             size = sum(getattr(value, "size", 1) for value in tensors.values())
@@ -88,6 +89,8 @@ class Sessions:
             outputs = self.narrow.run(tensors, names, options)
             self._narrow_seconds, self._narrow_size = time.perf_counter() - started, size
             return outputs
+        finally:
+            self._host.end_run(options)
 
     def _widen(self) -> None:
         with suppress(ServerError):  # The narrow session goes on serving.

@@ -25,7 +25,7 @@ def memory_to_dump(value: Any) -> int:
     """Roughly, for the text of an output and the buffer that it grows in."""
     if isinstance(value, np.ndarray):
         # An empty array still takes brackets, for each place in its outer axes.
-        places = math.prod(takewhile(bool, value.shape))
+        places = value.size or math.prod(takewhile(bool, value.shape))
         return 2 * places * (3 * value.itemsize + 1)
     if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
         return sum(map(memory_to_dump, value))

@@ -98,7 +98,7 @@ def test_many_columns_read_as_each_would_alone(element, values):
     for name in "ae":
         assert outcome(
             lambda: SessionsExchange(Signature(ports, {}), fast).tensors[name]
-        ) == outcome(  # noqa: B023
+        ) == outcome(
             lambda: SessionsExchange(Signature(ports, {}), plain).tensors[name]  # noqa: B023
         )
 
