@@ -12,8 +12,6 @@ from inference.engine.runtime import run_options
 from inference.errors import TimedOut
 
 GPU_BUDGET_SHARE = 0.7  # The rest is for CUDA's contexts and the runs' own tensors.
-# A run is stopped between nodes. One that has not stopped by now is stuck inside a node.
-STUCK_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Host:
         self.limits = limits
         self.board = board
         self._lock = threading.Lock()
-        self._deadlines: dict[ort.RunOptions, tuple[float, int]] = {}  # and the run's thread
+        self._deadlines: dict[ort.RunOptions, tuple[float, int, float]] = {}  # thread, start
         self.arena = (
             Arena(limits.run_memory + limits.memory_budget // limits.processes)
             if limits.run_memory
@@ -65,7 +63,7 @@ class Host:
         if remaining <= 0 or (self._permits and not self._permits.acquire(timeout=remaining)):
             raise TimedOut("the request's deadline passed before its run could start")
         options = run_options()
-        self._deadlines[options] = deadline, threading.get_ident()
+        self._deadlines[options] = deadline, threading.get_ident(), deadline - remaining
         return options
 
     def end_run(self, options: ort.RunOptions) -> None:
@@ -74,14 +72,13 @@ class Host:
             self._permits.release()
 
     def running_threads(self) -> list[int]:
-        return [thread for _, thread in self._deadlines.copy().values()]
+        return [thread for _, thread, _ in self._deadlines.copy().values()]
 
-    def stop_overdue_runs(self) -> list[int]:
-        """Gives the threads whose runs are stuck."""
-        now, stuck = time.monotonic(), []
-        for options, (deadline, thread) in self._deadlines.copy().items():
+    def stop_overdue_runs(self) -> dict[int, float]:
+        """A run stops between nodes. Gives the seconds of each overdue one, by its thread."""
+        now, overdue = time.monotonic(), {}
+        for options, (deadline, thread, started) in self._deadlines.copy().items():
             if deadline < now:
                 options.terminate = True
-            if deadline + STUCK_SECONDS < now:
-                stuck.append(thread)
-        return stuck
+                overdue[thread] = now - started
+        return overdue

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
@@ -28,6 +29,7 @@ POLL_SECONDS = 0.5
 IDLE_SECONDS = 2
 IDLE_SHARE = 0.02  # of one CPU
 REWARM_SECONDS = 30
+STUCK_SECONDS = 2  # beyond the request timeout
 
 
 def keep_house(process: Process) -> None:
@@ -96,20 +98,27 @@ class Watchdog:
             self._strike(culprit[0], f"crashed its worker ({culprit[1].lower()})")
 
     def watch(self) -> None:
+        for thread, seconds in self._process.host.stop_overdue_runs().items():
+            # By the operator's limit, or any caller's short timeout could have a worker replaced.
+            allowed = [each.timeout for each in self._running(thread) if each.timeout]
+            is_stuck = seconds > min([settings.REQUEST_TIMEOUT, *allowed]) + STUCK_SECONDS
+            if is_stuck and thread not in self._abandoned:
+                self._give_up_on(thread)
+        self._watch_memory()
+
+    def _give_up_on(self, thread: int) -> None:
         process = self._process
-        for thread in set(process.host.stop_overdue_runs()) - self._abandoned:
-            self._abandoned.add(thread)
-            if not process.is_retiring:
-                self._strike(process.black_box.session_of(thread), "stuck inside one operator")
-            for model in list(process.engine.cache.warm.values()):
-                if model.spec.key in {each.key for each in specs_of(self._running(thread))}:
-                    model.lane.refuse_waiting(
-                        "the model is stuck, and its worker is being replaced"
-                    )
-            process.retire("a run is stuck inside one operator")
-            process.abandon(
-                thread, TimedOut("the run could not be stopped at the request's deadline")
-            )
+        self._abandoned.add(thread)
+        if not process.is_retiring:
+            self._strike(process.black_box.session_of(thread), "stuck inside one operator")
+        for spec in specs_of(self._running(thread)):
+            if model := process.engine.cache.warm.get(spec.key):
+                model.lane.refuse_waiting("the model is stuck, and its worker is being replaced")
+        process.retire("a run is stuck inside one operator")
+        process.abandon(thread, TimedOut("the run could not be stopped at the request's deadline"))
+
+    def _watch_memory(self) -> None:
+        process = self._process
         threads = process.host.running_threads()
         if threads and private_memory() > self._most_memory:
             if len(sessions := set(map(process.black_box.session_of, threads))) == 1:

@@ -57,7 +57,9 @@ def run(arguments: Namespace) -> None:
 
     # A fresh process: this one has loaded ONNX Runtime, whose threads would not survive the forks.
     os.environ[FLAGS["processes"].variable] = str(limits().processes)
-    start = f"import sys; sys.path.append({str(PACKAGE_PARENT)!r}); "
+    # From a checkout, as with manage.py, it must be this code and not an installed copy.
+    start = f"import sys; root = {str(PACKAGE_PARENT)!r}; "
+    start += "root in sys.path or sys.path.insert(0, root); "
     start += "import ortsite.server; ortsite.server.main()"
     descriptors = [f"{protocol}={sock.fileno()}" for protocol, sock in sockets.items()]
     os.execv(sys.executable, [sys.executable, "-P", "-c", start, *descriptors])

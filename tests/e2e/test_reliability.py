@@ -464,3 +464,21 @@ def test_a_backup_taken_while_serving_moves_a_trial_on_sqlite_to_postgres(tmp_pa
         assert ok(api.run("m", {"x": [1, 2]})) == {"y": [3, 6]}
         ok(api.upload("new", models.times(7), preset=api.preset()), 201)
         assert api.log_in("admin", trial.password)
+
+
+def test_a_caller_s_own_short_timeout_never_costs_a_worker(server, api):
+    nodes = [
+        node("ConstantOfShape", "size", "image"),
+        node("MaxPool", "image", "pooled", kernel_shape=[100, 100]),
+        node("ReduceMax", "pooled", "y"),
+    ]
+    name, workers = (
+        api.serve(build(nodes, [tensor("size", [4], INT64)], [tensor("y", None)])),
+        server.workers(),
+    )
+    size = {"name": "size", "datatype": "INT64", "shape": [4], "data": [1, 1, 1100, 1100]}
+    reply = api.post(
+        f"/v2/models/{name}/infer", json={"inputs": [size], "parameters": {"timeout": 200_000}}
+    )
+    refused(reply, 504, "was stopped")
+    assert server.workers() == workers
