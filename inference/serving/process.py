@@ -33,6 +33,8 @@ from models_app import store
 logger = logging.getLogger(__name__)
 
 AnExchange = TypeVar("AnExchange", bound=Exchange)
+# Decoding holds the GIL, so doing several of these at once would only multiply their memory.
+HUGE_BODY = 8 * 2**20
 EVENT_COLUMNS = {
     "loaded": Column.LOADS,
     "evicted": Column.EVICTIONS,
@@ -59,6 +61,7 @@ class Process(Keeper):
         self._shadows = Shadows(self._run_shadow, self._counters.tally)
         self._marks = snapshot.marks()
         self._lock = threading.Lock()
+        self._decoding_huge = threading.Lock()
         self._generation = -1
         self._catalogue = Catalogue(snapshot.EMPTY, self.board.slot, None)
 
@@ -110,7 +113,11 @@ class Process(Keeper):
             self.host.count(REQUESTS, 1)
         flight = self.black_box.flights.cell or self.black_box.claim_cell()
         try:
-            exchange = decode(served.signature, *arguments)
+            if size < HUGE_BODY:
+                exchange = decode(served.signature, *arguments)
+            else:
+                with self._decoding_huge:
+                    exchange = decode(served.signature, *arguments)
             decoded = time.perf_counter_ns()
             timeout = self._timeout
             if served.timeout or exchange.timeout:

@@ -95,6 +95,7 @@ class Http:
         environ["wsgi.input"] = io.BytesIO(received[start:end])
         conn.received = received[end:]
         head, body, _ = self._call(environ)
+        self._worker.refusals += head.startswith(b"HTTP/1.1 503")
         return conn.send_now(head + body)
 
     def _parse(self, head: bytes, address: str) -> tuple[dict[str, Any], int] | None:

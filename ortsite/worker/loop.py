@@ -26,6 +26,8 @@ CHORE_SECONDS = 0.25
 DEFERENCE_SECONDS = 0.003
 # One client that sends many requests at once must not keep the loop to itself.
 MOST_ANSWERS_IN_A_ROW = 32
+# Refusals are sent in bunches, as waking for each would take the CPU from the runs.
+REFUSAL_PAUSE_SECONDS = 0.003
 OWNED = math.inf  # the timeout of a connection that a thread has
 
 
@@ -33,6 +35,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     """A connection is either parked in the poller, or owned by one thread."""
 
     nr_conns: int
+    refusals = 0  # for overload, in this turn of the loop
 
     def init_process(self) -> None:
         tune_allocator()
@@ -67,7 +70,12 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def wait_for_and_dispatch_events(self, timeout: float) -> None:
         ends = time.monotonic() + CHORE_SECONDS
         while True:
-            super().wait_for_and_dispatch_events(0.001 if self._deferred else CHORE_SECONDS)
+            self.refusals = 0
+            events = self.poller.select(0.001 if self._deferred else CHORE_SECONDS)
+            for key, _ in events:
+                key.data(key.fileobj)
+            if self.refusals and 2 * self.refusals > len(events):
+                time.sleep(REFUSAL_PAUSE_SECONDS)
             now = time.monotonic()
             if self._deferred and (now > self._deferring_until or not self._has_too_many()):
                 listener, self._deferred = self._deferred, None
