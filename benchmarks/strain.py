@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -48,10 +49,7 @@ def _overload(server: servers.Ortsite, request: Request, other: Request) -> Iter
         time.sleep(3)
         beside = [
             seconds(lambda: client.post(other.path, content=other.body), 20),
-            *(
-                seconds(lambda path=path: client.get(path), 5)
-                for path in ("/health", "/admin/login/")
-            ),  # type: ignore[misc]
+            *(seconds(partial(client.get, path), 5) for path in ("/health", "/admin/login/")),
         ]
     useful, offered = flood.result().rate, flood.result().rate + flood.result().refused
     yield (

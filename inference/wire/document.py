@@ -94,7 +94,7 @@ class FastReader(Reader):
         if element.kind == "float":
             flat = cast_floats(np.frombuffer(value.as_buffer(of_type="d")), element)
         elif element.kind == "boolean":
-            # All that is left of valid JSON is then a t or an f for each value, if all are booleans.
+            # If all the values are booleans, this leaves just a t or an f for each.
             initials = value.mini.translate(None, b"[],rueals")  # type: ignore[call-arg,arg-type]
             if initials.translate(None, b"tf"):  # type: ignore[call-arg,arg-type]
                 raise TypeError

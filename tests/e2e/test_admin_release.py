@@ -17,7 +17,8 @@ def drop(page, name, content):
     transfer = page.evaluate_handle(
         """([name, data]) => {
             const transfer = new DataTransfer();
-            transfer.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], name));
+            const bytes = Uint8Array.from(atob(data), (c) => c.charCodeAt(0));
+            transfer.items.add(new File([bytes], name));
             return transfer;
         }""",
         [name, base64.b64encode(content).decode()],

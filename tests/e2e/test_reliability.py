@@ -352,7 +352,8 @@ def test_sigterm_finishes_what_was_accepted_and_ready_means_warm(tmp_path):
 
 def test_slow_senders_of_large_bodies_hold_up_no_one(server, api):
     name = api.serve(models.times(2))
-    head = f"POST /api/sessions/{name}/1 HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {server.key}\r\n"
+    head = f"POST /api/sessions/{name}/1 HTTP/1.1\r\nHost: localhost\r\n"
+    head += f"Authorization: Bearer {server.key}\r\n"
     with ExitStack() as stack, api.fresh() as fresh:
         for _ in range(260):
             sock = stack.enter_context(socket.create_connection(("127.0.0.1", server.port())))

@@ -95,12 +95,11 @@ def test_many_columns_read_as_each_would_alone(element, values):
     ports = {name: Port(name, element, ("N", 1)) for name in "abcde"}
     body = json.dumps(dict(zip(ports, [values[0]] * 4 + values[-1:], strict=True)))
     fast, plain = (text.encode() for text in (body, body[:-1] + ', "plain": NaN}'))
-    for name in "ae":
-        assert outcome(
-            lambda: SessionsExchange(Signature(ports, {}), fast).tensors[name]
-        ) == outcome(
-            lambda: SessionsExchange(Signature(ports, {}), plain).tensors[name]  # noqa: B023
-        )
+
+    def read(text, name):
+        return outcome(lambda: SessionsExchange(Signature(ports, {}), text).tensors[name])
+
+    assert [read(fast, name) for name in "ae"] == [read(plain, name) for name in "ae"]
 
 
 @given(
