@@ -177,6 +177,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "NOTSET"},
         "django.request": {"level": "ERROR"},
         "django.security.DisallowedHost": {"handlers": [], "level": "CRITICAL"},
+        "django.security.DisallowedModelAdminLookup": {"level": "CRITICAL"},
         "django.db": {"level": "INFO"},
         "django.template": {"level": "INFO"},
         "filelock": {"level": "INFO"},

@@ -15,6 +15,8 @@ from inference.errors import ServerError
 from inference.serving.access import Caller
 from models_app.models import Scope
 
+FILTER_ENDINGS = ("", "__exact", "__id__exact", "__isnull")
+
 
 def actor(request: HttpRequest) -> Caller:
     """Django's permissions have decided by now what this user may do."""
@@ -101,6 +103,11 @@ class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         except ServerError as error:
             self.message_user(request, sentence(error), messages.ERROR)
             return HttpResponseRedirect("../change/")
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """Django lets a URL filter on any field, which would spell out one that is not shown."""
+        names = [getattr(each, "parameter_name", each) for each in self.list_filter]
+        return lookup in {f"{name}{end}" for name in names for end in FILTER_ENDINGS}
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django would also list each minute of a version's usage."""

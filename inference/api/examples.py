@@ -8,11 +8,12 @@ import orjson
 from inference.api.base import MANAGE, UPLOAD, ApiView
 from inference.api.messages import ApiRequest, Reply, json_reply, no_content, read_fields
 from inference.engine.option_kinds import Group, ListOf, Text, refusal
+from inference.errors import BadRequest
 from inference.operations import examples
 from inference.operations.evaluating import compare_versions
 from inference.operations.lookups import default_version, get_model, get_preset, get_version
 from inference.wire.plain_json import parse_strict_object
-from models_app.models import Example
+from models_app.models import Check, Example
 
 _SIDE = {"version": Text("By default `production`."), "preset": Text("By default, its own.")}
 SIDES = Group(fields={side: Group(fields=_SIDE) for side in "ab"})
@@ -44,7 +45,10 @@ class OneExample(ApiView):
         return json_reply(_summary(found) | values)
 
     def put(self, request: ApiRequest, model: str, example: str) -> Reply:
-        body = parse_strict_object(request.body())
+        text = request.body()
+        body = parse_strict_object(text)
+        if json.dumps(body).count("Infinity") > text.count(b"Infinity"):
+            raise BadRequest("the body has a number beyond 1.8e308")
         inputs, outputs = body.pop("inputs", None), body.pop("outputs", None)
         if not isinstance(inputs, dict):
             raise refusal("inputs", "an object", inputs)
@@ -56,7 +60,8 @@ class OneExample(ApiView):
         version = (
             get_version(model, given["version"]) if "version" in given else default_version(model)
         )
-        rule, tolerance = given.get("check"), given.get("tolerance", 1e-3)
+        rule = given.get("check", Check.TOLERANCE if "tolerance" in given else None)
+        tolerance = given.get("tolerance", 1e-3)
         saved, is_new = examples.save_example(
             request.user, version, example, json.dumps(inputs), outputs, rule, tolerance
         )

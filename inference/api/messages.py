@@ -147,7 +147,10 @@ def error_reply(error: ServerError) -> Reply:
 
 
 def read_fields(request: ApiRequest, fields: Group, *required: str) -> dict[str, Any]:
-    body = fields.clean(request.settings(optional=not required), "the body")
+    sent = request.settings(optional=not required)
+    if sent.get("if_version", "") is None:  # A lookup that found nothing must not lift the guard.
+        raise BadRequest("if_version: expected a version, got null")
+    body = fields.clean(sent, "the body")
     for name in required:
         if name not in body:
             raise BadRequest(f"the body needs `{name}`")

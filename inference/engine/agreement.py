@@ -1,5 +1,6 @@
 """How far two answers to the same request differ."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ class Difference(NamedTuple):
 def labels_of(output: Any) -> Array | None:
     """The class of each row: a discrete output's own values, or where its scores are highest."""
     if isinstance(output, list) and output and all(isinstance(row, dict) and row for row in output):
-        return np.array([max(row, key=row.get) for row in output], object)
+        return np.array([_top_key(row) for row in output], object)
     if not isinstance(output, np.ndarray) or not output.size:
         return None
     if not _is_float(output):
@@ -48,6 +49,10 @@ def compare(expected: Iterable[Any], got: Iterable[Any]) -> Difference:
         int(rows.sum()),
         all(part.discrete_values_agree for part in parts),
     )
+
+
+def _top_key(scores: dict[Any, float]) -> Any:
+    return None if any(map(math.isnan, scores.values())) else max(scores, key=scores.__getitem__)
 
 
 def _is_float(array: Array) -> bool:

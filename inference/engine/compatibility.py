@@ -16,10 +16,17 @@ def breaks(old: Signature, new: Signature) -> Iterator[str]:
     ):
         for name, was in before.items():
             now = after.get(name)
-            if now is None and not was.has_default:
+            if now is None:
                 yield f"{side} {quote(name)} ({was.describe()}) is gone"
             elif now and not (_covers(now, was) if side == "input" else _covers(was, now)):
                 yield f"{side} {quote(name)} was {was.describe()}, and is now {now.describe()}"
+    tied_before = {(name, axis): label for label, name, axis in old.shared_axes}
+    first: dict[str, tuple[str, int]] = {}
+    for label, name, axis in new.shared_axes:
+        other = first.setdefault(label, (name, axis))
+        was_tied = tied_before.get((name, axis), 0) == tied_before.get(other, 1)
+        if other != (name, axis) and not was_tied and {name, other[0]} <= old.inputs.keys():
+            yield f"inputs {quote(other[0])} and {quote(name)} must now agree on {quote(label)}"
     if all(port.fits_v2 for port in old.outputs.values()):
         for name, port in new.outputs.items():
             if name not in old.outputs and not port.fits_v2:

@@ -91,6 +91,8 @@ def roll_back(actor: Caller, model: str, name: str, if_version: str | None = Non
     with changing():
         alias = get_alias(model, name)
         _check_condition(alias, if_version)
+        if alias.previous is None and alias.split:
+            return point_alias(actor, name, {"version": alias.version}, "roll back alias")
         if alias.previous is None:
             raise Conflict(f"{alias} has no previous version to go back to")
         gates.check_loads(alias.previous)
@@ -149,11 +151,14 @@ def _check_condition(alias: Alias | None, if_version: str | None) -> None:
 
 
 def _check(alias: Alias | None, fields: dict[str, Any]) -> list[Finding]:
-    """Only a version that would get traffic which it does not have now is checked."""
+    """Only a version that would get more traffic than it has now is checked."""
     main, split, found = fields["version"], fields.get("split"), []
     if alias is None or alias.version != main:
         found += gates.findings(main, alias.version if alias else None)
-    if split and (alias is None or split not in (alias.split, alias.version)):
+    is_unchanged = (
+        alias and alias.split == split and alias.split_percent >= fields.get("split_percent", 0)
+    )
+    if split and not is_unchanged and not (alias and alias.version == split):
         found += gates.findings(split, main)
     for version in filter(None, (main, split, fields.get("shadow"))):
         gates.check_loads(version)

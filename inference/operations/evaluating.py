@@ -8,7 +8,7 @@ from typing import Any
 
 from inference.engine.agreement import Difference, compare
 from inference.engine.child import call_in_child
-from inference.engine.signature import Signature
+from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest, Conflict, blaming
 from inference.operations.trial import stored_content, try_loading
 from inference.serving.access import Caller
@@ -61,12 +61,17 @@ def read_expected(text: str, signature: Signature) -> dict[str, Any]:
             raise BadRequest(
                 f"there is no output {quote(name)}; {suggestion(name, signature.outputs)}"
             )
-        ports[name] = replace(signature.outputs[name], shape=None, optional=True)
+        ports[name] = _as_expected(signature.outputs[name])
     try:
         tensors = SessionsExchange(Signature(ports, {}), text.encode()).tensors
     except BadRequest as error:
         raise BadRequest(str(error).replace("input", "output", 1)) from None
     return {name: tensors.get(name) for name in ports}
+
+
+def _as_expected(port: Port) -> Port:
+    """Only the rank is held to, since exporters often declare an output's sizes wrongly."""
+    return replace(port, shape=port.shape and (None,) * len(port.shape))
 
 
 def check_examples(version: Version) -> list[Outcome]:
@@ -85,6 +90,8 @@ def _judge(example: Example, answer: Answer, signature: Signature) -> Outcome:
     except BadRequest as error:
         return Outcome(example.name, 0, str(error))
     found = compare(expected.values(), [answer.outputs[name] for name in expected])
+    if found.largest == float("inf"):
+        return Outcome(example.name, 0, "a shape differs, or a number is not finite")
     if example.rule == Check.LABEL:
         differing = found.rows - found.agreeing
         detail = (
@@ -99,8 +106,6 @@ def _judge(example: Example, answer: Answer, signature: Signature) -> Outcome:
         )
     if found.is_within(example.tolerance if example.rule == Check.TOLERANCE else 0):
         return Outcome(example.name, 1, "")
-    if found.largest == float("inf"):
-        return Outcome(example.name, 0, "a shape differs, or a number is not finite")
     detail = (
         f"numbers differ by up to {found.largest:.3g}"
         if found.discrete_values_agree

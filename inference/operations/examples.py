@@ -4,10 +4,12 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 from django.db.models import Sum
 from django.db.models.functions import Length
 
 from inference.engine.agreement import labels_of
+from inference.engine.element_types import BY_DTYPE
 from inference.engine.option_kinds import Choice, Number
 from inference.engine.signature import Signature
 from inference.errors import BadRequest, Conflict, NotFound, TooLarge, blaming
@@ -22,7 +24,7 @@ from models_app.models import Check, Example, Scope, Version
 
 MOST_TEXT = 256 * 2**20  # for all of a model's examples, which every check loads at once
 RULE = Choice(
-    "By default `label`, if an output has one, and otherwise `tolerance`.", tuple(Check.values)
+    "By default `label` for a classifier, and otherwise `tolerance`.", tuple(Check.values)
 )
 TOLERANCE = Number("The largest absolute difference. By default 0.001.", highest=1e30)
 
@@ -86,11 +88,17 @@ def save_example(
 
 
 def usual_rule(outputs: Iterable[Any]) -> str:
-    """A tensor of three axes or more is rarely a row of classes."""
-    is_classifier = any(
-        labels_of(each) is not None and getattr(each, "ndim", 0) < 3 for each in outputs
-    )
-    return Check.LABEL if is_classifier else Check.TOLERANCE
+    """`label` only for what is plainly a classifier: it would pass any embedding or regression."""
+    return Check.LABEL if any(map(_names_classes, outputs)) else Check.TOLERANCE
+
+
+def _names_classes(output: Any) -> bool:
+    if labels_of(output) is None or getattr(output, "ndim", 0) > 2:
+        return False
+    if not isinstance(output, np.ndarray) or BY_DTYPE[output.dtype].kind != "float":
+        return True
+    scores = output.astype(np.float64)
+    return bool(scores.min() >= 0 and np.allclose(scores.sum(-1), 1, atol=0.01))
 
 
 def _answer(version: Version, inputs: str, names: list[str] | None) -> Mapping[str, Any]:

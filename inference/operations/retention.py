@@ -3,7 +3,8 @@
 from inference.operations.changes import changing, record
 from inference.operations.sessions import free_content, remove_session
 from inference.serving.access import Caller
-from models_app.models import Model
+from inference.serving.catalogue import latest
+from models_app.models import PRODUCTION, Model
 
 
 def prune(actor: Caller, name: str) -> None:
@@ -18,8 +19,10 @@ def prune(actor: Caller, name: str) -> None:
                 for row in model.aliases.values_list("version", "previous", "split", "shadow")
                 for each in row
             }
+            served = model.versions.filter(session__isnull=False).values_list("label", flat=True)
+            called = (PRODUCTION, served and latest(served))  # by those who name no version
             for version in model.versions.order_by("-id")[model.keep_versions :]:
-                if version.pk not in named:
+                if version.pk not in named and version.label not in called:
                     if hasattr(version, "session"):
                         remove_session(actor, version.session)
                     reason = {"because": f"the model keeps its last {model.keep_versions}"}

@@ -1,6 +1,8 @@
 """ortsite backup FILE.tar"""
 
+import hashlib
 import io
+import json
 import os
 import shutil
 import tarfile
@@ -20,11 +22,12 @@ from django.db.models import Model as Record
 from inference.engine.folders import held_folder
 from inference.errors import BadRequest, Conflict
 from inference.serving.spool import PREFIX
-from inference.wording import size_text
+from inference.wording import quote_all, size_text
 from models_app import store
 from models_app.models import Revision, Version
 from ortsite.commands.database import migrate
 
+MANIFEST = "manifest.json"
 RECORDS = "records.json"
 CONTENT = "content"
 
@@ -63,11 +66,13 @@ def run(arguments: Namespace) -> None:
             for digest in versions:
                 if store.local_path(digest).exists():
                     shutil.copytree(store.local_path(digest), held / digest, copy_function=_link)
-        for digest, version in versions.items():
-            if store.digest_of_folder(held / digest) != digest:
-                raise Conflict(f"{version} cannot be backed up: {store.damage(digest)}")
-        _write(target, records, held)
+        damaged = [digest for digest in versions if store.digest_of_folder(held / digest) != digest]
+        manifest = {"records_sha256": hashlib.sha256(records).hexdigest(), "damaged": damaged}
+        _write(target, {MANIFEST: json.dumps(manifest).encode(), RECORDS: records}, held)
     print(f"Wrote {target} ({size_text(target.stat().st_size)}). It holds password and key hashes.")
+    if damaged:
+        names = quote_all(str(versions[digest]) for digest in damaged)
+        raise Conflict(f"the backup has all else, but the stored files of {names} are damaged")
 
 
 def _link(source: str, target: str) -> None:
@@ -78,14 +83,15 @@ def _link(source: str, target: str) -> None:
         shutil.copyfile(source, target)
 
 
-def _write(target: Path, records: bytes, content: Path) -> None:
+def _write(target: Path, texts: dict[str, bytes], content: Path) -> None:
     draft = target.with_name(f"{target.name}.partial")
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             with tarfile.open(fileobj=file, mode="w", dereference=True) as archive:
-                member = tarfile.TarInfo(RECORDS)
-                member.size = len(records)
-                archive.addfile(member, io.BytesIO(records))
+                for name, text in texts.items():
+                    member = tarfile.TarInfo(name)
+                    member.size = len(text)
+                    archive.addfile(member, io.BytesIO(text))
                 archive.add(content, CONTENT)
             file.flush()
             os.fsync(file)

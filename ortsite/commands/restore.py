@@ -1,5 +1,6 @@
 """ortsite restore FILE.tar"""
 
+import hashlib
 import json
 import shutil
 import tarfile
@@ -15,10 +16,11 @@ from django.db import connection
 from inference.errors import BadRequest, Conflict
 from inference.operations.changes import changing, record
 from inference.serving.access import OPERATOR
+from inference.serving.json_files import read_json
 from inference.serving.spool import spool_folder
 from models_app import store
 from models_app.models import ApiKey, Change, Model, Preset, Usage, Version
-from ortsite.commands.backup import CONTENT, RECORDS, backed_up_tables
+from ortsite.commands.backup import CONTENT, MANIFEST, RECORDS, backed_up_tables
 from ortsite.commands.database import migrate
 
 
@@ -27,9 +29,13 @@ def run(arguments: Namespace) -> None:
     _check_empty()
     with spool_folder() as folder:
         _unpack(arguments.file, folder)
-        text = (folder / RECORDS).read_text("utf-8")
+        text, damaged = _read_records(folder)
         stored = (row["fields"] for row in json.loads(text) if row["model"] == "models_app.version")
-        versions = {fields["digest"]: fields["files"] for fields in stored}
+        versions = {
+            fields["digest"]: fields["files"]
+            for fields in stored
+            if fields["digest"] not in damaged
+        }
         for digest in versions:
             if store.digest_of_folder(folder / CONTENT / digest) != digest:
                 raise BadRequest(f"the backup is damaged: the files of {digest} do not match it")
@@ -46,6 +52,15 @@ def run(arguments: Namespace) -> None:
                 connection.cursor().execute(statement)
             record(OPERATOR, "restore backup", arguments.file.name)
     print(f"Restored {Version.objects.count()} versions into {settings.DATA_DIR}.")
+
+
+def _read_records(folder: Path) -> tuple[str, list[str]]:
+    """And the digests of the content that was damaged already when the backup was taken."""
+    records = (folder / RECORDS).read_bytes()
+    manifest = read_json(folder / MANIFEST) or {}
+    if manifest.get("records_sha256") != hashlib.sha256(records).hexdigest():
+        raise BadRequest("the backup is damaged: its records do not match their digest")
+    return records.decode(), manifest["damaged"]
 
 
 def _check_empty() -> None:

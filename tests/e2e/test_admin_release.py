@@ -131,6 +131,9 @@ def test_each_group_may_do_its_own_part_and_no_more(browser, page, server, api):
         headers = {"X-CSRFToken": token, "Content-Type": "application/json"}
         assert visitor.request.post(f"{version}run/", data="{}").status == 403  # no CSRF token
         assert visitor.request.get(f"{alias}rollback/").status == 405
+        assert visitor.request.get("/admin/models_app/example/?inputs__contains=1").status == 400
+        assert visitor.request.get("/admin/models_app/example/?model__id__exact=1").status == 200
+        assert visitor.request.get("/admin/models_app/version/?state=served").status == 200
         pages = (f"{version}change/", f"{alias}change/", "/admin/models_app/preset/1/change/")
         assert {visitor.request.get(each).status for each in pages} == {200}
         posts = (f"{version}run/", f"{version}keep/", f"{alias}rollback/")

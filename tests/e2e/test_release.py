@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import models
-from tests.support.clients import EXECUTE, Api, eventually, ok, refused
+from tests.support.clients import EXECUTE, Api, eventually, new_name, ok, refused
 from tests.support.models import INT64, build, node, tensor
 
 ROWS = np.linspace(-1, 1, 40).reshape(-1, 1).tolist()
@@ -235,3 +235,52 @@ def test_metrics_are_summed_over_the_workers(server, api):
     assert ok(api.run(name, {"x": [1]})) == {"y": [2]}
     with Api(server.url, server.command("key", "one", "--model", name).stdout.strip()) as limited:
         refused(limited.get("/metrics"), 403)
+
+
+def test_a_broken_model_does_not_pass_on_a_weak_default(api):
+    model = Model(api, *(models.times(factor, ["N", 2]) for factor in (1, 1000, np.nan)))
+    assert ok(model.example("e", inputs={"x": [[1, 2]]}), 201)["check"] == "tolerance"
+    assert not model.check("2")["allowed"]
+    assert ok(model.example("e", inputs={"x": [[0.5, 0.5]]}, tolerance=0.1))["check"] == "tolerance"
+    ok(model.example("e", inputs={"x": [[2, 1]]}, check="label"))
+    assert [model.check(label)["allowed"] for label in "23"] == [True, False]
+    for outputs in ({"y": None}, {"y": [1, 2]}):
+        refused(model.example("e", inputs={"x": [[1, 2]]}, outputs=outputs), 400, "output 'y'")
+    refused(
+        api.put(f"{model.url}/examples/e", content='{"inputs": {"x": [[1e999, 1]]}}'), 400, "beyond"
+    )
+    refused(model.move("1", if_version=None), 400, "got null")
+
+    ok(model.move("1", split={"version": "3", "percent": 1}, override=["examples"]))
+    refused(model.move("1", split={"version": "3", "percent": 50}), 409, "examples")
+    assert ok(api.post(f"{model.url}/aliases/production/rollback"))["split"] is None
+
+
+def test_a_lost_default_and_newly_tied_axes_break_callers(api):
+    def concatenating(axis, *more):
+        nodes = [node("Concat", "a b", "both", axis=0), node("Mul", "both k", "y")]
+        return build(
+            nodes,
+            [tensor("a"), tensor("b", [axis]), *more],
+            [tensor("y", [None])],
+            k=np.float32([2]),
+        )
+
+    model = Model(api, concatenating("M", tensor("k", [1])), concatenating("N"))
+    refused(model.move("2"), 409, "input 'k' (float32[1]) is gone", "'a' and 'b' must now agree")
+
+
+def test_retention_keeps_what_callers_get_without_naming_a_version(api):
+    name = new_name()
+    for label in ("20", "10", "5"):
+        ok(api.upload(name, models.times(2), label), 201)
+    ok(api.delete(f"/api/models/{name}/aliases/production"), 204)
+    assert ok(api.patch(f"/api/models/{name}", json={"keep_versions": 1}))["versions"] == [
+        "20",
+        "5",
+    ]
+    name = new_name()
+    for label in ("production", "6"):
+        ok(api.upload(name, models.times(2), label), 201)
+    ok(api.patch(f"/api/models/{name}", json={"keep_versions": 1}))
+    assert ok(api.get(f"/api/models/{name}"))["versions"] == ["production", "6"]

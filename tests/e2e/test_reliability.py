@@ -282,6 +282,14 @@ def test_a_damaged_file_fails_its_own_version_and_an_upload_repairs_it(tmp_path)
     files["corrupt"].write_bytes(models.times(5))  # It would load, and answer wrongly.
     (shared,) = data.glob("cache/*/weights.bin")
     shared.write_bytes(bytes(shared.stat().st_size))
+    assert (
+        "'missing/1', 'corrupt/1'"
+        in command("backup", tmp_path / "b.tar", "--data-dir", data, status=1).stderr
+    )
+    assert (
+        "4 versions"
+        in command("restore", tmp_path / "b.tar", "--data-dir", tmp_path / "new").stdout
+    )
     with ortsite(data) as second, Api(second.url, first.key) as api:
         refused(api.run("missing", {"x": [1]}), 503, "are missing")
         refused(api.run("corrupt", {"x": [1]}), 503, "do not match their digest")
@@ -453,6 +461,14 @@ def test_a_backup_taken_while_serving_moves_a_trial_on_sqlite_to_postgres(tmp_pa
     damaged = tmp_path / "damaged.tar"
     damaged.write_bytes(backup.read_bytes().replace(np.float32([3, 3]).tobytes(), bytes(8)))
     restoring = {"environment": database}
+    altered = tmp_path / "altered.tar"
+    altered.write_bytes(backup.read_bytes().replace(b'"split_percent": 5', b'"split_percent": 6'))
+    assert (
+        "records"
+        in command(
+            "restore", altered, "--data-dir", tmp_path / "real", status=1, **restoring
+        ).stderr
+    )
     assert (
         "damaged"
         in command(
