@@ -3,7 +3,6 @@
 from inference import VERSION
 from inference.api.base import ApiView, InferenceView, PublicView
 from inference.api.messages import BINARY, JSON, ApiRequest, Reply, json_reply
-from inference.engine.board import WARMING
 from inference.errors import BadRequest, Unavailable
 from inference.serving.admission import LARGE_BODY
 from inference.serving.v2_descriptions import (
@@ -29,7 +28,7 @@ class Live(PublicView):
 
 class Ready(PublicView):
     def get(self, request: ApiRequest) -> Reply:
-        if request.process.board.total(WARMING) or request.process.is_retiring:
+        if not request.process.is_ready():
             raise Unavailable("the models are still being loaded")
         return json_reply({"ready": True, "live": True})
 

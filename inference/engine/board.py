@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 SLOTS = 256
-REQUESTS, RUNS, CONNECTIONS, LISTENING, WARMING = range(5)
+REQUESTS, RUNS, CONNECTIONS, LISTENING, WARM = range(5)
 COLUMNS = 8  # A cache line for each worker, so that their writes do not slow each other.
 
 

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
-from inference.engine.board import WARMING
+from inference.engine.board import WARM
 from inference.engine.child import private_memory
 from inference.engine.resources import return_free_memory
 from inference.errors import TimedOut, TooLarge
@@ -179,7 +179,7 @@ class Warmer:
             if spec.key not in known or not spec.options.get("unload_after_idle"):
                 cache.preload(spec)
         self._followed, self._next_rewarm = catalogue, time.monotonic() + REWARM_SECONDS
-        self._process.board.own[WARMING] = 0
+        self._process.board.own[WARM] = 1
 
 
 class Trimmer:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from django.conf import settings
 
-from inference.engine.board import REQUESTS, WARMING, Board
+from inference.engine.board import REQUESTS, WARM, Board
 from inference.engine.cache import Event, Keeper
 from inference.engine.core import Engine
 from inference.engine.counters import NO_SESSION, Column, Counters, Tally
@@ -45,7 +45,7 @@ EVENT_COLUMNS = {
 class Process(Keeper):
     def __init__(self) -> None:
         self.board = Board(settings.RUN_DIR, limits().processes)
-        self.board.own[WARMING] = 1
+        self.board.clear_abandoned()
         self.host = Host(limits(), self.board)
         self.engine = Engine(self.host, trials(), self)
         self.status = Status(self.board.slot)
@@ -57,6 +57,7 @@ class Process(Keeper):
         # Our worker sets this, to answer for a thread that never will.
         self.abandon: Callable[[int, ServerError], None] = lambda thread, error: None
         self.is_retiring = False
+        self._was_ready = False
         self._counters = Counters(settings.RUN_DIR, self.board.slot, self._counter_ids)
         self._shadows = Shadows(self._run_shadow, self._counters.tally)
         self._marks = snapshot.marks()
@@ -84,6 +85,12 @@ class Process(Keeper):
         if size > main.pace.quick_size or not self.engine.never_waits(main.spec):
             return False
         return not split or self.answers_at_once(Route(split), size)
+
+    def is_ready(self) -> bool:
+        """Once every worker is warm. It stays so while another worker is being replaced."""
+        if self.board.own[WARM] and self.board.total(WARM) >= (settings.PROCESSES or 1):
+            self._was_ready = True
+        return self._was_ready and not self.is_retiring
 
     def load_failure(self, served: Served) -> str:
         """Why this worker cannot run a version, or "" if nothing says that it cannot."""
