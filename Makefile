@@ -3,7 +3,7 @@ BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
 
-.PHONY: run test test-gpu test-big lint conformance soak bench lock
+.PHONY: run test test-gpu test-big lint conformance soak bench bench-inputs reference lock
 
 run: .venv/installed
 	$(BIN)/ortsite serve --example $(ARGS)
@@ -33,6 +33,12 @@ soak: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
+bench-inputs: .venv/installed-dev .bench/reference/installed
+	$(BIN)/python -m benchmarks --inputs $(ARGS)
+
+reference: .bench/reference/installed
+	.bench/reference/bin/python -m tests.support.record_reference
+
 # The tools are resolved first, so that users run the very versions that are tested.
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
 	--no-annotate --custom-compile-command "make lock"
@@ -49,4 +55,10 @@ lock: .venv/installed-dev
 
 .venv/installed-dev: .venv/installed requirements-dev.txt
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	@touch $@
+
+# PyTorch and its libraries, which the adapters are compared with. They need another `tokenizers`.
+.bench/reference/installed: benchmarks/reference-requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	@touch $@

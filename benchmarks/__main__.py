@@ -11,6 +11,8 @@ from tqdm import tqdm
 from benchmarks import models, report, servers
 from benchmarks.cases import CASES, WIDE_CASES
 from benchmarks.comparison import Bench, Comparison
+from benchmarks.inputs import HEADINGS as INPUTS_HEADINGS
+from benchmarks.inputs import measure_inputs
 from benchmarks.scale import measure_scale
 from benchmarks.strain import measure_strain
 from inference.engine import runtime
@@ -26,6 +28,7 @@ def parse_arguments() -> Namespace:
     parser.add_argument("--wide", action="store_true", help="other types, shapes and sizes")
     parser.add_argument("--scale", action="store_true", help="start-up, memory, uploads and lists")
     parser.add_argument("--strain", action="store_true", help="overload, and too many models")
+    parser.add_argument("--inputs", action="store_true", help="see `make bench-inputs`")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--seconds", type=int, default=3, help="the shortest run (default: 3)")
     parser.add_argument("--rounds", type=int, default=3, help="the median counts (default: 3)")
@@ -56,10 +59,11 @@ def compare(arguments: Namespace, folder: Path) -> report.Results:
             servers.ortsite(folder / "data", "--tcp-port", "0", environment=on_cpu)
         )
         processes = usable_cpus() if on_cpu else 2
+        variables = {"MODEL_DIR": str(MODEL_DIR), "DEVICE": arguments.device}
         bench = Bench(
             server,
             stack.enter_context(
-                servers.baseline(MODEL_DIR, processes, arguments.device, folder / "baseline.log")
+                servers.uvicorn("benchmarks.baseline:app", processes, variables, folder / "log")
             ),
             stack.enter_context(servers.nginx(server.port()))
             if servers.find_program("nginx")
@@ -79,6 +83,10 @@ def main() -> None:
     arguments = parse_arguments()
     print(f"ONNX Runtime {runtime.VERSION} on {arguments.device}, with {usable_cpus()} CPUs\n")
     with tempfile.TemporaryDirectory() as folder:
+        if arguments.inputs:
+            rows = measure_inputs(MODEL_DIR, Path(folder), arguments.seconds, arguments.rounds)
+            print(report.table(INPUTS_HEADINGS, rows))
+            return
         if arguments.scale or arguments.strain:
             measure = measure_scale if arguments.scale else measure_strain
             print(report.table(["What", "Measured"], measure(MODEL_DIR, Path(folder))))

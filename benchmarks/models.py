@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +90,23 @@ def resnet18() -> onnx.ModelProto:
 
 def minilm() -> Path:
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+
+def photo(name: str) -> bytes:
+    """`china` or `flower`: scikit-learn's sample JPEGs, of 640 by 427."""
+    return files("sklearn.datasets.images").joinpath(f"{name}.jpg").read_bytes()
+
+
+def resnet18_files(folder: Path) -> dict[str, bytes]:
+    """An export as Hugging Face has them, with the model, its labels and its preprocessor."""
+    configs = ("config.json", "preprocessor_config.json")
+    return {
+        "onnx/model.onnx": ensure(folder, "resnet18").read_bytes(),
+        **{
+            name: Path(hf_hub_download("microsoft/resnet-18", name)).read_bytes()
+            for name in configs
+        },
+    }
 
 
 def patients() -> tuple[Any, Any]:

@@ -113,24 +113,14 @@ def ortsite(
 
 
 @contextmanager
-def baseline(models: Path, processes: int, device: str, log: Path) -> Iterator[str]:
+def uvicorn(
+    app: str, processes: int, variables: Mapping[str, str], log: Path, python: str = sys.executable
+) -> Iterator[str]:
     port = free_port()
-    command = [
-        *(sys.executable, "-m", "uvicorn", "benchmarks.baseline:app", "--port", str(port)),
-        *(
-            "--workers",
-            str(processes),
-            "--loop",
-            "uvloop",
-            "--http",
-            "httptools",
-            "--no-access-log",
-        ),
-        *("--timeout-worker-healthcheck", "60"),
-    ]
-    with running(
-        command, log, clean_environment({"MODEL_DIR": str(models), "DEVICE": device})
-    ) as process:
+    command = [python, "-m", "uvicorn", app, "--port", str(port), "--workers", str(processes)]
+    command += ["--loop", "uvloop", "--http", "httptools", "--no-access-log"]
+    command += ["--timeout-worker-healthcheck", "60"]
+    with running(command, log, clean_environment(variables)) as process:
         wait_for_port(port, process, log)
         yield f"http://127.0.0.1:{port}"
 

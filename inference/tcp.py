@@ -1,7 +1,7 @@
 """onnxruntime-server's TCP protocol: what each frame does. The worker moves the bytes."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import connection
 
@@ -41,36 +41,33 @@ def _read_envelope(reader: Reader, value: Any) -> list[str | None]:
     return texts
 
 
-class Call:
-    """One frame from a client."""
+class Opened(NamedTuple):
+    """A frame whose caller may make it."""
 
-    __slots__ = (
-        "_caller",
-        "_document",
-        "_json",
-        "_model",
-        "_route",
-        "_served",
-        "_task",
-        "_version",
-    )
+    caller: Caller
+    document: Document
+    route: Route | None  # of an execute or a get
+
+
+class Call:
+    """One frame from a client. What is learnt of it stays here, for the log and the counters."""
+
+    __slots__ = ("_caller", "_json", "_model", "_opened", "_served", "_task", "_version")
 
     def __init__(self, task: int, json: bytes) -> None:
         self._task = task
         self._json = json or b"{}"
-        self._caller: Caller | None = None
-        self._route: Route | None = None
+        self._opened: Opened | None = None
         self._served: Served | None = None
-        self._model = self._version = ""
+        self._caller, self._model, self._version = "-", "", ""
 
     def answers_at_once(self) -> bool:
         if self._task != Task.EXECUTE:
             return False
         try:
-            self._open()
-            return self._route is not None and current().answers_at_once(
-                self._route, len(self._json)
-            )
+            self._opened = self._open()
+            route = self._opened.route
+            return route is not None and current().answers_at_once(route, len(self._json))
         except ServerError:
             return False
 
@@ -88,48 +85,43 @@ class Call:
         if access_log.IS_ON:
             name = TASKS[self._task].name.lower() if self._task in TASKS else self._task
             access_log.log_access(
-                *(
-                    address,
-                    "TCP",
-                    f"{name} {self._model}/{self._version}"[:500],
-                    status,
-                    len(reply),
-                ),
+                address,
+                "TCP",
+                f"{name} {self._model}/{self._version}"[:500],
+                status,
+                len(reply),
                 time.perf_counter() - started,
-                caller=self._caller.name if self._caller else "-",
+                caller=self._caller,
                 request=own_id,
                 version=self._served.version if self._served else "-",
             )
         return reply
 
-    def _open(self) -> Caller:
-        """Read who calls and for which session, and check that they may."""
+    def _open(self) -> Opened:
         if self._task not in TASKS:
             known = ", ".join(f"{task.value} ({task.name.lower()})" for task in Task)
             raise BadRequest(f"unknown type {self._task}; expected {known}")
-        task, catalogue = TASKS[self._task], current().catalogue()
-        self._document = Document(self._json)
-        secret, model, version = self._document.read(_read_envelope)
-        self._caller = caller = catalogue.identify(secret)
+        task, catalogue, document = TASKS[self._task], current().catalogue(), Document(self._json)
+        secret, model, version = document.read(_read_envelope)
+        caller = catalogue.identify(secret)
+        self._caller = caller.name
         caller.require(SCOPES.get(task) or Scope.MANAGE, None if task is Task.LIST else model)
-        if task is not Task.LIST:
-            if model is None or version is None:
-                raise BadRequest("the JSON needs `model` and `version`, both strings")
-            self._model, self._version = model, version
-            if task in SCOPES:
-                self._route = route = catalogue.route(model, version, caller)
-                self._served = route.choose() if task is Task.EXECUTE else route.main
-        return caller
+        if task is Task.LIST:
+            return Opened(caller, document, None)
+        if model is None or version is None:
+            raise BadRequest("the JSON needs `model` and `version`, both strings")
+        self._model, self._version = model, version
+        route = catalogue.route(model, version, caller) if task in SCOPES else None
+        return Opened(caller, document, route)
 
     def _perform(self, posted: Readable | None) -> bytes:
-        caller = self._caller if self._served and self._caller else self._open()
-        if self._route and self._served and self._task == Task.EXECUTE:
-            size = len(self._json)
-            return current().answer(
-                self._route, self._served, size, SessionsExchange, self._document
-            )[1]
-        if self._served:
-            return dumps(describe_session(self._served))
+        caller, document, route = self._opened or self._open()
+        if route and self._task == Task.EXECUTE:
+            self._served = served = route.choose()
+            return current().answer(route, served, len(self._json), SessionsExchange, document)[1]
+        if route:
+            self._served = route.main
+            return dumps(describe_session(route.main))
         if self._task == Task.CREATE:
             return dumps(create_from_json(caller, parse_strict_object(self._json), posted))
         if self._task == Task.DESTROY:

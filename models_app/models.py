@@ -65,6 +65,9 @@ class Version(models.Model):
     operators = models.JSONField(default=dict)
     metadata = models.JSONField(default=dict)
     triton_config = models.JSONField(default=dict)  # what we use of its config.pbtxt
+    # How it takes text and images: what its user has stated, and that over what its files say.
+    stated = models.JSONField(default=dict)
+    adapters = models.JSONField(default=dict)
     # The preset and options of the session that Triton's unload ended, for its load to restore.
     unloaded_session = models.JSONField(null=True, blank=True)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
@@ -180,6 +183,23 @@ class Usage(models.Model):
 
     def __str__(self) -> str:
         return f"{self.version or 'all'} at {self.minute}"
+
+
+class Host(models.Model):
+    """What one running server last said of itself, for the others' admin pages."""
+
+    id = models.BigIntegerField(primary_key=True)
+    name = models.TextField()
+    report = (
+        models.TextField()
+    )  # JSON. It quotes errors, and Postgres's own JSON cannot hold a NUL.
+    seen_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Scope(models.TextChoices):

@@ -46,8 +46,12 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
     add.add_argument("name", metavar="NAME")
     add.add_argument("version", metavar="VERSION")
     add.add_argument(
-        "path", type=Path, metavar="PATH", help="an .onnx file, a folder, a zip or a tar"
+        "source",
+        metavar="PATH",
+        help="an .onnx file, a folder, a zip, a tar, or hf:ORG/REPO[@REVISION][:FILE]",
     )
+    for kind in ("text", "image"):
+        add.add_argument(f"--{kind}", metavar="JSON", help=f"{kind} settings that its files lack")
     add.add_argument("--preset", metavar="P", help="(default: auto, or the one that it has)")
 
     key = command("key", "create an API key, and print it", (flags.DATA_DIR,))

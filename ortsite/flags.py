@@ -64,7 +64,7 @@ def url_path(text: str) -> str:
     if not re.fullmatch(r"(/?[\w.-]+)+/?", text, re.ASCII):
         raise ValueError("expected a URL path, such as /api-docs")
     taken = (
-        r"api|(admin|static|v2|health|metrics|api/(models|presets|sessions|version|schema))(/.*)?"
+        r"api|(admin|static|v\d|health|metrics|api/(models|presets|sessions|version|schema))(/.*)?"
     )
     if re.fullmatch(taken, text.strip("/")):
         raise ValueError("expected a path that the server does not use already")
@@ -157,6 +157,7 @@ SERVING = (
     Flag("workers", whole(1, 4096), None, "model runs at once, in all (default: one a CPU)"),
     Flag("request-timeout", seconds, "55", "seconds that an inference may take, queueing included"),
     Flag("request-payload-limit", size, "128MiB", "the largest request body, other than a model"),
+    Flag("image-pixel-limit", whole(1, 2**31), "64000000", "the most pixels in one image"),
     Flag(
         "queue-limit", whole(1, 400), "100", "requests that one model may have waiting in a worker"
     ),

@@ -1,10 +1,12 @@
 """Form fields for the table of options."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from django import forms
 
+from inference.adapters.image_settings import PerChannel
 from inference.admin.base import sentence
 from inference.engine.option_kinds import Choice, Flag, Group, ListOf, Number, Option, Table, Whole
 from inference.errors import BadRequest
@@ -28,7 +30,7 @@ class OptionField(forms.CharField):
         if isinstance(value, dict):
             return "\n".join(f"{name}={item}" for name, item in value.items())
         if isinstance(value, list):
-            return "\n".join(value)
+            return ("\n" if type(self._option) is ListOf else ", ").join(map(str, value))
         return str(int(value)) if isinstance(value, bool) else value
 
     def clean(self, value: Any) -> Any:
@@ -40,6 +42,10 @@ class OptionField(forms.CharField):
 
     def _parse(self, text: str) -> Any:
         lines = [line.strip() for line in text.splitlines() if line.strip()]
+        if isinstance(self._option, PerChannel):
+            return [
+                forms.FloatField().clean(word) for word in re.split(r"[,\s]+", text.strip("[]() "))
+            ]
         if isinstance(self._option, ListOf):
             return lines
         if isinstance(self._option, Table):
@@ -67,7 +73,7 @@ def _widget(option: Option) -> forms.Widget:
             return forms.NumberInput({"min": option.lowest, "max": option.highest})
         case Number():
             return forms.NumberInput({"min": option.lowest, "max": option.highest, "step": "any"})
-        case ListOf() | Table():
+        case ListOf() | Table() if not isinstance(option, PerChannel):
             return forms.Textarea({"rows": 2, "cols": 60})
     return forms.TextInput({"class": "vTextField"})
 

@@ -2,17 +2,23 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from inference.adapters.detection import IMAGE, TEXT
+from inference.adapters.images import Images
+from inference.adapters.text import Embeddings
 from inference.admin.base import actor, sentence
 from inference.engine.element_types import BY_DTYPE
 from inference.errors import BadRequest, ServerError
 from inference.operations.examples import next_name, save_example, usual_rule
 from inference.serving.access_log import request_id
+from inference.serving.catalogue import Route
 from inference.serving.process import current
 from inference.wire.json_out import dumps
 from inference.wire.sessions import SessionsExchange
@@ -21,6 +27,9 @@ from models_app.models import Check, Version
 
 MOST_VALUES_SHOWN = 200
 TOP = 5
+
+# The outputs to show, the reply that a client would get, and more for the template.
+Answer = tuple[dict[str, Any], bytes, dict[str, Any]]
 
 
 class Watched(SessionsExchange):
@@ -33,25 +42,41 @@ class Watched(SessionsExchange):
 
 def run(request: HttpRequest, version: Version) -> HttpResponse:
     process, body, served = current(), request.read(), None
+    answer = {TEXT: _embed, IMAGE: _classify}.get(request.GET.get("as", ""), _run_tensors)
     started = time.perf_counter()
     try:
         route = process.catalogue().route(version.model.name, version.label, actor(request))
         served = route.main
-        exchange, reply = process.answer(route, served, len(body), Watched, body)
+        outputs, reply, more = answer(route, body)
     except ServerError as error:
         process.note_failure(served, error, request_id(), time.perf_counter() - started)
         return _refusal(request, error)
-    seconds = time.perf_counter() - started
-    outputs = [
-        {
-            "name": name,
-            **_summary(value, served.labels(name)),
-        }
-        for name, value in zip(exchange.output_names, exchange.outputs, strict=True)
+    context = {"seconds": time.perf_counter() - started, "size": len(reply), **more}
+    context["outputs"] = [
+        {"name": name, **_summary(value, served.labels(name))} for name, value in outputs.items()
     ]
-    context = {"outputs": outputs, "seconds": seconds, "size": len(reply)}
-    context |= {"checks": Check.choices, "check": usual_rule(exchange.outputs)}
     return render(request, "admin/ortsite/answer.html", context)
+
+
+def _run_tensors(route: Route, body: bytes) -> Answer:
+    exchange, reply = current().answer(route, route.main, len(body), Watched, body)
+    outputs = dict(zip(exchange.output_names, exchange.outputs, strict=True))
+    return outputs, reply, {"checks": Check.choices, "check": usual_rule(exchange.outputs)}
+
+
+def _embed(route: Route, body: bytes) -> Answer:
+    adapt = partial(Embeddings, request={"input": [body.decode(errors="replace")]})
+    _, outputs, reply = current().answer_adapted(route, route.main, len(body), TEXT, adapt)
+    return {"embedding": outputs[0][0]}, reply, {}
+
+
+def _classify(route: Route, body: bytes) -> Answer:
+    top = TOP if route.main.adapter_settings(IMAGE)["output"] else None
+    adapt = partial(Images, files=[body], top=top, pixel_limit=settings.IMAGE_PIXEL_LIMIT)
+    images, outputs, reply = current().answer_adapted(route, route.main, len(body), IMAGE, adapt)
+    if top:
+        return {}, reply, {"predictions": images.predictions(outputs[0])[0]}
+    return dict(zip(images.output_names, outputs, strict=True)), reply, {}
 
 
 def keep(request: HttpRequest, version: Version) -> HttpResponse:

@@ -11,6 +11,7 @@ from django.core.files.uploadhandler import FileUploadHandler
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
+from inference.api.messages import BINARY
 from inference.errors import ServerError
 from inference.operations.staging import BLOCK, Content, Stage, staging
 from inference.wording import size_text
@@ -64,8 +65,8 @@ def guard_bodies(
         length = request.META.get("CONTENT_LENGTH", "")
         size = int(length) if length.isdecimal() else 0
         if request.method != "POST" or request.path != reverse("admin:models_app_version_add"):
-            # The playground's bodies are JSON, which Django leaves for the view to read.
-            is_tensors = request.content_type == "application/json" and request.user.is_staff
+            # Django leaves a body of the playground's type for the view to read.
+            is_tensors = request.content_type == BINARY and request.user.is_staff
             if size > (most := settings.REQUEST_PAYLOAD_LIMIT if is_tensors else FORM_LIMIT):
                 return _refusal(413, f"The request is over the limit of {size_text(most)}.")
             return get_response(request)

@@ -6,6 +6,8 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 
+from inference.adapters import image_settings, text_settings
+from inference.adapters.detection import NOUNS, PROBLEM
 from inference.admin.charts import charts_context
 from inference.admin.dashboard import alias_labels, mishap_row, state_of
 from inference.engine.devices import describe_device, find_cuda
@@ -17,6 +19,7 @@ from inference.serving.status import HostStatus
 from models_app.models import PRODUCTION, Version
 
 MOST_ERRORS = 10
+STATED_NAMES = {*text_settings.STATED.fields, *image_settings.STATED.fields, "labels"}
 MOST_VALUES_IN_PLAYGROUND = 1_300_000  # an image of 640 by 640
 
 
@@ -33,6 +36,8 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
         "opsets": version.opsets.items(),
         "metadata": version.metadata.items(),
         "operators": sorted(version.operators.items(), key=lambda pair: -pair[1]),
+        "adapters": [_adapter(kind, found) for kind, found in version.adapters.items()],
+        "may_take_images": any(len(port.shape or ()) == 4 for port in signature.inputs.values()),
     }
     if served:
         status = HostStatus()
@@ -44,17 +49,36 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
             "options": json.dumps(served.options, indent=2, ensure_ascii=False),
             "recent_errors": [mishap_row(each) for each in errors[:MOST_ERRORS]],
             "sample": samples.sample_body(signature, MOST_VALUES_IN_PLAYGROUND),
+            "takes": {kind: served.takes(kind) for kind in NOUNS},
+            "columns": signature.inputs.values() if _has_row_form(signature) else (),
             "calls": _calls(request, served),
             **charts_context(request, version),
         }
     return context
 
 
+def _adapter(kind: str, found: dict[str, Any]) -> tuple[str, str, list[tuple[str, Any]]]:
+    shown = [
+        (name, f"{value:.6g}" if isinstance(value, float) else value)
+        for name, value in found.items()
+        if name in STATED_NAMES and value is not None
+    ]
+    return NOUNS[kind], found.get(PROBLEM, ""), shown
+
+
+def _has_row_form(signature: Signature) -> bool:
+    """A lone vector of numbers takes rows too, but is hardly a table."""
+    kinds = [port.element.kind for port in signature.inputs.values()]
+    return signature.is_table and (len(kinds) > 1 or kinds == ["string"])
+
+
 def _calls(request: HttpRequest, served: Served) -> list[tuple[str, str]]:
     url = request.build_absolute_uri(f"/api/sessions/{served.model}/{served.version}")
     needs_key, signature = settings.ANONYMOUS == "none", served.signature
+    key, base = "$KEY" if needs_key else None, request.build_absolute_uri("/").rstrip("/")
     calls = {
-        "curl": samples.curl_command(url, signature, "$KEY" if needs_key else None),
+        **samples.adapted_calls(base, served, key),
+        "curl": samples.curl_command(url, signature, key),
         "Python": samples.python_snippet(url, signature, needs_key),
         "tritonclient": samples.triton_snippet(
             request.get_host(),

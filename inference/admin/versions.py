@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 
 from inference.admin import playground
 from inference.admin.base import OperationAdmin, OperationForm, page_of
+from inference.admin.stating import settings_page
 from inference.admin.uploads import StagingHandler
 from inference.admin.version_page import version_context
 from inference.operations import versions
@@ -28,8 +29,8 @@ class UploadForm(OperationForm):
     upload = forms.Field(
         label="Model file",
         widget=FilesInput,
-        help_text="Drop or choose an .onnx file. If it has external data, add those files, or "
-        "use a zip or tar of its folder.",
+        help_text="Drop or choose an .onnx file. Add its external data, tokenizer or labels too, "
+        "or use a zip or tar of its folder.",
     )
     name = forms.CharField(
         label="Model name",
@@ -108,6 +109,7 @@ class VersionAdmin(OperationAdmin):
         return [
             self.own_page("run", self.run),
             self.own_page("keep", self.keep),
+            self.own_page("settings", self.settings),
             *super().get_urls(),
         ]
 
@@ -118,6 +120,10 @@ class VersionAdmin(OperationAdmin):
     @method_decorator(require_POST)
     def keep(self, request: HttpRequest, pk: int) -> HttpResponse:
         return playground.keep(request, self.record_for(request, pk, "run_version add_example"))
+
+    def settings(self, request: HttpRequest, pk: int) -> HttpResponse:
+        version = self.record_for(request, pk, "change_version")
+        return settings_page(request, version, self.admin_site.each_context(request))
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return [] if obj else list(UploadForm.base_fields)

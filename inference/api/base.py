@@ -58,7 +58,11 @@ class ApiView(APIView):
     def handle_exception(self, exc: Exception) -> Any:
         if self.request.method not in self.allowed_methods:
             return self.http_method_not_allowed(self.request)
-        return error_reply(as_server_error(exc))
+        error = as_server_error(exc)
+        return error_reply(error, self.error_json(error))
+
+    def error_json(self, error: ServerError) -> Any:
+        return error.as_json()
 
     def finalize_response(self, request: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
         if request.served is None:

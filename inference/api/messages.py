@@ -102,11 +102,10 @@ class ApiRequest:
         encoding = self.META.get("HTTP_CONTENT_ENCODING")
         return inflate(body, encoding, PAYLOAD_LIMIT) if encoding else body
 
-    def settings(self, optional: bool = False) -> dict[str, Any]:
+    def settings(self, optional: bool = False, limit: int = SETTINGS_LIMIT) -> dict[str, Any]:
         """The body as a JSON object, whatever its Content-Type says."""
-        body = self.body()
-        if len(body) > SETTINGS_LIMIT:
-            raise TooLarge(f"this call's body is over its limit of {size_text(SETTINGS_LIMIT)}")
+        if (self.left or 0) > limit or len(body := self.body()) > limit:
+            raise TooLarge(f"this call's body is over its limit of {size_text(limit)}")
         return {} if optional and not body.strip() else parse_strict_object(body)
 
     def query(self) -> dict[str, str]:
@@ -137,8 +136,8 @@ def no_content() -> Reply:
     return Reply(b"", JSON, 204)
 
 
-def error_reply(error: ServerError) -> Reply:
-    reply = json_reply(error.as_json(), error.status)
+def error_reply(error: ServerError, body: Any = None) -> Reply:
+    reply = json_reply(body or error.as_json(), error.status)
     if error.status == 401:
         reply.headers.append(("WWW-Authenticate", "Bearer"))
     elif error.status == 503:
@@ -146,8 +145,10 @@ def error_reply(error: ServerError) -> Reply:
     return reply
 
 
-def read_fields(request: ApiRequest, fields: Group, *required: str) -> dict[str, Any]:
-    sent = request.settings(optional=not required)
+def read_fields(
+    request: ApiRequest, fields: Group, *required: str, limit: int = SETTINGS_LIMIT
+) -> dict[str, Any]:
+    sent = request.settings(not required, limit)
     if sent.get("if_version", "") is None:  # A lookup that found nothing must not lift the guard.
         raise BadRequest("if_version: expected a version, got null")
     body = fields.clean(sent, "the body")

@@ -4,16 +4,20 @@ from typing import Any
 
 from django.db.models import Prefetch, QuerySet
 
+from inference.adapters.detection import STATED
 from inference.api.base import UPLOAD, ApiView
-from inference.api.messages import ApiRequest, Reply, json_reply, no_content, read_fields
+from inference.api.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.serializers import ModelSerializer, VersionSerializer
 from inference.engine.option_kinds import Group, Text
+from inference.errors import BadRequest
 from inference.operations import versions
 from inference.operations.lookups import get_model, get_preset, get_version
 from inference.operations.staging import MODEL_FILE, check_size, staging
+from inference.operations.stating import state_settings
 from models_app.models import Model, Origin, Version
 
 PRESET_CHOICE = Group(fields={"preset": Text()})
+VERSION_CHANGE = Group(fields={**PRESET_CHOICE.fields, **STATED.fields})
 
 
 def _version_json(version: Version) -> Any:
@@ -71,9 +75,15 @@ class OneVersion(ApiView):
         return json_reply(_version_json(added), 201 if is_new else 200)
 
     def patch(self, request: ApiRequest, model: str, version: str) -> Reply:
-        preset = get_preset(read_fields(request, PRESET_CHOICE, "preset")["preset"])
-        found = get_version(model, version)
+        sent, found = request.settings(), get_version(model, version)
+        given = VERSION_CHANGE.clean(sent, "the body")
+        settings = {kind: sent[kind] for kind in sent.keys() & STATED.fields}
+        if bool(settings) == ("preset" in given):
+            raise BadRequest("the body needs either `preset`, or the settings `text` or `image`")
+        if settings:
+            return json_reply(_version_json(state_settings(request.user, found, settings)))
         own = found.session.option if hasattr(found, "session") else {}
+        preset = get_preset(given["preset"])
         return json_reply(_version_json(versions.set_session(request.user, found, preset, own)))
 
     def delete(self, request: ApiRequest, model: str, version: str) -> Reply:

@@ -7,10 +7,22 @@ from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
 
-from inference.api import aliases, examples, metrics, presets, registry, repository, sessions, v2
+from inference.api import (
+    aliases,
+    embeddings,
+    examples,
+    metrics,
+    presets,
+    registry,
+    repository,
+    sessions,
+    v2,
+)
 from inference.api import schema_parts as parts
 from inference.api.authentication import ApiKeyAuthentication
 from inference.api.base import MANAGE
+from inference.api.image_bodies import MULTIPART
+from inference.api.image_bodies import OPTIONS as IMAGE_OPTIONS
 from inference.api.messages import BINARY, JSON, TEXT
 from inference.api.schema_parts import BOOLEAN, BYTES, STRING, array, record
 from inference.api.serializers import ModelSerializer, VersionSerializer
@@ -41,7 +53,18 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         "Serve a version that is uploaded, or in the model folder", parts.SESSION, parts.CREATE
     ),
     (sessions.OneSession, "GET"): Operation("Describe a session", parts.SESSION),
-    (sessions.OneSession, "POST"): Operation("Run a model", parts.TENSORS, parts.TENSORS),
+    (sessions.OneSession, "POST"): Operation(
+        "Run a model on tensors, a table's rows or images",
+        parts.TENSORS,
+        parts.TENSORS_OR_ROWS,
+        request_types=(JSON, BINARY, MULTIPART),
+        parameters=(OpenApiParameter("top", int, description=IMAGE_OPTIONS.fields["top"].help),),
+    ),
+    (embeddings.Embed, "POST"): Operation("Embed texts", parts.EMBEDDINGS, parts.TEXTS),
+    (embeddings.TextModels, "GET"): Operation(
+        "List the names that take text", record({"object": STRING, "data": array(parts.TEXT_MODEL)})
+    ),
+    (embeddings.TextModel, "GET"): Operation("Describe a name that takes text", parts.TEXT_MODEL),
     (sessions.OneSession, "DELETE"): Operation(
         "Stop serving a version, and keep it stored", BOOLEAN
     ),
@@ -62,7 +85,9 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         parameters=(OpenApiParameter("preset", description="By default, `auto`."),),
     ),
     (registry.OneVersion, "PATCH"): Operation(
-        "Serve a version with another preset", VersionSerializer, record({"preset": parts.A_NAME})
+        "Serve a version with another preset, or state how it takes text or images",
+        VersionSerializer,
+        registry.VERSION_CHANGE.schema(),
     ),
     (registry.OneVersion, "DELETE"): deletion("Delete a version and its files"),
     (aliases.Aliases, "GET"): Operation("List a model's aliases", array(parts.ALIAS)),
@@ -170,9 +195,12 @@ class TableSchema(AutoSchema):
 
     def get_request_serializer(self) -> Any:
         operation = self._operation
-        return operation.request and {
-            kind: BYTES if kind == BINARY else operation.request for kind in operation.request_types
+        bodies = {
+            JSON: operation.request,
+            BINARY: BYTES,
+            MULTIPART: record({"image": array(BYTES)}),
         }
+        return operation.request and {kind: bodies[kind] for kind in operation.request_types}
 
     def get_response_serializers(self) -> Any:
         operation = self._operation
@@ -181,7 +209,8 @@ class TableSchema(AutoSchema):
             for status in operation.statuses
             for kind in operation.reply_types
         }
-        return {**replies, ("default", JSON): OpenApiResponse(parts.ERROR, "What went wrong.")}
+        error = parts.OPENAI_ERROR if isinstance(self.view, embeddings.OpenAiView) else parts.ERROR
+        return {**replies, ("default", JSON): OpenApiResponse(error, "What went wrong.")}
 
 
 class ApiKeyScheme(OpenApiAuthenticationExtension):

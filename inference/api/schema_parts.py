@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from inference.adapters.text import REQUEST as EMBEDDING_REQUEST
 from inference.engine.element_types import ELEMENT_TYPES
 from inference.engine.options import PRESET_OPTIONS, REQUEST_OPTIONS
 from inference.operations.examples import RULE, TOLERANCE
@@ -32,11 +33,27 @@ def record(required: dict[str, Schema], **optional: Schema) -> Schema:
 
 
 ERROR = record({"error": STRING, "error_type": STRING})
+OPENAI_ERROR = record({"error": record({"message": STRING, "type": STRING}), "error_type": STRING})
 TENSORS = table(ANYTHING) | {
     "description": "A nested array for each name. NaN and the infinities are the strings "
     '"NaN", "Infinity" and "-Infinity".',
     "example": {"x": [[1, 2, 3, 4]]},
 }
+TENSORS_OR_ROWS = {"oneOf": [TENSORS, array(table(ANYTHING))], "example": TENSORS["example"]}
+TEXTS = EMBEDDING_REQUEST.schema() | {
+    "required": ["model", "input"],
+    "example": {"model": "minilm", "input": ["A sentence to embed."]},
+}
+_VECTOR = {"oneOf": [array({"type": "number"}), STRING]}
+EMBEDDINGS = record(
+    {
+        "object": STRING,
+        "data": array(record({"object": STRING, "index": INTEGER, "embedding": _VECTOR})),
+        "model": STRING,
+        "usage": record({"prompt_tokens": INTEGER, "total_tokens": INTEGER}),
+    }
+)
+TEXT_MODEL = record({"id": STRING, "object": STRING, "created": INTEGER, "owned_by": STRING})
 CREATE = record({"model": A_NAME, "version": STRING}, option=REQUEST_OPTIONS.schema())
 SESSION = record(
     {

@@ -48,7 +48,7 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
         fields = [
             *("model", "version", "digest", "size", "origin", "created_at", "served", "preset"),
             *("unmerged_because", "aliases", "inputs", "outputs", "files", "producer", "opsets"),
-            "metadata",
+            *("metadata", "stated", "adapters"),
         ]
 
     def get_served(self, version: Version) -> bool:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from inference.adapters.detection import IMAGE
 from inference.api.base import ApiView, InferenceView, PublicView
+from inference.api.image_bodies import has_images, read_images
 from inference.api.messages import TEXT, ApiRequest, Reply, json_reply
 from inference.engine import runtime
 from inference.engine.option_kinds import refusal
@@ -40,7 +42,11 @@ class OneSession(InferenceView):
     def post(self, request: ApiRequest, model: str, version: str) -> Reply:
         route, served = request.choose(model, version)
         body = request.body()
-        return Reply(request.process.answer(route, served, len(body), SessionsExchange, body)[1])
+        process = request.process
+        if body[:1] != b"{" and has_images(body):
+            adapt = read_images(request, body)
+            return Reply(process.answer_adapted(route, served, len(body), IMAGE, adapt)[2])
+        return Reply(process.answer(route, served, len(body), SessionsExchange, body)[1])
 
     def delete(self, request: ApiRequest, model: str, version: str) -> Reply:
         end_session(

@@ -2,7 +2,17 @@
 
 from django.urls import path
 
-from inference.api import aliases, examples, metrics, presets, registry, repository, sessions, v2
+from inference.api import (
+    aliases,
+    embeddings,
+    examples,
+    metrics,
+    presets,
+    registry,
+    repository,
+    sessions,
+    v2,
+)
 
 V2_MODEL_VIEWS = {
     "": v2.ModelMetadata,
@@ -31,6 +41,9 @@ urlpatterns = [
     path("metrics", metrics.Prometheus.as_view()),
     path("api/presets", presets.Presets.as_view()),
     path("api/presets/<preset>", presets.OnePreset.as_view()),
+    path("v1/embeddings", embeddings.Embed.as_view()),
+    path("v1/models", embeddings.TextModels.as_view()),
+    path("v1/models/<name>", embeddings.TextModel.as_view()),
     path("v2", v2.ServerMetadata.as_view()),
     path("v2/health/live", v2.Live.as_view()),
     path("v2/health/ready", v2.Ready.as_view()),

@@ -7,9 +7,14 @@ from typing import Any
 from inference.engine.board import REQUESTS
 from inference.engine.cache import Keeper, SessionCache
 from inference.engine.host import Host
+from inference.engine.loaded import Companions
 from inference.engine.spec import ModelSpec
 from inference.engine.trials import Trials
 from inference.errors import DeviceFull
+
+
+class Busy(Exception):
+    """Work that may be dropped has been."""
 
 
 class Engine:
@@ -54,18 +59,22 @@ class Engine:
         tensors: Mapping[str, Any],
         output_names: Sequence[str],
         deadline: float,
-    ) -> tuple[list[Any], int] | None:
+    ) -> tuple[list[Any], int, int]:
         """For work that may be dropped. It loads nothing, takes no turn and uses one thread."""
         model = self._warm.get(spec.key)
         limits = self.host.limits
         if model is None or self.host.board.total(REQUESTS) >= (limits.runs_at_once or limits.cpus):
-            return None
+            raise Busy
         options, started = self.host.begin_run(deadline), time.perf_counter_ns()
         try:
             outputs = model.sessions.narrow.run(tensors, output_names, options)
         finally:
             self.host.end_run(options)
-        return outputs, time.perf_counter_ns() - started
+        return outputs, time.perf_counter_ns() - started, 1
+
+    def companions(self, spec: ModelSpec, deadline: float) -> Companions:
+        """Loads the model if need be, which also makes sure of its files."""
+        return (self._warm.get(spec.key) or self.cache.get(spec, deadline)).companions
 
     def never_waits(self, spec: ModelSpec) -> bool:
         """Whether a quick `infer` would run at once, with no load, queue or unbounded operator."""

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -104,11 +104,26 @@ def _worker_options(spec: ModelSpec) -> dict[str, Any]:
     return overlay(spec.options, {"session_options": own})
 
 
+class Companions:
+    """What has been made from a model's other files, such as its tokenizer. It goes with it."""
+
+    def __init__(self) -> None:
+        self._made: dict[Path, Any] = {}
+        self._making = threading.Lock()
+
+    def get(self, path: Path, make: Callable[[Path], Any]) -> Any:
+        with self._making:
+            if path not in self._made:
+                self._made[path] = make(path)
+            return self._made[path]
+
+
 class LoadedModel:
     def __init__(self, spec: ModelSpec, report: Report, trial_folder: Path, host: Host) -> None:
         self.spec = spec
         self.report = report
         self.last_used = time.monotonic()
+        self.companions = Companions()
         self.sessions = Sessions(spec, report, trial_folder, host)
         self._batch_rows = 0 if report.unmerged_because else spec.options.get("max_batch_size", 0)
         wait = spec.options.get("max_batch_wait_ms", 0) / 1000 if self._batch_rows else 0

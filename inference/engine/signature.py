@@ -119,13 +119,23 @@ class Signature:
 
     @cached_property
     def columns(self) -> list[list[str]]:
-        """If there are many inputs, all plain tensors: their names, by type and shape."""
+        """If the inputs are all required tensors with axes: their names, by type and shape."""
         groups: dict[object, list[str]] = {}
         for name, port in self.inputs.items():
             if port.container != "tensor" or not port.required or not port.sizes:
                 return []
             groups.setdefault((port.element, port.sizes), []).append(name)
-        return list(groups.values()) if len(self.inputs) > 3 * len(groups) else []
+        return list(groups.values())
+
+    @cached_property
+    def has_many_alike(self) -> bool:
+        return 0 < 3 * len(self.columns) < len(self.inputs)
+
+    @cached_property
+    def is_table(self) -> bool:
+        """Whether each input is one column, with a value for each row."""
+        shapes = {port.sizes for port in self.inputs.values()}
+        return bool(self.columns) and shapes <= {(-1,), (1,), (-1, 1), (1, 1)}
 
     def narrowed(self, option: Mapping[str, Any]) -> "Signature":
         """Apply a session's `input_shape` and `output_shape`."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from inference.adapters.detection import NOUNS, obstacle
 from inference.engine.compatibility import breaks
 from inference.engine.signature import Signature
 from inference.errors import Conflict
@@ -46,6 +47,11 @@ def _signature(candidate: Version, current: Version | None) -> Finding:
     if current is None:
         return Finding("signature", candidate.label, True, "the alias has no callers yet", [])
     differences = list(breaks(_served_signature(current), _served_signature(candidate)))
+    differences += [
+        f"it does not take {noun}: {reason}"
+        for kind, noun in NOUNS.items()
+        if not obstacle(current.adapters, kind) and (reason := obstacle(candidate.adapters, kind))
+    ]
     summary = (
         f"it would {'break' if differences else 'suit'} the callers of version {current.label}"
     )

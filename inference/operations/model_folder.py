@@ -8,11 +8,11 @@ from typing import Any
 
 from django.conf import settings
 
+from inference.adapters.files import LABELS
 from inference.errors import BadRequest
 from inference.operations import triton_config
 from inference.operations.staging import MODEL_FILE, Stage
 from inference.serving.access import Caller
-from inference.serving.served import LABELS_FILE
 from inference.wording import quote
 from models_app.models import LATEST, NAME
 
@@ -52,7 +52,7 @@ def gather(actor: Caller, stage: Stage, name: str, label: str, override: Any = N
         return False
     stage.add_path(path, bounds(actor))
     folder = Path(settings.MODEL_DIR, name)
-    for file in (LABELS_FILE, *triton_config.label_files(chosen).values()):
+    for file in (LABELS, *triton_config.label_files(chosen).values()):
         if file not in stage and os.path.isfile(folder / file):  # noqa: PTH113 (never raises)
             stage.add_file(file, folder / file, bounds(actor))
     if chosen.ListFields():

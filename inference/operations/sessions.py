@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
-from inference.engine.report import Report
 from inference.errors import Conflict, NotFound
 from inference.operations.changes import changing, record
 from inference.operations.lookups import find_version, get_version
@@ -46,6 +45,11 @@ def serve(
     try:
         report = try_loading(content, preset_options, own)
         found = findings(report, preset_options, own)
+        described = {"signature": report.stored_signature, **report.facts}
+        if staged and not (known and known.digest == content.digest):
+            stated = known.stated if known else {}
+            adapters = content.adapters(report.signature, report.facts["operators"], stated)
+            described |= {"stated": stated, "adapters": adapters}
         storing = store.storing(content.digest, content.folder, content.files)
         with full_disk_explained(), storing if staged else nullcontext(), changing():
             version = check_servable(name, label, staged and content, staged and staged[1], replace)
@@ -56,8 +60,9 @@ def serve(
             ):
                 raise Conflict(f"the preset {quote(preset.name)} {RACE}")
             is_new, replaced = version is None, version and version.digest
-            if staged and replaced != content.digest:
-                version = _save_version(actor, name, label, version, content, staged[1], report)
+            if "adapters" in described and replaced != content.digest:
+                assert staged
+                version = _save_version(actor, name, label, version, content, staged[1], described)
             elif version is None or replaced != content.digest:
                 raise Conflict(f"{name}/{label} {RACE}")
             if staged and staged[1] == Origin.UPLOAD:  # From now on, its content never changes.
@@ -105,7 +110,7 @@ def _save_version(
     version: Version | None,
     content: Content,
     origin: Origin,
-    report: Report,
+    described: Mapping[str, Any],
 ) -> Version:
     before = version and {"digest": version.digest}
     version, _ = Version.objects.update_or_create(
@@ -118,8 +123,7 @@ def _save_version(
             "size": content.size,
             "triton_config": content.triton_config,
             "origin": origin,
-            "signature": report.stored_signature,
-            **report.facts,
+            **described,
         },
     )
     record(

@@ -2,7 +2,7 @@
 
 import errno
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -10,12 +10,14 @@ from typing import Any, Protocol
 
 from django.conf import settings
 
+from inference.adapters.detection import detect
+from inference.adapters.files import ALL_FILES, LABELS, Folder
 from inference.engine.child import call_in_child
+from inference.engine.signature import Signature
 from inference.errors import BadRequest, Forbidden, NotFound, TooLarge, Unavailable
 from inference.operations import archives, triton_config
 from inference.operations.confinement import inside
 from inference.serving.loading import trials
-from inference.serving.served import LABELS_FILE
 from inference.serving.spool import spool_folder
 from inference.wording import quote, quote_all, size_text
 from models_app import store
@@ -25,7 +27,7 @@ MOST_FILES = 10_000
 DEEPEST = 16
 BLOCK = 2**20
 JUNK = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__"}
-COMPANIONS = (LABELS_FILE, triton_config.FILE)
+COMPANIONS = (LABELS, triton_config.FILE)
 
 
 class Readable(Protocol):
@@ -42,6 +44,11 @@ class Content:
     digest: str
     size: int
     triton_config: dict[str, Any]
+
+    def adapters(
+        self, signature: Signature, operators: Mapping[str, int], stated: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        return detect(Folder(self.folder, self.entry, self.files), signature, operators, stated)
 
 
 class Stage:
@@ -94,12 +101,11 @@ class Stage:
         elif archives.is_archive(path):
             self._unpack(path)
         else:
-            function, limits = "inference.engine.inspection:list_external_files", trials()
-            found = call_in_child(
-                function, {"path": str(path.absolute())}, limits.seconds, limits.memory
-            )
+            weights = external_data(path)
             self.add_file(MODEL_FILE, path, within)
-            for name in dict.fromkeys(map(_clean_name, (*found["files"], *COMPANIONS))):
+            # Only model.onnx has a folder to itself. Beside another, a tokenizer may be anyone's.
+            own = ALL_FILES if path.name == MODEL_FILE else ()
+            for name in dict.fromkeys((*weights, *COMPANIONS, *own)):
                 if (path.parent / name).exists():
                     self.add_file(name, path.parent / name, within)
 
@@ -130,7 +136,7 @@ class Stage:
             if triton_config.FILE in files
             else None
         )
-        entry = _choose_entry(list(files), (config and config.default_model_filename) or MODEL_FILE)
+        entry = choose_entry(list(files), (config and config.default_model_filename) or MODEL_FILE)
         if "/" not in entry:
             files[MODEL_FILE] = files.pop(entry)
             entry = MODEL_FILE
@@ -146,7 +152,7 @@ class Stage:
             sorted(files),
             store.digest_of({name: checksum for name, (_, checksum) in files.items()}),
             sum((folder / name).stat().st_size for name in files),
-            triton_config.read_for_version(folder, files, entry),
+            triton_config.read_for_version(Folder(folder, entry, files)),
         )
 
     def _unpack(self, path: Path) -> None:
@@ -170,6 +176,13 @@ class Stage:
 def staging() -> Iterator[Stage]:
     with full_disk_explained(), spool_folder() as folder:
         yield Stage(folder)
+
+
+def external_data(model: Path) -> list[str]:
+    """The files in which a model keeps its weights, relative to its folder."""
+    function, limits = "inference.engine.inspection:list_external_files", trials()
+    found = call_in_child(function, {"path": str(model.absolute())}, limits.seconds, limits.memory)
+    return list(dict.fromkeys(map(_clean_name, found["files"])))
 
 
 def check_size(size: int) -> None:
@@ -217,7 +230,7 @@ def _is_junk(name: str) -> bool:
     return any(part in JUNK or part.startswith(".") for part in name.split("/"))
 
 
-def _choose_entry(names: list[str], preferred: str) -> str:
+def choose_entry(names: list[str], preferred: str) -> str:
     models = [name for name in names if name.lower().endswith(".onnx")]
     if len(models) == 1 or len(names) == 1:
         return (models or names)[0]

@@ -1,9 +1,8 @@
 """Reads the few settings of Triton's config.pbtxt that change what its clients get."""
 
 import re
-from collections.abc import Container
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from google.protobuf import (
@@ -14,12 +13,13 @@ from google.protobuf import (
     text_format,
 )
 
+from inference.adapters.files import Folder, read_text
+from inference.adapters.labels import find_labels, read_labels
 from inference.errors import BadRequest
-from inference.serving.served import EVERY_OUTPUT, LABELS_FILE
+from inference.serving.served import EVERY_OUTPUT
 from inference.wording import quote
 
 FILE = "config.pbtxt"
-LARGEST_TEXT_FILE = 16 * 2**20
 
 # Message -> field -> its type, with * for a repeated field. The parsers skip all other fields.
 SCHEMA = {
@@ -102,28 +102,18 @@ def other_platform(config: Any) -> str:
     )
 
 
-def read_for_version(folder: Path, files: Container[str], entry: str) -> dict[str, Any]:
+def read_for_version(folder: Folder) -> dict[str, Any]:
     """What a version keeps of its config. Its label files are checked now, and not in a request."""
-    config = read(folder / FILE)
+    config = read(folder.root / FILE)
     labels = {name: file for name, file in label_files(config).items() if name.isprintable()}
-    for shared in (PurePosixPath(entry).with_name(LABELS_FILE).as_posix(), LABELS_FILE):
-        if not labels and shared in files:
-            labels = {EVERY_OUTPUT: shared}
+    if not labels and (shared := find_labels(folder)):
+        labels = {EVERY_OUTPUT: shared}
     for name in labels.values():
-        if name not in files:
+        if name not in folder.names:
             raise BadRequest(f"{FILE} names the label file {quote(name)}, which is missing")
-        read_text(folder / name)
+        read_labels(folder.root / name)
     kept: dict[str, Any] = {"label_files": labels} if labels else {}
     # Triton works the size out only if the config leaves the inputs to it too.
     if config.HasField("max_batch_size") or config.input:
         kept["max_batch_size"] = config.max_batch_size
     return kept
-
-
-def read_text(path: Path) -> str:
-    if path.stat().st_size > LARGEST_TEXT_FILE:
-        raise BadRequest(f"{quote(path.name)} is over the limit of 16 MiB for a text file")
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadRequest(f"{quote(path.name)} is not UTF-8; save it as UTF-8") from None

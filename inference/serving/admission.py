@@ -66,6 +66,9 @@ class Admission:
     @contextmanager
     def receiving(self, size: int) -> Iterator[None]:
         """Room for a large body to arrive in. Not a place in a queue: its sender may be slow."""
+        if size <= LARGE_BODY:
+            yield
+            return
         with self._changed:
             if not self._changed.wait_for(
                 lambda: self._arriving + size <= self._most_bytes, PATIENCE_SECONDS

@@ -37,6 +37,10 @@ class Route:
     def choose(self) -> Served:
         return self.split if self.split and random.random() < self.split_share else self.main
 
+    def is_shadowed(self, served: Served) -> bool:
+        """Whether to repeat on the shadow a request that `served` has answered."""
+        return served is self.main and random.random() < self.shadow_share
+
 
 class Catalogue:
     def __init__(

@@ -2,37 +2,40 @@
 
 import logging
 import os
-import random
 import signal
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from django.conf import settings
 
+from inference.adapters.base import Adapted, Infer, Target
 from inference.engine.board import REQUESTS, WARM, Board
 from inference.engine.cache import Event, Keeper
-from inference.engine.core import Engine
+from inference.engine.core import Busy, Engine
 from inference.engine.counters import NO_SESSION, Column, Counters, Tally
 from inference.engine.host import Host
 from inference.engine.spec import ModelSpec
-from inference.errors import DeviceLost, LoadFailed, ServerError, TooLarge, Unavailable
+from inference.errors import DeviceLost, LoadFailed, ServerError, Unavailable
 from inference.serving import snapshot
 from inference.serving.admission import Admission
 from inference.serving.catalogue import Catalogue, Route
 from inference.serving.loading import limits, trials
+from inference.serving.runs import Runs
 from inference.serving.served import Served
-from inference.serving.shadows import Copy, Shadows
+from inference.serving.shadows import Copy, Repeat, Shadows
+from inference.serving.snapshot import GENERATION
 from inference.serving.status import Status
 from inference.serving.strikes import BlackBox, read_strikes, why_set_aside
-from inference.wire.exchange import Exchange
-from inference.wording import size_text
+from inference.wire.exchange import Exchange, check_reply_size
 from models_app import store
 
 logger = logging.getLogger(__name__)
 
 AnExchange = TypeVar("AnExchange", bound=Exchange)
+AnAdapted = TypeVar("AnAdapted", bound=Adapted)
 # Decoding holds the GIL, so doing several of these at once would only multiply their memory.
 HUGE_BODY = 8 * 2**20
 EVENT_COLUMNS = {
@@ -68,9 +71,9 @@ class Process(Keeper):
 
     def catalogue(self) -> Catalogue:
         """Includes every change that has been acknowledged on this host."""
-        if self._marks[0] != self._generation:
+        if self._marks[GENERATION] != self._generation:
             with self._lock:
-                generation = self._marks[snapshot.GENERATION]
+                generation = self._marks[GENERATION]
                 if generation != self._generation:
                     catalogue = Catalogue(snapshot.read(), self.board.slot, self._catalogue)
                     strikes = read_strikes()
@@ -81,10 +84,11 @@ class Process(Keeper):
 
     def answers_at_once(self, route: Route, size: int) -> bool:
         """Whether a body of this size would be answered in microseconds, waiting for nothing."""
-        main, split = route.main, route.split
-        if size > main.pace.quick_size or not self.engine.never_waits(main.spec):
-            return False
-        return not split or self.answers_at_once(Route(split), size)
+        split = route.split
+        return self._is_quick(route.main, size) and (not split or self._is_quick(split, size))
+
+    def _is_quick(self, served: Served, size: int) -> bool:
+        return size <= served.pace.quick_size and self.engine.never_waits(served.spec)
 
     def is_ready(self) -> bool:
         """Once every worker is warm. It stays so while another worker is being replaced."""
@@ -112,13 +116,8 @@ class Process(Keeper):
         `served` is the route's choice. The caller passes a failure to `note_failure`.
         """
         started, arrived = time.perf_counter_ns(), time.monotonic()
-        if served.set_aside_until and (reason := why_set_aside(served)):
-            raise Unavailable(reason)
-        quick = size <= served.pace.quick_size and self.engine.never_waits(served.spec)
-        if not quick:
-            self.admission.enter(served, size)
-            self.host.count(REQUESTS, 1)
-        flight = self.black_box.flights.cell or self.black_box.claim_cell()
+        quick = self._is_quick(served, size)
+        flight = self._admit(served, size, quick)
         try:
             if size < HUGE_BODY:
                 exchange = decode(served.signature, *arguments)
@@ -128,33 +127,90 @@ class Process(Keeper):
             decoded = time.perf_counter_ns()
             timeout = self._timeout
             if served.timeout or exchange.timeout:
-                timeout = min(timeout, served.timeout or timeout, exchange.timeout or timeout)
+                timeout = self._timeout_of(served, exchange.timeout)
             flight[0] = served.counter_id
             outputs, compute, batch = self.engine.infer(
                 served.spec, exchange.tensors, exchange.output_names, arrived + timeout, quick
             )
             ran = time.perf_counter_ns()
             if not quick:
-                _check_reply_size(exchange, outputs)
-                served.pace.typical_seconds += (
-                    compute * bool(batch) / 1e9 - served.pace.typical_seconds
-                ) / 16
+                check_reply_size(exchange.memory_to_encode(outputs), limits().run_memory)
+                served.pace.observe_queued(compute if batch else 0)
             body = exchange.encode(outputs)
         finally:
             flight[0] = 0
             if not quick:
-                self.admission.leave(served, size)
-                self.host.count(REQUESTS, -1)
+                self._dismiss(served, size)
         decoding, encoding = decoded - started, time.perf_counter_ns() - ran
         rows = len(exchange.tensors[served.batch_input]) if served.batch_input else 1
         tally = served.tally or self._tally(served)
         tally.succeeded(decoding, ran - decoded - compute, compute, encoding, rows, batch)
         served.pace.observe(size, decoding + compute + encoding)
-        if route.shadow and served is route.main and random.random() < route.shadow_share:
-            self._shadows.offer(
-                Copy(route, exchange.tensors, exchange.output_names, outputs, compute), size
-            )
+        if route.shadow and route.is_shadowed(served):
+            repeat = partial(_repeat_tensors, exchange.tensors, exchange.output_names)
+            self._shadows.offer(Copy(route, repeat, outputs, compute), size)
         return exchange, body
+
+    def answer_adapted(
+        self,
+        route: Route,
+        served: Served,
+        size: int,
+        kind: str,
+        adapt: Callable[[Target], AnAdapted],
+    ) -> tuple[AnAdapted, list[Any], bytes]:
+        """As `answer`, for text or images. These may take several runs, under one deadline."""
+        started, deadline = time.perf_counter_ns(), time.monotonic() + self._timeout_of(served)
+        infer = partial(self.engine.infer, served.spec, deadline=deadline)
+        runs = Runs(infer, self._admit(served, size, quick=False), served)
+        try:
+            adapted = adapt(self._target(served, kind, deadline))
+            outputs = adapted.run(runs)
+            ran = time.perf_counter_ns()
+            body = adapted.encode(outputs)
+        finally:
+            self._dismiss(served, size)
+        served.pace.observe_queued(runs.compute if runs.batch else 0)
+        decoding, encoding = ran - started - runs.queue - runs.compute, time.perf_counter_ns() - ran
+        self._tally(served).succeeded(
+            decoding, runs.queue, runs.compute, encoding, adapted.count, runs.batch
+        )
+        if route.shadow and route.is_shadowed(served):
+
+            def repeat(shadow: Served, infer: Infer) -> list[Any]:
+                """With its own tokenizer or preprocessing, as its callers would get."""
+                return adapt(self._target(shadow, kind, time.monotonic())).run(infer)
+
+            self._shadows.offer(Copy(route, repeat, outputs, runs.compute), size)
+        return adapted, outputs, body
+
+    def _admit(self, served: Served, size: int, quick: bool) -> memoryview:
+        """Gives the thread's cell in the black box."""
+        if served.set_aside_until and (reason := why_set_aside(served)):
+            raise Unavailable(reason)
+        if not quick:
+            self.admission.enter(served, size)
+            self.host.count(REQUESTS, 1)
+        return self.black_box.own_cell()
+
+    def _dismiss(self, served: Served, size: int) -> None:
+        self.admission.leave(served, size)
+        self.host.count(REQUESTS, -1)
+
+    def _timeout_of(self, served: Served, asked: float | None = None) -> float:
+        return min(filter(None, (self._timeout, served.timeout, asked)))
+
+    def _target(self, served: Served, kind: str, deadline: float) -> Target:
+        settings, spec = served.adapter_settings(kind), served.spec
+        companions = self.engine.companions(spec, deadline)
+        return Target(
+            f"{served.model}:{served.version}",
+            served.signature,
+            settings,
+            spec.gpu is not None,
+            limits().run_memory,
+            lambda name, make: companions.get(store.local_path(spec.digest, name), make),
+        )
 
     def note_failure(
         self, served: Served | None, error: ServerError, request_id: str, seconds: float
@@ -185,19 +241,16 @@ class Process(Keeper):
                 if reason:
                     self.status.note(served.counter_id, 0, reason)
 
-    def _run_shadow(
-        self, served: Served, tensors: Mapping[str, Any], names: Sequence[str]
-    ) -> tuple[list[Any], int] | None:
-        if why_set_aside(served):
+    def _run_shadow(self, served: Served, repeat: Repeat) -> tuple[list[Any], int] | None:
+        if why_set_aside(served) or served.spec.key not in self.engine.cache.warm:
             return None
-        flight = self.black_box.flights.cell or self.black_box.claim_cell()
-        flight[0] = served.counter_id
+        deadline = time.monotonic() + self._timeout
+        infer = partial(self.engine.infer_if_idle, served.spec, deadline=deadline)
+        runs = Runs(infer, self.black_box.own_cell(), served)
         try:
-            return self.engine.infer_if_idle(
-                served.spec, tensors, names, time.monotonic() + self._timeout
-            )
-        finally:
-            flight[0] = 0
+            return repeat(served, runs), runs.compute
+        except Busy:
+            return None
 
     def _tally(self, served: Served) -> Tally:
         served.tally = self._counters.tally(served.counter_id)
@@ -209,13 +262,10 @@ class Process(Keeper):
         return {NO_SESSION, *shadows, *(served.counter_id for served in catalogue.sessions)}
 
 
-def _check_reply_size(exchange: Exchange, outputs: Sequence[Any]) -> None:
-    needed, limit = exchange.memory_to_encode(outputs), limits().run_memory
-    if limit and needed > limit:
-        raise TooLarge(
-            f"writing the reply would take about {size_text(needed)} of memory, over the limit of "
-            f"{size_text(limit)} (--run-memory-limit). Binary tensors take the least"
-        )
+def _repeat_tensors(
+    tensors: Mapping[str, Any], names: Sequence[str], shadow: Served, infer: Infer
+) -> list[Any]:
+    return infer(tensors, names)
 
 
 _current: Process | None = None

@@ -5,8 +5,10 @@ import math
 import shlex
 from typing import Any
 
+from inference.adapters.detection import IMAGE, TEXT
 from inference.engine.probes import made_up_shapes
 from inference.engine.signature import Port, Signature
+from inference.serving.served import Served
 
 SAMPLE_VALUES = {"float": 1.0, "integer": 1, "boolean": True, "string": "text"}
 MOST_VALUES_INLINE = 200
@@ -52,8 +54,25 @@ def sample_body(signature: Signature, most_values: int = MOST_VALUES_INLINE) -> 
     return json.dumps(body)
 
 
-def curl_command(url: str, signature: Signature, key: str | None = "$KEY") -> str:
-    command = f"curl {shlex.quote(url)}" + (f' -H "Authorization: Bearer {key}"' if key else "")
+def curl(url: str, key: str | None) -> str:
+    return f"curl {shlex.quote(url)}" + (f' -H "Authorization: Bearer {key}"' if key else "")
+
+
+def adapted_calls(base: str, served: Served, key: str | None) -> dict[str, str]:
+    """By their titles, for a version that takes text or images."""
+    calls = {}
+    if served.takes(TEXT):
+        body = json.dumps({"model": f"{served.model}:{served.version}", "input": "A sentence."})
+        calls["curl, with text"] = f"{curl(f'{base}/v1/embeddings', key)} -d {shlex.quote(body)}"
+    if served.takes(IMAGE):
+        url = f"{base}/api/sessions/{served.model}/{served.version}"
+        url += "?top=5" if served.adapters[IMAGE]["output"] else ""
+        calls["curl, with an image"] = f"{curl(url, key)} -F image=@photo.jpg"
+    return calls
+
+
+def curl_command(url: str, signature: Signature, key: str | None) -> str:
+    command = curl(url, key)
     if body := sample_body(signature):
         return f"{command} -d {shlex.quote(body)}"
     program = f"import json; print(json.dumps({sample_expression(signature)}))"

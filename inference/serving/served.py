@@ -8,15 +8,16 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from inference.adapters.detection import IMAGE, NOUNS, obstacle
+from inference.adapters.labels import read_labels
 from inference.engine.counters import Tally
 from inference.engine.signature import Signature
 from inference.engine.spec import ModelSpec
-from inference.errors import LoadFailed, Unavailable
+from inference.errors import BadRequest, LoadFailed, Unavailable
 from inference.serving.loading import make_spec, options_in_effect
 from inference.serving.pace import Pace
 from models_app import store
 
-LABELS_FILE = "labels.txt"
 EVERY_OUTPUT = ""  # No output can have this name.
 # Triton's clients take any size above zero to mean that the first axis is a batch.
 NOMINAL_BATCH_SIZE = 1024
@@ -33,12 +34,21 @@ class Served:
         self.counter_id: int = stored["counter_id"]
         self.options = options_in_effect(preset, stored["option"])
         self.timeout: float | None = self.options.get("request_timeout")
-        self.pace = Pace()
+        self.adapters: Mapping[str, Any] = stored["adapters"]
+        self.pace = Pace(size_tells_cost=not self.takes(IMAGE))
         self.tally: Tally | None = None
         self.in_flight = 0
         self.set_aside_until = 0.0  # Unix time
         self._worker = worker
         self._labels: dict[str, Sequence[str]] = {}
+
+    def takes(self, kind: str) -> bool:
+        return not obstacle(self.adapters, kind)
+
+    def adapter_settings(self, kind: str) -> Mapping[str, Any]:
+        if reason := obstacle(self.adapters, kind):
+            raise BadRequest(f"{self.model}/{self.version} does not take {NOUNS[kind]}: {reason}")
+        return self.adapters[kind]  # type: ignore[no-any-return]
 
     @cached_property
     def signature(self) -> Signature:
@@ -88,10 +98,8 @@ class Served:
         if output not in self._labels:
             files = self.stored["triton_config"].get("label_files", {})
             name = files.get(output) or files.get(EVERY_OUTPUT)
-            text = (
-                store.local_path(self.stored["digest"], name).read_text("utf-8-sig") if name else ""
-            )
-            self._labels[output] = [line.strip() for line in text.rstrip().split("\n") if text]
+            path = store.local_path(self.stored["digest"], name or "")
+            self._labels[output] = read_labels(path) if name else []
         return self._labels[output]
 
 

@@ -3,13 +3,14 @@
 import queue
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from django.conf import settings
 
+from inference.adapters.base import Infer
 from inference.engine.agreement import compare
 from inference.engine.counters import Column, Tally, Totals
 from inference.serving.catalogue import Route
@@ -21,14 +22,15 @@ COMPARED, DROPPED, FAILED, ROWS, AGREEING, MAIN_NS, SHADOW_NS = range(2, 9)
 MOST_WAITING = 8
 MOST_WAITING_BYTES = 64 * 2**20
 
+# Gives a candidate's outputs for the same request, from the means to run that candidate.
+Repeat = Callable[[Served, Infer], list[Any]]
 # Gives the outputs and the nanoseconds, or None if the host has no time for it.
-Run = Callable[[Served, Mapping[str, Any], Sequence[str]], tuple[list[Any], int] | None]
+Run = Callable[[Served, Repeat], tuple[list[Any], int] | None]
 
 
 class Copy(NamedTuple):
     route: Route
-    tensors: Mapping[str, Any]
-    names: Sequence[str]
+    repeat: Repeat
     outputs: Sequence[Any]
     nanoseconds: int
 
@@ -59,7 +61,7 @@ class Shadows:
 
     def _compare(self, copy: Copy) -> tuple[dict[int, int], int]:
         assert copy.route.shadow
-        ran = self._run(copy.route.shadow, copy.tensors, copy.names)
+        ran = self._run(copy.route.shadow, copy.repeat)
         if ran is None:
             return {DROPPED: 1}, 0
         found = compare(copy.outputs, ran[0])

@@ -22,6 +22,7 @@ SESSION_FIELDS = {
     "digest": "version__digest",
     "entry": "version__entry",
     "triton_config": "version__triton_config",
+    "adapters": "version__adapters",
     "preset": "preset__name",
     "option": "option",
     "signature": "signature",

@@ -84,7 +84,7 @@ class BlackBox:
     def __init__(self, slot: int) -> None:
         self._cells = map_integers(settings.RUN_DIR / f"flights-{slot}", 2 * MOST_THREADS)
         self._lock = threading.Lock()
-        self.flights = Flights()
+        self._flights = Flights()
         path = Path(settings.RUN_DIR, f"crash-{slot}")
         self.culprit = self._read(path.read_text(errors="replace") if path.exists() else "")
         for at in range(len(self._cells)):
@@ -111,8 +111,11 @@ class BlackBox:
     def session_of(self, thread: int) -> int:
         return dict(self._pairs()).get(thread, 0)
 
-    def claim_cell(self) -> memoryview:
+    def own_cell(self) -> memoryview:
         """One integer, in which the calling thread keeps the session that it is running, or 0."""
+        return self._flights.cell or self._claim_cell()
+
+    def _claim_cell(self) -> memoryview:
         with self._lock:
             threads, own = self._cells[0::2].tolist(), threading.get_ident()
             alive = {each.ident for each in threading.enumerate()}
@@ -122,5 +125,5 @@ class BlackBox:
                 else next(at for at, each in enumerate(threads) if each not in alive)
             )
             self._cells[2 * at] = own
-            self.flights.cell = self._cells[2 * at + 1 : 2 * at + 2]
-            return self.flights.cell
+            self._flights.cell = self._cells[2 * at + 1 : 2 * at + 2]
+            return self._flights.cell

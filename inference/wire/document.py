@@ -16,7 +16,7 @@ import simdjson
 from inference.engine.element_types import Array, ElementType
 from inference.errors import BadRequest
 from inference.wire.casts import OutOfRange, cast_floats, cast_integers
-from inference.wire.plain_json import Members, parse_object
+from inference.wire.plain_json import SEND_RECORDS, Members, parse_json
 from inference.wire.values import HIGHEST_RANK, to_array
 from inference.wording import describe, quote
 
@@ -28,6 +28,9 @@ SATURATED_LENGTH = 2**24 - 1
 WORTH_NUMPY = 4096
 # What pysimdjson raises for a document or value that it cannot take.
 REFUSALS = (ValueError, TypeError, RuntimeError)
+# As either reader may meet them.
+ARRAYS = (list, simdjson.Array)
+OBJECTS = (dict, simdjson.Object)
 
 
 class Reader:
@@ -48,6 +51,20 @@ class Reader:
 
     def array(self, value: Any, element: ElementType, where: str) -> Array:
         return to_array(value, element, where)
+
+    def plain(self, value: Any) -> Any:
+        """As ordinary Python values, for a part in which a repeated key would not matter."""
+        return value
+
+    def records(self, value: Any, where: str) -> list[Any]:
+        """An array of objects, as ordinary Python values."""
+        rows = self.items(value, where)
+        if not set(map(type, rows)) <= {dict}:
+            for at, row in enumerate(rows):
+                if type(row) is list:
+                    raise BadRequest(f"row {at} has no column names; {SEND_RECORDS}")
+                self.members(row, f"row {at}")
+        return rows
 
 
 class HandOver(Exception):
@@ -131,6 +148,19 @@ class FastReader(Reader):
         self._buffered.append((value, arrays))
         return shaped
 
+    def plain(self, value: Any) -> Any:
+        if type(value) is simdjson.Array:
+            return value.as_list()
+        return value.as_dict() if type(value) is simdjson.Object else value
+
+    def records(self, value: Any, where: str) -> list[Any]:
+        if type(value) is not simdjson.Array:
+            raise HandOver
+        rows: list[Any] = value.as_list()
+        if not set(map(type, rows)) <= {dict} or sum(map(len, rows)) != sum(map(len, value)):  # type: ignore[arg-type]
+            raise HandOver
+        return rows
+
     def plain_members(self, value: Any) -> dict[str, Any]:
         if type(value) is not simdjson.Object:
             raise HandOver
@@ -155,24 +185,25 @@ def _brackets(text: bytes) -> int:
 
 
 class Document:
-    __slots__ = ("_body", "_lazy", "_plain")
+    __slots__ = ("_body", "_is_plain", "_lazy", "_plain")
 
     def __init__(self, body: bytes) -> None:
         self._body = body
-        self._plain: dict[str, Any] | None = None
+        self._plain: Any = None
+        self._is_plain = False
         self._lazy: Any = None
         try:
             self._lazy = simdjson.Parser().parse(body)
         except REFUSALS:
             return
-        if type(self._lazy) is str and self._lazy.startswith("{"):
+        if type(self._lazy) is str and self._lazy.startswith(("{", "[")):
             with suppress(*REFUSALS):
                 inner = self._lazy.encode()
                 self._body, self._lazy = inner, simdjson.Parser().parse(inner)
 
     def read(self, build: Callable[..., Result], *arguments: Any) -> Result:
-        """Give `build(reader, the top-level object, *arguments)`, which may be called twice."""
-        if self._plain is None:
+        """Give `build(reader, the top-level value, *arguments)`, which may be called twice."""
+        if not self._is_plain:
             reader = FastReader()
             try:
                 result = build(reader, self._lazy, *arguments)
@@ -180,5 +211,5 @@ class Document:
                 return result
             except (HandOver, BadRequest):
                 self._lazy = None
-            self._plain = parse_object(self._body)
+            self._plain, self._is_plain = parse_json(self._body), True
         return build(Reader(), self._plain, *arguments)

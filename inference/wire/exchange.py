@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from inference.errors import TooLarge
+from inference.wording import size_text
+
 
 class Exchange(Protocol):
     """A decoded request, which knows how its answer is to be written."""
@@ -14,3 +17,11 @@ class Exchange(Protocol):
     def memory_to_encode(self, outputs: Sequence[Any]) -> int: ...
 
     def encode(self, outputs: Sequence[Any]) -> bytes: ...
+
+
+def check_reply_size(needed: int, limit: int | None) -> None:
+    if limit and needed > limit:
+        raise TooLarge(
+            f"writing the reply would take about {size_text(needed)} of memory, over the limit of "
+            f"{size_text(limit)} (--run-memory-limit). Binary tensors take the least"
+        )

@@ -7,6 +7,8 @@ from typing import Any
 from inference.errors import BadRequest
 from inference.wording import describe, quote
 
+SEND_RECORDS = 'send the rows as df.to_json(orient="records"), or with orient="split"'
+
 
 class Token(float):
     """A bare NaN, Infinity or -Infinity. A plain float that is infinite was a number like 1e999."""
@@ -18,10 +20,10 @@ class Members(dict[str, Any]):
     repeated: set[str]
 
 
-def parse_object(body: bytes) -> dict[str, Any]:
+def parse_json(body: bytes) -> Any:
     try:
         value = _loads(body.decode("utf-8-sig"))
-        if isinstance(value, str) and value.lstrip().startswith("{"):
+        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
             value = _loads(value)  # As `requests.post(json=json.dumps(...))` sends it.
     except UnicodeDecodeError as error:
         raise BadRequest(
@@ -31,11 +33,18 @@ def parse_object(body: bytes) -> dict[str, Any]:
         if not body.strip():
             raise BadRequest("the body is empty; expected a JSON object") from None
         hint = "; if it is UTF-16, save it as UTF-8" if b"\0" in body[:4] else ""
+        if error.msg == "Extra data" and error.doc.startswith("{", error.pos):
+            hint = f"; if it has an object on each line, {SEND_RECORDS}, without lines=True"
         raise BadRequest(f"the body is not valid JSON: {error}{hint}") from None
     except ValueError:
         raise BadRequest("the body holds an integer with thousands of digits") from None
     except RecursionError:
         raise BadRequest("the body's JSON is nested too deeply") from None
+    return value
+
+
+def parse_object(body: bytes) -> dict[str, Any]:
+    value = parse_json(body)
     if not isinstance(value, dict):
         raise BadRequest(f"the body must be a JSON object, got {describe(value)}")
     return value

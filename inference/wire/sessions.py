@@ -1,5 +1,6 @@
-"""The sessions API's bodies: an object of nested arrays, in and out."""
+"""The sessions API's bodies: an object of nested arrays or a table in, and such an object out."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from inference.errors import BadRequest
 from inference.wire.document import Document, FastReader, HandOver, Reader
 from inference.wire.json_out import dumps, memory_to_dump
 from inference.wire.shapes import check_together, fit_nested
+from inference.wire.tables import read_table, refuse_table
 from inference.wire.values import to_array
 from inference.wording import quote
 
@@ -24,10 +26,8 @@ class SessionsExchange:
         self.tensors: dict[str, Any]
         if isinstance(body, Document):
             self.tensors = body.read(_read_data, signature)
-        elif signature.columns and len(body) < SMALL_COLUMN * len(signature.inputs):
-            self.tensors = Document(body).read(_read_columns, signature)
         else:
-            self.tensors = Document(body).read(_read_inputs, signature)
+            self.tensors = Document(body).read(_read_body, signature, "the body", len(body))
         self.output_names = signature.output_names
         self.timeout: float | None = None
 
@@ -39,13 +39,27 @@ class SessionsExchange:
 
 
 def _read_data(reader: Reader, frame: Any, signature: Signature) -> dict[str, Any]:
-    return _read_inputs(reader, reader.members(frame, "the JSON").get("data"), signature, "data")
+    return _read_body(reader, reader.members(frame, "the JSON").get("data"), signature, "data")
 
 
-def _read_columns(reader: Reader, value: Any, signature: Signature) -> dict[str, Any]:
-    """Many small inputs of one type and shape are decoded together, as the rows of one array."""
-    if not isinstance(reader, FastReader):
-        return _read_inputs(reader, value, signature)
+def _read_body(
+    reader: Reader, value: Any, signature: Signature, where: str, size: float = math.inf
+) -> dict[str, Any]:
+    if signature.is_table and (tensors := read_table(reader, value, signature, where)):
+        return tensors
+    is_small = signature.has_many_alike and size < SMALL_COLUMN * len(signature.inputs)
+    if is_small and isinstance(reader, FastReader):
+        return _read_together(reader, value, signature)
+    try:
+        return _read_inputs(reader, value, signature, where)
+    except BadRequest:
+        if not signature.is_table:
+            refuse_table(value, signature, where)
+        raise
+
+
+def _read_together(reader: FastReader, value: Any, signature: Signature) -> dict[str, Any]:
+    """Many small inputs of one type and shape are decoded as the rows of one array."""
     sent = reader.plain_members(value)
     if not sent.keys() >= signature.required_inputs:
         raise HandOver
@@ -59,9 +73,7 @@ def _read_columns(reader: Reader, value: Any, signature: Signature) -> dict[str,
     return tensors
 
 
-def _read_inputs(
-    reader: Reader, value: Any, signature: Signature, where: str = "the body"
-) -> dict[str, Any]:
+def _read_inputs(reader: Reader, value: Any, signature: Signature, where: str) -> dict[str, Any]:
     ports = signature.inputs
     sent = reader.members(value, where, ports)
     tensors: dict[str, Any] = {}

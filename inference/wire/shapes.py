@@ -1,7 +1,7 @@
 """Checks a request's tensors against the model's signature."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -60,7 +60,7 @@ def fit_nested(array: Array, port: Port) -> Array:
 def check_together(tensors: Mapping[str, Any], signature: Signature, sent: Iterable[str]) -> None:
     """Check that no input is missing, and that all agree on the axes that they share."""
     if not tensors.keys() >= signature.required_inputs:
-        raise _missing(tensors, signature, sent)
+        raise BadRequest(f"missing {describe_missing('input', tensors, signature, sent)}")
     if signature.shared_axes:
         # The runtime would broadcast, and so run a mask of the wrong length without complaint.
         first: dict[str, tuple[int, str]] = {}
@@ -75,14 +75,16 @@ def check_together(tensors: Mapping[str, Any], signature: Signature, sent: Itera
                     )
 
 
-def _missing(tensors: Mapping[str, Any], signature: Signature, sent: Iterable[str]) -> BadRequest:
+def describe_missing(
+    noun: str, present: Container[str], signature: Signature, sent: Iterable[str]
+) -> str:
     strangers = list(islice((key for key in sent if key not in signature.inputs), LONGEST_LIST))
     missing = [
-        port for port in signature.inputs.values() if port.required and port.name not in tensors
+        port for port in signature.inputs.values() if port.required and port.name not in present
     ]
     described = []
     for index, port in enumerate(missing):
         near = nearest(port.name, strangers) if index < LONGEST_LIST else None
         hint = f"; the request has {quote(near)}" if near else ""
         described.append(f"{quote(port.name)} ({port.describe()}{hint})")
-    return BadRequest(f"missing input{'s' * (len(missing) > 1)}: {', '.join(described)}")
+    return f"{noun}{'s' * (len(missing) > 1)}: {', '.join(described)}"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import reduce
 from operator import iadd
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def to_array(value: Any, element: ElementType, where: str) -> Array:
         return np.fromiter(leaves, object, len(leaves)).reshape(shape)
     types = set(map(type, leaves))
     if element.kind == "float":
-        floats = _finite_floats(leaves) if types <= {float, int, bool} else None
+        floats = _plain_floats(leaves) if types <= {float, int, bool, NoneType} else None
         if floats is None:
             floats = np.array(each(_float), np.float64)
         try:
@@ -96,10 +97,11 @@ def _refusal(where: str, shape: list[int], leaves: list[Any], at: int, expected:
     return BadRequest(f"{position(where, shape, at)}: expected {expected}, got {got}")
 
 
-def _finite_floats(numbers: list[Any]) -> Array | None:
+def _plain_floats(numbers: list[Any]) -> Array | None:
+    """None unless each is finite or null, which NumPy makes NaN."""
     with suppress(OverflowError):
         floats = np.array(numbers, np.float64)
-        if np.isfinite(floats).all():
+        if not np.isinf(floats).any():
             return floats
     return None
 

@@ -90,6 +90,18 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Host",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("name", models.TextField()),
+                ("report", models.TextField()),
+                ("seen_at", models.DateTimeField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Model",
             fields=[
                 (
@@ -214,6 +226,8 @@ class Migration(migrations.Migration):
                 ("operators", models.JSONField(default=dict)),
                 ("metadata", models.JSONField(default=dict)),
                 ("triton_config", models.JSONField(default=dict)),
+                ("stated", models.JSONField(default=dict)),
+                ("adapters", models.JSONField(default=dict)),
                 ("unloaded_session", models.JSONField(blank=True, null=True)),
                 (
                     "created_at",

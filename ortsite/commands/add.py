@@ -1,24 +1,57 @@
 """ortsite add NAME VERSION PATH"""
 
+import os
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
+from inference.adapters.detection import IMAGE, NOUNS, STATED, TEXT, obstacle
+from inference.errors import blaming
 from inference.operations.staging import staging
+from inference.operations.stating import state_settings
 from inference.operations.versions import add_version, check_upload
 from inference.serving.access import OPERATOR
+from inference.wire.plain_json import parse_strict_object
 from inference.wording import size_text
 from models_app.models import Origin, Version
 from ortsite.commands.database import migrate
 
+HUB_PREFIX = "hf:"
+ROUTES = {
+    TEXT: 'It takes text at /v1/embeddings, as the model "{0.model}:{0.label}"',
+    IMAGE: "It takes images at /api/sessions/{0}",
+}
+
 
 def run(arguments: Namespace) -> None:
+    given = {kind: text for kind in NOUNS if (text := getattr(arguments, kind)) is not None}
+    settings = {kind: _read_settings(kind, text) for kind, text in given.items()}
     migrate()
-    version = add_path(arguments.name, arguments.version, arguments.path, arguments.preset)
-    print(f"{version} is served ({size_text(version.size)}, digest {version.digest})")
+    version = add_source(arguments.name, arguments.version, arguments.source, arguments.preset)
+    print(f"{version} is served ({size_text(version.size)}, digest {version.digest})", flush=True)
+    if settings:
+        version = state_settings(OPERATOR, version, settings)
+    for kind in version.adapters:
+        reason = obstacle(version.adapters, kind)
+        print(
+            f"It takes no {NOUNS[kind]}: {reason} (--{kind})"
+            if reason
+            else ROUTES[kind].format(version)
+        )
 
 
-def add_path(name: str, label: str, path: Path, preset: str | None = None) -> Version:
+def _read_settings(kind: str, text: str) -> dict[str, Any]:
+    with blaming(f"--{kind}"):
+        return STATED.fields[kind].clean(parse_strict_object(os.fsencode(text)), kind)  # type: ignore[no-any-return]
+
+
+def add_source(name: str, label: str, source: str | Path, preset: str | None = None) -> Version:
     check_upload(OPERATOR, name, label, preset)
     with staging() as stage:
-        stage.add_path(path)
+        if isinstance(source, str) and source.startswith(HUB_PREFIX):
+            from ortsite.commands.hub import fetch  # Nothing else may reach out, or need load this.
+
+            fetch(source.removeprefix(HUB_PREFIX), stage)
+        else:
+            stage.add_path(Path(source))
         return add_version(OPERATOR, name, label, stage.finish(), Origin.COMMAND, preset)[0]

@@ -24,12 +24,12 @@ from inference.serving import snapshot
 from inference.serving.access import OPERATOR
 from inference.serving.catalogue import Catalogue
 from inference.serving.loading import limits, trials
-from inference.serving.samples import curl_command
+from inference.serving.samples import adapted_calls, curl, curl_command
 from inference.serving.served import specs_of
 from inference.wording import quote
 from models_app.models import Scope
 from ortsite.commands import listeners, prepare_model
-from ortsite.commands.add import add_path
+from ortsite.commands.add import add_source
 from ortsite.commands.database import alone, migrate
 from ortsite.flags import FLAGS
 
@@ -80,7 +80,7 @@ def _serve_files(files: list[Path], example: bool) -> list[str]:
                 raise BadRequest(f"two files would be served as {quote(name)}; use `ortsite add`")
         for name, file in zip(names, files, strict=True):
             with blaming(str(file)):
-                add_path(name, FILE_VERSION, file)
+                add_source(name, FILE_VERSION, file)
     return names
 
 
@@ -121,8 +121,7 @@ def _banner(urls: dict[str, str], named: list[str]) -> Iterator[str]:
     callable_by_url = [served for served in sessions if "/" not in served.version]
     if shown := [served for served in callable_by_url if served.model in named] or callable_by_url:
         url = f"{base}/api/sessions/{shown[0].model}/{shown[0].version}"
-        yield f"\n  {curl_command(url, shown[0].signature, key)}\n"
+        calls = adapted_calls(base, shown[0], key).values()
+        yield f"\n  {next(iter(calls), None) or curl_command(url, shown[0].signature, key)}\n"
     else:
-        yield f"\n  curl {base}/api/sessions" + (
-            f' -H "Authorization: Bearer {key}"\n' if key else "\n"
-        )
+        yield f"\n  {curl(f'{base}/api/sessions', key)}\n"

@@ -7,7 +7,6 @@ from typing import Any
 
 from tqdm import tqdm
 
-from inference.engine.child import call_in_child
 from inference.engine.options import overlay, resolve
 from inference.engine.signature import Signature
 from inference.errors import BadRequest, Conflict, ServerError
@@ -19,7 +18,8 @@ from inference.operations.lookups import (
     get_version,
 )
 from inference.operations.presets import save_preset
-from inference.operations.staging import staging
+from inference.operations.staging import external_data, staging
+from inference.operations.stating import state_settings
 from inference.operations.versions import add_version
 from inference.serving.access import OPERATOR
 from inference.serving.spool import spool_folder
@@ -150,6 +150,8 @@ def _save(
                 Origin.UPLOAD,
                 preset.name if preset else None,
             )
+        if version.stated:
+            state_settings(OPERATOR, added, version.stated)
         print(
             f"Saved {added}, with the preset {preset or DEFAULT_PRESET}. No alias points at it yet."
         )
@@ -157,9 +159,6 @@ def _save(
 
 def _companions(version: Version) -> list[str]:
     """Its files other than the model and the model's weights."""
-    path = str(store.local_path(version.digest, version.entry))
-    weights = call_in_child("inference.engine.inspection:list_external_files", {"path": path}, 600)[
-        "files"
-    ]
+    weights = external_data(store.local_path(version.digest, version.entry))
     replaced = {version.entry, *(str(Path(version.entry).parent / name) for name in weights)}
     return [name for name in version.files if name not in replaced]

@@ -1,13 +1,11 @@
 """Moves the frames of the TCP protocol."""
 
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from django.conf import settings
 
 from inference.errors import BadRequest, ServerError
-from inference.serving.admission import LARGE_BODY
 from inference.serving.process import current
 from inference.tcp import Call, error_frame
 from inference.wire.frames import HEADER, Header, read_header
@@ -68,16 +66,11 @@ class Frames:
 
     def _answer_on_thread(self, conn: Connection, header: Header, call: Call | None) -> bool:
         try:
-            with (
-                current().admission.receiving(header.json_length)
-                if header.json_length > LARGE_BODY
-                else nullcontext()
-            ):
-                call = call or Call(header.task, Body(conn, header.json_length).read())
-        except (OSError, ServerError) as error:
-            return self._refuse(
-                conn, error if isinstance(error, ServerError) else BadRequest(STALLED)
-            )
+            with current().admission.receiving(header.json_length):
+                text = Posted(Body(conn, header.json_length))
+                call = call or Call(header.task, text.read(header.json_length))
+        except ServerError as error:
+            return self._refuse(conn, error)
         body = Body(conn, header.post_length)
         reply = call.reply(conn.client[0], Posted(body) if header.post_length else None)
         return conn.send_all(reply) and self._worker.alive and body.drain()

@@ -45,7 +45,12 @@ def test_only_health_answers_without_a_good_key(server, name, key):
                 reply = api.request(
                     method,
                     path.format(
-                        model=name, version=1, alias="production", preset="cpu", example="e"
+                        model=name,
+                        version=1,
+                        alias="production",
+                        preset="cpu",
+                        example="e",
+                        name=name,
                     ),
                 )
                 assert reply.status_code == (200 if "health" in path else 401), (method, path)

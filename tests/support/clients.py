@@ -38,9 +38,10 @@ def refused(reply, status, *words):
     assert reply.headers["content-type"] == "application/json"
     error = reply.json()
     assert error.keys() == {"error", "error_type"}
+    text = error["error"]["message"] if reply.url.path.startswith("/v1/") else error["error"]
     for word in words:
-        assert word in error["error"]
-    return error["error"]
+        assert word in text
+    return text
 
 
 class Api(httpx.Client):

@@ -1,6 +1,8 @@
 """Tiny real models."""
 
 import io
+import json
+import string
 import tarfile
 import zipfile
 from functools import cache
@@ -168,3 +170,76 @@ def write(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     return folder
+
+
+def words(*, mask=True, shape=("N", "S")):
+    """The files of a text model. The ids of a to z are 1 up, and a token's vector is [id, 1]."""
+    vocabulary = {"?": 0} | {letter: at for at, letter in enumerate(string.ascii_lowercase, 1)}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "?"},
+    }
+    inputs = [tensor(name, shape, INT64) for name in ("input_ids", "attention_mask")[: 1 + mask]]
+    model = build(
+        [node("Gather", "table input_ids", "last_hidden_state")],
+        inputs,
+        [tensor("last_hidden_state", [*shape, 2])],
+        table=np.float32([[at, 1] for at in range(27)]),
+    )
+    return {
+        "model.onnx": model,
+        "tokenizer.json": json.dumps(tokenizer).encode(),
+        "sentence_bert_config.json": b'{"max_seq_length": 8}',
+    }
+
+
+def sentence_files(mode="mean", *more):
+    """As sentence-transformers saves them."""
+    kinds = enumerate(("Transformer", "Pooling", *more))
+    modules = [
+        {"path": f"{at}_{kind}", "type": f"sentence_transformers.{kind}"} for at, kind in kinds
+    ]
+    return {
+        "modules.json": json.dumps(modules).encode(),
+        "1_Pooling/config.json": json.dumps({"pooling_mode": mode}).encode(),
+    }
+
+
+def mean_colour(output="logits"):
+    """Its three classes are an image's channels, and their scores the channels' means."""
+    return build(
+        [node("ReduceMean", "pixels axes", output, keepdims=0)],
+        [tensor("pixels", ["N", 3, 8, 8])],
+        [tensor(output, ["N", 3])],
+        axes=[2, 3],
+    )
+
+
+@cache
+def churn():
+    """A scikit-learn pipeline's export, with the pipeline and the frame that it was fitted to."""
+    import pandas as pd
+    from skl2onnx import to_onnx
+    from sklearn.compose import make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    frame = pd.DataFrame(
+        {
+            "age": np.float32([23, np.nan, 61, 35.5, 48, 19]),
+            "plan": ["basic", "žluť", "basic", "family", "family", "žluť"],
+            "calls": [3, 0, 7, 1, 9, 2],
+            "spend": np.float32([10.25, 80, 5.5, 42, 7, 66]),
+        }
+    )
+    columns = make_column_transformer(
+        (SimpleImputer(), ["age", "spend"]),
+        (OneHotEncoder(), ["plan"]),
+        (StandardScaler(), ["calls"]),
+    )
+    pipeline = make_pipeline(columns, LogisticRegression()).fit(frame, [1, 0, 1, 0, 1, 0])
+    return to_onnx(pipeline, frame, options={"zipmap": False}).SerializeToString(), pipeline, frame

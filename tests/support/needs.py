@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from benchmarks import models
 from benchmarks.servers import find_program
 
 
@@ -19,10 +20,12 @@ def program(name):
     return find_program(name) or lacking(name, f"{name} is not installed (apt-get install {name})")
 
 
-def minilm():
-    from benchmarks import models
-
+def from_hub(fetch, *arguments):
     try:
-        return models.minilm()
+        return fetch(*arguments)
     except Exception as error:
-        return lacking("hub", f"all-MiniLM-L6-v2 cannot be downloaded: {error!r}")
+        return lacking("hub", f"huggingface.co did not give the files: {error!r}")
+
+
+def minilm():
+    return from_hub(models.minilm)

@@ -17,7 +17,9 @@ def logged_in(browser, url, user, password):
     page.set_default_timeout(60_000)
     page.on(
         "request",
-        lambda request: request.url.startswith((url, "data:")) or faults.append(request.url),
+        lambda request: (
+            request.url.startswith((url, "data:", "blob:")) or faults.append(request.url)
+        ),
     )
     page.on("pageerror", lambda error: faults.append(error))
     log_in(page, user, password)

@@ -127,7 +127,7 @@ def test_the_shape_comes_from_the_request(shape, text, expected):
         (("N", 2), "[1, 2, 3]", "exactly one way"),
         (("N", 2), "[[1, 2, 3]]", "axis 1: expected size 2, got 3"),
         (("N",), "[[1]]", "rank 1"),
-        (("N",), "1", "a single value"),
+        (("N", 2), "1", "a single value"),
         ((), "[1, 2]", "rank 0"),
     ],
 )

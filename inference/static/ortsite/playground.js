@@ -4,10 +4,10 @@ const playground = document.getElementById("playground");
 let lastBody;
 
 async function send(form, url, body, target) {
-  const button = form.querySelector("button");
+  const button = form.querySelector("button, [type=file]");
   button.disabled = true;
   try {
-    const headers = { "Content-Type": "application/json", "X-CSRFToken": playground.dataset.token };
+    const headers = { "Content-Type": "application/octet-stream", "X-CSRFToken": playground.dataset.token };
     const reply = await fetch(url, { method: "POST", headers, body });
     if (reply.redirected) throw new Error("You have been logged out. Reload the page.");
     if (!reply.ok) throw new Error(reply.status === 413 ? await reply.text() : `The server said ${reply.status}.`);
@@ -19,18 +19,47 @@ async function send(form, url, body, target) {
   button.disabled = false;
 }
 
+// An integer keeps its digits, as JavaScript's numbers cannot hold every int64.
+function cell(input) {
+  if (input.type === "checkbox") return input.checked;
+  if (input.type === "text") return JSON.stringify(input.value);
+  if (input.value === "") return "null";
+  return /^-?\d+$/.test(input.value) ? BigInt(input.value) : Number(input.value);
+}
+
+function bodyOf(form) {
+  if (form.dataset.as === "image") return form.querySelector("input").files[0];
+  if (form.dataset.as !== "row") return form.querySelector("textarea").value;
+  const cells = [...form.querySelectorAll("input")].map((input) => `${JSON.stringify(input.dataset.column)}: ${cell(input)}`);
+  return `{${cells.join(", ")}}`;
+}
+
+function showImage(form) {
+  const image = form.querySelector("img");
+  if (!bodyOf(form)) return;
+  URL.revokeObjectURL(image.src);
+  Object.assign(image, { src: URL.createObjectURL(bodyOf(form)), hidden: false });
+  form.requestSubmit();
+}
+
 playground?.addEventListener("submit", (event) => {
   event.preventDefault();
   const form = event.target;
-  if (form.id === "request") {
-    lastBody = form.querySelector("textarea").value;
-    send(form, playground.dataset.run, lastBody, document.getElementById("answer"));
+  if (form.dataset.as) {
+    lastBody = bodyOf(form);
+    send(form, `${playground.dataset.run}?as=${form.dataset.as}`, lastBody, document.getElementById("answer"));
   } else {
     const query = new URLSearchParams(new FormData(form));
     send(form, `${playground.dataset.keep}?${query}`, lastBody, document.getElementById("kept"));
   }
 });
 
-playground?.querySelector("textarea").addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form.requestSubmit();
+playground?.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.requestSubmit();
 });
+
+const imageInput = playground?.querySelector("[type=file]");
+if (imageInput) {
+  imageInput.addEventListener("change", () => showImage(imageInput.form));
+  takeDrops(imageInput);
+}

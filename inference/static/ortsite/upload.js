@@ -11,19 +11,7 @@ function suggestName() {
   if (stem && stem !== "model") form.elements.name.value ||= stem;
 }
 files.addEventListener("change", suggestName);
-
-// Anywhere on the page, as a file that misses the box would make the browser open it.
-for (const type of ["dragover", "dragleave", "drop"]) {
-  document.addEventListener(type, (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    files.classList.toggle("dragging", type === "dragover");
-    if (type === "drop") {
-      files.files = event.dataTransfer.files;
-      suggestName();
-    }
-  });
-}
+takeDrops(files);
 
 // The page stays as it is, so that the chosen files are not lost.
 function showProblems(texts) {

@@ -1,0 +1,60 @@
+"""What an adapter is given, and what it gives."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from inference.engine.signature import Port, Signature
+from inference.errors import BadRequest
+from inference.wording import quote_all, suggestion
+
+Infer = Callable[[Mapping[str, Any], Sequence[str]], list[Any]]
+
+
+@dataclass(frozen=True)
+class Target:
+    """The version that a request has gone to."""
+
+    name: str  # MODEL:VERSION
+    signature: Signature
+    settings: Mapping[str, Any]
+    on_gpu: bool
+    memory_limit: int | None  # for the reply
+    # `kept(file, load)` gives `load(its path)`, and keeps that while the model is warm.
+    kept: Callable[[str, Callable[..., Any]], Any]
+
+
+class Adapted(Protocol):
+    """A request that may take several runs. Its first output has a row for each of its items."""
+
+    count: int
+
+    def run(self, infer: Infer) -> list[Any]: ...
+
+    def encode(self, outputs: Sequence[Any]) -> bytes: ...
+
+
+def takes_one_row(port: Port, operators: Mapping[str, int]) -> bool:
+    """Also true of a dynamically quantised model, whose answer would depend on the other rows."""
+    assert port.sizes
+    if port.sizes[0] > 1:
+        raise BadRequest(f"{port.label} ({port.describe()}) must take 1 row, or any number")
+    return port.sizes[0] == 1 or any(name.startswith("DynamicQuantize") for name in operators)
+
+
+def choose_output(
+    signature: Signature, stated: str | None, fits: Callable[[Port], bool], usual: Sequence[str]
+) -> Port | None:
+    """The stated output, or one with a usual name, or else the only one that fits."""
+    if stated and stated not in signature.outputs:
+        raise BadRequest(f"there is no such output; {suggestion(stated, signature.outputs)}")
+    fitting = {
+        name: port
+        for name, port in signature.outputs.items()
+        if port.container == "tensor" and port.element.kind == "float" and fits(port)
+    }
+    if stated and stated not in fitting:
+        others = f"; these have: {quote_all(fitting)}" if fitting else ""
+        raise BadRequest(f"the stated output does not have the right type and rank{others}")
+    named = next((fitting[name] for name in (stated, *usual) if name in fitting), None)
+    return named or (next(iter(fitting.values())) if len(fitting) == 1 else None)

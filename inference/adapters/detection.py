@@ -1,0 +1,38 @@
+"""Works out, when a version is added, what it takes besides tensors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from inference.adapters import image_settings, text_settings
+from inference.adapters.files import PREPROCESSOR, TOKENIZER, Folder
+from inference.engine.option_kinds import Group
+from inference.engine.signature import Signature
+from inference.errors import BadRequest
+
+TEXT, IMAGE = "text", "image"
+PROBLEM = "problem"
+NOUNS = {TEXT: "text", IMAGE: "images"}
+STATED = Group(fields={TEXT: text_settings.STATED, IMAGE: image_settings.STATED})
+# The file that turns each on, and what reads its settings.
+_KINDS = {TEXT: (TOKENIZER, text_settings.resolve), IMAGE: (PREPROCESSOR, image_settings.resolve)}
+
+
+def detect(
+    folder: Folder, signature: Signature, operators: Mapping[str, int], stated: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Each kind's settings, or its PROBLEM. That is no reason to refuse a model its tensors."""
+    found = {}
+    for kind, (file, resolve) in _KINDS.items():
+        if folder.find(file) or stated.get(kind):
+            try:
+                found[kind] = resolve(folder, signature, operators, stated.get(kind, {}))
+            except BadRequest as error:
+                found[kind] = {PROBLEM: error.as_json()["error"]}
+    return found
+
+
+def obstacle(adapters: Mapping[str, Any], kind: str) -> str:
+    """Why a version does not take that kind of input, or "" if it does."""
+    if kind in adapters:
+        return str(adapters[kind].get(PROBLEM, ""))
+    return f"it has no {_KINDS[kind][0]}" + ", and no image settings" * (kind == IMAGE)

@@ -1,0 +1,102 @@
+"""A request of image files, answered with the model's outputs or with each image's top classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from inference.adapters import pixels
+from inference.adapters.base import Infer, Target
+from inference.adapters.labels import read_labels
+from inference.engine.element_types import Array
+from inference.errors import BadRequest, blaming
+from inference.wire.exchange import check_reply_size
+from inference.wire.json_out import dumps, memory_to_dump
+from inference.wording import quote
+
+MOST_IMAGES = 256
+# Batches do not speed up a CPU's convolutions, and would keep other requests waiting.
+CPU_IMAGES_A_RUN, GPU_IMAGES_A_RUN = 1, 32
+
+
+@dataclass
+class Images:
+    target: Target
+    files: Sequence[bytes]
+    top: int | None
+    pixel_limit: int
+
+    def __post_init__(self) -> None:
+        self.count = len(self.files)
+        output = self.target.settings["output"]
+        if self.top and not output:
+            raise BadRequest(
+                "`top` needs an output with a row of scores for each image. If there are several, "
+                "state `output` in the version's image settings"
+            )
+        self.output_names = [output] if self.top else self.target.signature.output_names
+
+    def run(self, infer: Infer) -> list[Any]:
+        target, parts = self.target, []
+        step = GPU_IMAGES_A_RUN if target.on_gpu else CPU_IMAGES_A_RUN
+        step = 1 if target.settings["one_row"] else step
+        for start in range(0, self.count, step):
+            places = range(start, min(start + step, self.count))
+            outputs = infer({target.settings["input"]: self._batch(places)}, self.output_names)
+            needed = sum(map(memory_to_dump, outputs)) * self.count // len(places)
+            check_reply_size(needed, target.memory_limit)
+            if self.count == 1:
+                return outputs
+            for name, output in zip(self.output_names, outputs, strict=True):
+                if not isinstance(output, np.ndarray) or output.shape[:1] != (len(places),):
+                    raise BadRequest(f"output {quote(name)} has no row for each image; send one")
+            parts.append(outputs)
+        try:
+            return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
+        except ValueError:
+            raise BadRequest("the outputs' shapes differ from image to image; send one") from None
+
+    def _batch(self, places: range) -> Array:
+        settings = self.target.settings
+        channels = 1 if settings["channels"] == "grey" else 3
+        shape = len(places), channels, settings["crop_height"], settings["crop_width"]
+        batch = np.empty(shape, np.float32)
+        for planes, at in zip(batch, places, strict=True):
+            with blaming(f"image {at}"):
+                pixels.fill(planes, pixels.open_image(self.files[at], self.pixel_limit), settings)
+        batch = batch.transpose(0, 2, 3, 1) if settings["channels_last"] else batch
+        element = self.target.signature.inputs[settings["input"]].element
+        return np.ascontiguousarray(batch, element.dtype)
+
+    def encode(self, outputs: Sequence[Any]) -> bytes:
+        if self.top:
+            return dumps({"predictions": self.predictions(outputs[0])})
+        return dumps(dict(zip(self.output_names, outputs, strict=True)))
+
+    def predictions(self, output: Array) -> list[list[dict[str, Any]]]:
+        settings = self.target.settings
+        rows = output.astype(np.float64).reshape(self.count, -1)
+        labels = settings["labels"] and self.target.kept(settings["labels"], read_labels)
+        if labels and len(labels) != rows.shape[1]:
+            raise BadRequest(
+                f"{quote(settings['labels'])} has {len(labels)} labels, and the model has "
+                f"{rows.shape[1]} classes, so they cannot be matched"
+            )
+        best = np.argsort(-rows, axis=1, kind="stable")[:, : self.top]
+        scores = np.take_along_axis(_scores(rows, settings["scores"]), best, axis=1)
+        return [
+            [
+                {"label": labels[index] if labels else None, "index": index, "score": score}
+                for index, score in zip(*pair, strict=True)
+            ]
+            for pair in zip(best.tolist(), scores.tolist(), strict=True)
+        ]
+
+
+@np.errstate(all="ignore")
+def _scores(rows: Array, kind: str) -> Array:
+    if kind == "softmax":
+        rows = np.exp(rows - rows.max(1, keepdims=True))
+        return np.asarray(rows / rows.sum(1, keepdims=True))
+    return 1 / (1 + np.exp(-rows)) if kind == "sigmoid" else rows

@@ -1,0 +1,30 @@
+"""The names of a model's classes."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from inference.adapters.files import CONFIG, LABELS, Folder, read_json, read_text
+from inference.errors import BadRequest
+from inference.wire.values import is_unicode
+
+
+def read_labels(path: Path) -> list[str]:
+    """From a file with one a line, or from the `id2label` of a Hugging Face config."""
+    if path.name != CONFIG:
+        text = read_text(path).rstrip()
+        return [line.strip() for line in text.split("\n") if text]
+    table = read_json(path).get("id2label") or {}
+    labels = isinstance(table, dict) and [table.get(str(at)) for at in range(len(table))]
+    if labels is False or not all(isinstance(each, str) and is_unicode(each) for each in labels):
+        raise BadRequest(f"id2label in {CONFIG} must give a name for each number from 0 up")
+    return labels  # type: ignore[return-value]
+
+
+def find_labels(folder: Folder) -> str | None:
+    if place := folder.find(LABELS):
+        return place
+    place = folder.find(CONFIG)
+    with suppress(BadRequest):  # A file of this name need not be Hugging Face's.
+        if place and read_labels(folder.root / place):
+            return place
+    return None

@@ -1,0 +1,118 @@
+"""From an image's file to a model's input."""
+
+import io
+import re
+import struct
+import threading
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from inference.engine.element_types import Array
+from inference.errors import BadRequest, TooLarge
+
+FORMATS = ("JPEG", "PNG", "WEBP")
+DAMAGE = (OSError, SyntaxError, ValueError, EOFError, TypeError, struct.error)
+OTHER_FORMATS = {
+    "GIF": rb"GIF8",
+    "BMP": rb"BM",
+    "TIFF": rb"II\*\0|MM\0\*",
+    "HEIC or AVIF": rb"\0\0\0.ftyp",
+    "PDF": rb"%PDF",
+}
+# No JSON starts like any of these.
+IMAGE_START = re.compile(b"|".join([rb"\xff\xd8|\x89PNG|RIFF", *OTHER_FORMATS.values()]), re.DOTALL)
+LARGE_SIDE = 1500
+LONGEST_SIDE = 65_535  # as in JPEG. Resizing a longer strip would take gigabytes.
+WIDEST_FILTER = 3  # Lanczos reaches this many pixels each way.
+
+Image.MAX_IMAGE_PIXELS = None  # The limit is ours, and is checked before anything is decoded.
+warnings.filterwarnings("ignore", module=r"PIL\.")  # They quote the caller's metadata.
+# A small file can decode to hundreds of megabytes, so a worker holds only a few of those at once.
+_decoding_large = threading.Semaphore(2)
+
+
+def open_image(content: bytes, pixel_limit: int) -> Image.Image:
+    """Reads only its header."""
+    try:
+        image = Image.open(io.BytesIO(content), formats=FORMATS)
+    except UnidentifiedImageError:
+        kinds = (name for name, start in OTHER_FORMATS.items() if re.match(start, content, re.S))
+        found = next(kinds, "something else, or one that is damaged" if content else "no bytes")
+        raise BadRequest(f"expected JPEG, PNG or WebP, got {found}") from None
+    except DAMAGE as error:
+        raise BadRequest(f"it is damaged: {error}") from None
+    if image.width * image.height > pixel_limit:
+        raise TooLarge(
+            f"{image.width} by {image.height} pixels is over the limit of {pixel_limit:,} "
+            "(--image-pixel-limit)"
+        )
+    if max(image.size) > LONGEST_SIDE:
+        raise TooLarge(
+            f"a side of {max(image.size):,} pixels is over the limit of {LONGEST_SIDE:,}"
+        )
+    return image
+
+
+def fill(planes: Array, image: Image.Image, settings: Mapping[str, Any]) -> None:
+    """Decode and close the image. `planes` is its row of the input, channels first."""
+    if max(image.size) > LARGE_SIDE:
+        with _decoding_large:
+            small = _shrink(image, settings)
+    else:
+        small = _shrink(image, settings)
+    bands = small.split()
+    for plane, band in zip(
+        planes, bands[::-1] if settings["channels"] == "bgr" else bands, strict=True
+    ):
+        plane[...] = np.asarray(band)
+    mean, std = (np.reshape(settings[name], (-1, 1, 1)) for name in ("mean", "std"))
+    planes *= (settings["rescale"] / std).astype(np.float32)
+    planes -= (mean / std).astype(np.float32)
+
+
+def _shrink(image: Image.Image, settings: Mapping[str, Any]) -> Image.Image:
+    try:
+        ImageOps.exif_transpose(image, in_place=True)
+        return _resize(_flatten(image, "L" if settings["channels"] == "grey" else "RGB"), settings)
+    except DAMAGE as error:
+        raise BadRequest(f"it is damaged: {error}") from None
+    finally:
+        image.close()
+
+
+def _flatten(image: Image.Image, mode: str) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _resize(image: Image.Image, settings: Mapping[str, Any]) -> Image.Image:
+    resample = Image.Resampling[settings["resample"].upper()]
+    columns, rows = settings["crop_width"], settings["crop_height"]
+    if "shortest_edge" not in settings:
+        width, height = settings["width"], settings["height"]
+        left, top = (width - columns) // 2, (height - rows) // 2
+        return image.resize((width, height), resample).crop((left, top, left + columns, top + rows))
+    # The crop drops much of a photo, and nearly all of a strip, so only what it keeps is computed.
+    width, height = (int(settings["shortest_edge"] * side / min(image.size)) for side in image.size)
+    left, right = _middle(columns, width, image.width)
+    top, bottom = _middle(rows, height, image.height)
+    reach = WIDEST_FILTER * max(image.height / height, 1) + 1
+    first, end = max(int(top - reach), 0), min(int(bottom + reach), image.height)
+    # Across and then down, as Pillow resizes a whole photo. For a part, it may take the other
+    # order, which rounds differently.
+    band = image.crop((0, first, image.width, end)) if first else image
+    band = band.resize((columns, band.height), resample, (left, 0, right, band.height))
+    return band.resize((columns, rows), resample, (0, top - first, columns, bottom - first))
+
+
+def _middle(kept: int, resized: int, original: int) -> tuple[float, float]:
+    """Where the crop starts and ends along one side, in the original's pixels."""
+    start = (resized - kept) // 2
+    return start * original / resized, (start + kept) * original / resized

@@ -1,0 +1,20 @@
+"""From a vector for each token to one for the whole text, by sentence-transformers' names."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from inference.engine.element_types import Array
+
+POOLINGS: dict[str, Callable[[Array], Array]] = {
+    "mean": lambda tokens: tokens.sum(0) / len(tokens),
+    "cls": lambda tokens: tokens[0],
+    "max": lambda tokens: tokens.max(0),
+    "mean_sqrt_len_tokens": lambda tokens: tokens.sum(0) / len(tokens) ** 0.5,
+    "weightedmean": lambda tokens: np.average(tokens, 0, np.arange(1, len(tokens) + 1)),
+    "lasttoken": lambda tokens: tokens[-1],
+}
+
+
+def normalize(rows: Array) -> Array:
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12))

@@ -1,0 +1,184 @@
+import json
+
+import numpy as np
+import openai
+import pytest
+
+from tests.support import models, needs, samples
+from tests.support.clients import Api, eventually, new_name, ok, refused
+
+RECORDED = dict(np.load(samples.REFERENCE))
+
+
+def embed(api, name, texts, **fields):
+    return api.post("/v1/embeddings", json={"model": name, "input": texts, **fields})
+
+
+def vectors(reply):
+    return [each["embedding"] for each in ok(reply)["data"]]
+
+
+def state(api, name, version="1", **settings):
+    return api.patch(f"/api/models/{name}/versions/{version}", json={"text": settings})
+
+
+def words(api, *files, **options):
+    merged = {name: content for each in files for name, content in each.items()}
+    return api.serve(models.zipped(models.words(**options) | merged))
+
+
+@pytest.fixture(scope="module")
+def minilm(server):
+    needs.minilm()
+    done = server.command("add", name := new_name(), "1", "hf:Xenova/all-MiniLM-L6-v2")
+    assert "from 'sentence-transformers/all-MiniLM-L6-v2'" in done.stderr
+    assert "It takes text" in done.stdout
+    return name
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key=server.key, max_retries=0) as client:
+        yield client
+
+
+@pytest.mark.parametrize("form", [{}, {"encoding_format": "float"}], ids=["base64", "float"])
+def test_openai_s_client_gets_sentence_transformers_embeddings(client, minilm, form):
+    reply = client.embeddings.create(
+        model=minilm, input=samples.TEXTS, extra_body={"truncate": True}, **form
+    )
+    found = np.array([each.embedding for each in reply.data])
+    assert (found * RECORDED["embeddings"]).sum(1).min() > 0.9999
+    np.testing.assert_allclose(found, RECORDED["embeddings"], atol=1e-5)
+    assert [each.index for each in reply.data] == list(range(len(samples.TEXTS)))
+    assert reply.model == f"{minilm}:1"
+
+
+def test_one_text_its_usage_and_the_list_of_models(api, client, minilm):
+    reply = client.embeddings.create(model=f"{minilm}:production", input="Hello")
+    np.testing.assert_allclose(reply.data[0].embedding, RECORDED["embeddings"][0], atol=1e-5)
+    assert (reply.usage.prompt_tokens, reply.usage.total_tokens) == (3, 3)
+    other, listed = api.serve(models.times(2)), {each.id for each in client.models.list()}
+    assert {minilm, f"{minilm}:1"} <= listed
+    assert other not in listed
+    assert client.models.retrieve(minilm).id == minilm
+    with pytest.raises(openai.BadRequestError, match=r"no tokenizer\.json"):
+        client.embeddings.create(model=other, input="Hello")
+    with pytest.raises(openai.NotFoundError):
+        client.embeddings.create(model="absent", input="Hello")
+    with pytest.raises(openai.BadRequestError, match=r"input\[11\].*256 tokens.*truncate"):
+        client.embeddings.create(model=minilm, input=samples.TEXTS)
+
+
+def test_every_pooling_is_sentence_transformers(api, minilm):
+    for pooling in samples.POOLINGS:
+        ok(state(api, minilm, pooling=pooling, normalize=False))
+        found = vectors(embed(api, minilm, samples.TEXTS[:3]))
+        np.testing.assert_allclose(found, RECORDED[pooling], atol=1e-4, err_msg=pooling)
+    assert ok(state(api, minilm))["adapters"]["text"]["pooling"] == "mean"
+
+
+def test_without_the_files_pooling_must_be_stated(api):
+    name = words(api)
+    refused(embed(api, name, "a c"), 400, "'pooling', 'normalize'", "modules.json")
+    assert name not in str(ok(api.get("/v1/models")))
+    refused(state(api, name, pooling="mean"), 400, "'normalize'")
+    refused(state(api, name, pooling="maen", normalize=False), 400, "did you mean 'mean'")
+    refused(state(api, name, pooling="none", normalize=False), 400, "rank 2")
+    ok(state(api, name, pooling="mean", normalize=False))
+    assert vectors(embed(api, name, ["a c", "z", "b b b b f f f f"])) == [[2, 1], [26, 1], [4, 1]]
+
+
+@pytest.mark.parametrize("options", [{"mask": False}, {"shape": (1, "S")}, {"shape": ("N", 6)}])
+def test_models_with_no_mask_or_with_fixed_axes(api, options):
+    name = words(api, models.sentence_files(), **options)
+    assert vectors(embed(api, name, ["a c", "z", "d d d", "e"])) == [
+        [2, 1],
+        [26, 1],
+        [4, 1],
+        [5, 1],
+    ]
+
+
+def test_the_files_prompt_and_lower_case_apply_and_dimensions_cut(api):
+    prompts = {"default_prompt_name": "q", "prompts": {"q": "e "}}
+    more = {
+        "sentence_bert_config.json": b'\xef\xbb\xbf{"max_seq_length": 3, "do_lower_case": true}',
+        "config_sentence_transformers.json": json.dumps(prompts),
+    }
+    name = words(api, models.sentence_files("max", "Normalize"), more)
+    expected = [[5, 1] / np.hypot(5, 1), [7, 1] / np.hypot(7, 1)]
+    found = vectors(embed(api, name, ["A", "A G Z"], truncate=True))
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+    assert vectors(embed(api, name, "a", dimensions=1)) == [[1]]
+
+
+@pytest.mark.parametrize(
+    ("files", "word"),
+    [
+        (models.sentence_files("mean", "Dense"), "'Dense'"),
+        (models.sentence_files(["mean", "max"]), "'mean', 'max'"),
+        (models.sentence_files() | {"tokenizer.json": b"{}"}, "tokenizer.json cannot be read"),
+        ({"modules.json": b"[{"}, "'modules.json' is not valid JSON"),
+    ],
+)
+def test_what_is_not_implemented_is_refused_by_name_and_tensors_still_work(api, files, word):
+    name = words(api, files)
+    refused(embed(api, name, "a"), 400, word)
+    ok(api.run(name, {"input_ids": [[1]], "attention_mask": [[1]]}))
+
+
+@pytest.fixture(scope="module")
+def name(api):
+    return words(api, models.sentence_files())
+
+
+@pytest.mark.parametrize(
+    ("fields", "word"),
+    [
+        ({"input": [[1, 2]]}, "check_embedding_ctx_length"),
+        ({"input": []}, "1 to 2048"),
+        ({"input": ["a"] * 2049}, "1 to 2048"),
+        ({"input": ["a", None]}, "input[1]"),
+        ({"input": ["a", "\ud800"]}, "input[1]"),
+        ({"input": ["a", " "]}, "input[1] has no tokens"),
+        ({"input": None}, "`input`"),
+        ({"dimensions": 3}, "the model's 2"),
+        ({"truncation": True}, "did you mean 'truncate'"),
+    ],
+)
+def test_a_bad_request_names_its_cause(api, name, fields, word):
+    body = json.dumps({"model": name, "input": "a", **fields})
+    refused(api.post("/v1/embeddings", content=body), 400, word)
+
+
+def test_keys_limits_and_metrics_apply(server, api, name):
+    own = words(api, models.sentence_files())
+    with Api(server.url, server.command("key", "k", "--model", own).stdout.strip()) as limited:
+        assert embed(limited, own, ["a", "b"]).headers["X-Model-Version"] == "1"
+        refused(embed(limited, name, "a"), 403)
+        refused(limited.get(f"/v1/models/{name}"), 403)
+        assert {each["id"].partition(":")[0] for each in ok(limited.get("/v1/models"))["data"]} == {
+            own
+        }
+        refused(state(limited, own, pooling="cls"), 403)
+    refused(embed(api, own, "a " * 2**23), 413, "16 MiB")
+    refused(embed(api, own, "a " * 9), 400, "8 tokens")
+    metrics = api.get("/metrics").text
+    assert f'ortsite_rows_total{{model="{own}",version="1"}} 2.0' in metrics
+    assert f'ortsite_requests_total{{model="{own}",status="400",version="1"}} 1.0' in metrics
+
+
+def test_an_alias_keeps_its_text_callers_and_a_shadow_pools_its_own_way(api):
+    name = words(api, models.sentence_files())
+    alias = f"/api/models/{name}/aliases/production"
+    ok(api.upload(name, models.zipped(models.words()), "2"), 201)
+    refused(api.put(alias, json={"version": "2"}), 409, "does not take text")
+    ok(state(api, name, "2", pooling="max", normalize=False))
+    ok(api.put(alias, json={"version": "1", "shadow": {"version": "2", "percent": 100}}))
+
+    def compared():
+        assert vectors(embed(api, name, "a e")) == [[3, 1]]
+        return ok(api.get(alias))["shadow"]["results"]["largest_difference"]
+
+    assert eventually(compared) == 2
