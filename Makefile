@@ -3,7 +3,7 @@ BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
 
-.PHONY: run test test-gpu test-big lint conformance soak bench bench-inputs reference lock
+.PHONY: run test test-gpu test-big test-cuda12 lint conformance soak bench bench-inputs reference lock runtime
 
 run: .venv/installed
 	$(BIN)/ortsite serve --example $(ARGS)
@@ -17,6 +17,12 @@ test-gpu: .venv/installed-dev
 
 test-big: .venv/installed-dev
 	$(BIN)/pytest -m big $(ARGS)
+
+# The cuda12 image has an older ONNX Runtime. This runs it on the CPU, ahead of the installed one.
+CUDA12_RUNTIME := $(shell sed -n '/AS cuda12/{n;s/.*RUNTIME=//p;}' docker/Dockerfile)
+test-cuda12: .venv/installed-dev
+	test -d .venv/$(CUDA12_RUNTIME) || $(BIN)/pip install --quiet --no-deps --target .venv/$(CUDA12_RUNTIME) $(CUDA12_RUNTIME)
+	PYTHONPATH=$(CURDIR)/.venv/$(CUDA12_RUNTIME) $(BIN)/pytest -m "not big" $(or $(ARGS),tests/engine)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -45,6 +51,11 @@ COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-ver
 lock: .venv/installed-dev
 	$(COMPILE) --group dev --output-file requirements-dev.txt $(ARGS)
 	$(COMPILE) --constraints requirements-dev.txt --output-file requirements.txt
+
+runtime: .venv/installed-dev
+	$(BIN)/python docker/move_runtime.py "$(VERSION)" $(ARGS)
+	$(MAKE) lock ARGS="--upgrade-package onnxruntime==$(VERSION) --upgrade-package onnxruntime-gpu==$(VERSION)"
+	$(MAKE) test ARGS="tests/engine tests/conformance tests/e2e/test_options.py"
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ortsite needs Python 3.11 or later: make PYTHON=python3.12")'

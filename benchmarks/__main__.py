@@ -65,7 +65,7 @@ def compare(arguments: Namespace, folder: Path) -> report.Results:
             stack.enter_context(
                 servers.uvicorn("benchmarks.baseline:app", processes, variables, folder / "log")
             ),
-            stack.enter_context(servers.nginx(server.port()))
+            stack.enter_context(servers.nginx(server.port())).url
             if servers.find_program("nginx")
             else None,
             {name: (protocol, url.rstrip("/")) for name, protocol, url in arguments.peer},

@@ -6,8 +6,10 @@ import random
 import re
 import statistics
 import subprocess
+import time
 import zipfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,7 +27,14 @@ from inference.wire.json_out import dumps
 
 HEADINGS = ["Case", "Connections", "Requests a second", "Beside", "Its rate", "Ratio", "In the run"]
 REFERENCE_PYTHON = servers.ROOT / ".bench" / "reference" / "bin" / "python"
-SLOW_SECONDS = 10  # for requests that take about a second each
+# The photo is resized, where a size is given: to ImageNet's usual one, and to a phone's.
+PHOTO_CASES = (
+    ("resnet50", None, CONNECTIONS),
+    ("resnet18", None, CONNECTIONS),
+    ("resnet18", None, 1),
+    ("resnet18", (500, 375), CONNECTIONS),
+    ("resnet18", (4032, 3024), CONNECTIONS),
+)
 
 Rate = Callable[[], float]
 
@@ -44,10 +53,26 @@ class Inputs:
     seconds: float
     rounds: int
 
-    def ours(self, request: Request, connections: int, seconds: float = 0) -> Rate:
-        key = {"Authorization": f"Bearer {self.server.key}"}
-        lasting = max(seconds, self.seconds)
-        return lambda: load.wrk(self.server.url, request, key, connections, lasting).rate
+    def rate(self, url: str, request: Request, connections: int) -> float:
+        return load.wrk(url, request, self._key(url), connections, self.seconds).rate
+
+    def slow_rate(self, url: str, request: Request, connections: int) -> float:
+        """wrk would not count the requests that are under way at its end, and here that shows."""
+
+        def call(_: int) -> None:
+            headers, target = self._key(url) | request.headers, url + request.path
+            self.api.post(target, content=request.body, headers=headers).raise_for_status()
+
+        started, calls = time.perf_counter(), 2 + 2 * connections
+        with ThreadPoolExecutor(connections) as pool:
+            list(pool.map(call, range(calls)))
+        return calls / (time.perf_counter() - started)
+
+    def _key(self, url: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.server.key}"} if url == self.server.url else {}
+
+    def ours(self, request: Request, connections: int) -> Rate:
+        return partial(self.rate, self.server.url, request, connections)
 
     def row(self, case: str, model: str, connections: int, rates: dict[str, Rate]) -> list[str]:
         """`rates` has ours, and then what it is compared with. They take turns."""
@@ -78,26 +103,22 @@ class Inputs:
                 np.array([each["embedding"] for each in reply.json()["data"]]) for reply in replies
             )
             assert (ours * theirs).sum(1).min() > 0.9999
-            seconds = max(self.seconds, SLOW_SECONDS * (count > 1))
+            measure = self.slow_rate if count > 1 else self.rate
             rates: dict[str, Rate] = {
-                "ortsite": self.ours(request, connections, seconds),
-                "sentence-transformers": partial(_rate, peer, request, connections, seconds),
+                "ortsite": partial(measure, self.server.url, request, connections),
+                "sentence-transformers": partial(measure, peer, request, connections),
             }
             yield self.row(f"{count} sentence{'s' * (count > 1)}", "minilm", connections, rates)
 
-    def photos(self, model: Path) -> Iterator[list[str]]:
+    def photos(self, model_dir: Path) -> Iterator[list[str]]:
         tensors = {"input": np.zeros((1, *models.IMAGE), np.float32)}
-        for size, connections in (
-            ((500, 375), CONNECTIONS),
-            (None, CONNECTIONS),
-            (None, 1),
-            ((4032, 3024), CONNECTIONS),
-        ):
+        for name, size, connections in PHOTO_CASES:
+            model = models.ensure(model_dir, name)
             photo, image = models.photo("flower"), Image.open(io.BytesIO(models.photo("flower")))
             if size:
                 image.resize(size).save(buffer := io.BytesIO(), "JPEG", quality=90)
                 photo = buffer.getvalue()
-            request = Request("/api/sessions/resnet18/1?top=5", photo, {})
+            request = Request(f"/api/sessions/{name}/1?top=5", photo, {})
             (best, *_), *_ = self.api.post(request.path, content=photo).json()["predictions"]
             assert best["index"] == _top_class(model, photo), best
             split = (usable_cpus(), 1) if connections > 1 else (1, usable_cpus())
@@ -105,8 +126,10 @@ class Inputs:
                 "ortsite": self.ours(request, connections),
                 "the bare runtime": partial(bare.bare_rate, model, tensors, self.seconds, *split),
             }
-            case = "A JPEG of {} by {}, {} KB".format(*(size or image.size), len(photo) // 1000)
-            yield self.row(case, "resnet18", connections, rates)
+            case = "{}, a JPEG of {} by {}, {} KB".format(
+                name, *(size or image.size), len(photo) // 1000
+            )
+            yield self.row(case, name, connections, rates)
 
     def tables(self) -> Iterator[list[str]]:
         names = [f"column{at}" for at in range(models.COLUMNS)]
@@ -140,22 +163,19 @@ def _top_class(model: Path, photo: bytes) -> int:
     return int(outputs["output"].argmax())
 
 
-def _rate(url: str, request: Request, connections: int, seconds: float) -> float:
-    return load.wrk(url, request, {}, connections, seconds).rate
-
-
 def measure_inputs(model_dir: Path, folder: Path, seconds: float, rounds: int) -> list[list[str]]:
     if not REFERENCE_PYTHON.exists():
         raise SystemExit("this needs sentence-transformers: use `make bench-inputs`")
-    data, export = folder / "data", folder / "resnet18.zip"
-    with zipfile.ZipFile(export, "w") as archive:
-        for name, content in models.resnet18_files(model_dir).items():
-            archive.writestr(name, content)
+    data = folder / "data"
     sources = {
         "minilm": "hf:Xenova/all-MiniLM-L6-v2",
-        "resnet18": export,
         "columns": models.ensure(model_dir, "columns"),
     }
+    for depth in (18, 50):
+        sources[f"resnet{depth}"] = export = folder / f"{depth}.zip"
+        with zipfile.ZipFile(export, "w") as archive:
+            for name, content in models.resnet_files(model_dir, depth).items():
+                archive.writestr(name, content)
     for name, source in sources.items():
         command = [*servers.ORTSITE, "add", name, "1", str(source), "--data-dir", str(data)]
         subprocess.run(command, env=servers.clean_environment(), check=True, capture_output=True)
@@ -167,5 +187,4 @@ def measure_inputs(model_dir: Path, folder: Path, seconds: float, rounds: int) -
     ):
         api.headers["Authorization"] = f"Bearer {server.key}"
         inputs = Inputs(server, api, seconds, rounds)
-        resnet = models.ensure(model_dir, "resnet18")
-        return [*inputs.texts(peer), *inputs.photos(resnet), *inputs.tables()]
+        return [*inputs.texts(peer), *inputs.photos(model_dir), *inputs.tables()]

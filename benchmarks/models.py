@@ -1,4 +1,4 @@
-"""The benchmark's models. Two have weights from huggingface.co; the rest are made here."""
+"""The benchmark's models. Three have weights from huggingface.co; the rest are made here."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -63,10 +63,10 @@ def echo() -> onnx.ModelProto:
     return net.build(IMAGE, IMAGE)
 
 
-def resnet18() -> onnx.ModelProto:
+def resnet(depth: int) -> onnx.ModelProto:
     from safetensors.numpy import load_file
 
-    net = Network(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+    net = Network(load_file(hf_hub_download(f"timm/resnet{depth}.a1_in1k", "model.safetensors")))
 
     def layer(x: str, convolution: str, norm: str, stride: int = 1) -> str:
         kernel = f"{convolution}.weight"
@@ -79,11 +79,18 @@ def resnet18() -> onnx.ModelProto:
 
     stem = net("Relu", layer("input", "conv1", "bn1", 2))
     x = net("MaxPool", stem, kernel_shape=(3, 3), strides=(2, 2), pads=4 * [1])
-    for block in (f"layer{stage}.{repeat}" for stage in "1234" for repeat in "01"):
-        shrinks = f"{block}.downsample.0.weight" in net.weights
-        inner = net("Relu", layer(x, f"{block}.conv1", f"{block}.bn1", 1 + shrinks))
-        shortcut = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if shrinks else x
-        x = net("Relu", net("Add", shortcut, layer(inner, f"{block}.conv2", f"{block}.bn2")))
+    for block in sorted({name[: len("layer1.0")] for name in net.weights if "layer" in name}):
+        stride = 1 + (block.endswith(".0") and block != "layer1.0")
+        strides, inner = (
+            (1, stride, 1) if f"{block}.conv3.weight" in net.weights else (stride, 1),
+            x,
+        )
+        for at, each in enumerate(strides, 1):
+            inner = layer(inner, f"{block}.conv{at}", f"{block}.bn{at}", each)
+            inner = net("Relu", inner) if at < len(strides) else inner
+        if f"{block}.downsample.0.weight" in net.weights:
+            x = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+        x = net("Relu", net("Add", x, inner))
     net("Gemm", net("Flatten", net("GlobalAveragePool", x)), "fc.weight", "fc.bias", transB=1)
     return net.build(IMAGE, [1000])
 
@@ -97,13 +104,13 @@ def photo(name: str) -> bytes:
     return files("sklearn.datasets.images").joinpath(f"{name}.jpg").read_bytes()
 
 
-def resnet18_files(folder: Path) -> dict[str, bytes]:
+def resnet_files(folder: Path, depth: int) -> dict[str, bytes]:
     """An export as Hugging Face has them, with the model, its labels and its preprocessor."""
     configs = ("config.json", "preprocessor_config.json")
     return {
-        "onnx/model.onnx": ensure(folder, "resnet18").read_bytes(),
+        "onnx/model.onnx": ensure(folder, f"resnet{depth}").read_bytes(),
         **{
-            name: Path(hf_hub_download("microsoft/resnet-18", name)).read_bytes()
+            name: Path(hf_hub_download(f"microsoft/resnet-{depth}", name)).read_bytes()
             for name in configs
         },
     }
@@ -161,7 +168,8 @@ BUILDERS: dict[str, Callable[[], onnx.ModelProto | Path]] = {
     "tabular": lambda: forest(zipmap=False),
     "echo": echo,
     "minilm": minilm,
-    "resnet18": resnet18,
+    "resnet18": lambda: resnet(18),
+    "resnet50": lambda: resnet(50),
     "zipmap": lambda: forest(zipmap=True),
     "strings": lambda: identity(TensorProto.STRING),
     "int64": lambda: identity(TensorProto.INT64),

@@ -21,7 +21,9 @@ START_SECONDS = 120
 
 
 def find_program(name: str) -> str | None:
-    return shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    """`.ci/run` installs some in `.tools`, and pip some beside Python."""
+    others = f"/usr/sbin:{ROOT}/.tools/bin:{Path(sys.executable).parent}"
+    return shutil.which(name) or shutil.which(name, path=others)
 
 
 def free_port() -> int:
@@ -125,21 +127,34 @@ def uvicorn(
         yield f"http://127.0.0.1:{port}"
 
 
+@dataclass
+class Nginx:
+    url: str
+    tls_url: str
+    certificate: Path
+
+
 @contextmanager
-def nginx(*upstream_ports: int, replacing: Mapping[str, str] | None = None) -> Iterator[str]:
+def nginx(*upstream_ports: int, replacing: Mapping[str, str] | None = None) -> Iterator[Nginx]:
     """nginx with docker/nginx.conf, changed only in its addresses and as `replacing` says."""
-    port = free_port()
+    port, tls_port = free_port(), free_port()
     site = (ROOT / "docker" / "nginx.conf").read_text()
-    changes = {
-        "server ortsite:8000;": "".join(f"server 127.0.0.1:{each};" for each in upstream_ports),
-        "listen 8080;": f"listen 127.0.0.1:{port};",
-        **(replacing or {}),
-    }
-    for old, new in changes.items():
-        assert old in site, old
-        site = site.replace(old, new)
+    (upstream,) = re.findall(r"server ortsite:80\b.*", site)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        changes = {
+            upstream: "".join(
+                upstream.replace("ortsite:80", f"127.0.0.1:{each}") for each in upstream_ports
+            ),
+            "listen 80;": f"listen 127.0.0.1:{port};",
+            "listen 443 ": f"listen 127.0.0.1:{tls_port} ",
+            "/etc/nginx/tls": name,
+            **(replacing or {}),
+        }
+        for old, new in changes.items():
+            assert old in site, old
+            site = site.replace(old, new)
+        subprocess.run([ROOT / "docker" / "self-sign.sh", name], check=True, capture_output=True)
         folder.chmod(0o755)  # Started by root, nginx's workers are another user.
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         spools = "".join(f"{kind}_temp_path {folder / kind};" for kind in kinds)
@@ -149,4 +164,6 @@ def nginx(*upstream_ports: int, replacing: Mapping[str, str] | None = None) -> I
         command = [str(find_program("nginx")), "-e", "stderr", "-c", str(folder / "nginx.conf")]
         with running(command, folder / "log", os.environ) as process:
             wait_for_port(port, process, folder / "log")
-            yield f"http://127.0.0.1:{port}"
+            yield Nginx(
+                f"http://127.0.0.1:{port}", f"https://127.0.0.1:{tls_port}", folder / "cert.pem"
+            )

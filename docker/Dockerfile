@@ -1,29 +1,55 @@
-# From the repository's root: docker build -f docker/Dockerfile [--build-arg CUDA=1] .
-FROM python:3.12-slim-bookworm
+# From the repository's root: docker build -f docker/Dockerfile --build-arg VARIANT=cuda13 .
+ARG VARIANT=cpu
 
-# ONNX's StringNormalizer needs en_US.UTF-8.
+# Each CUDA base is the version that its wheel was built against. A newer one would only raise the
+# lowest driver that works. `make runtime` rewrites these lines.
+FROM ubuntu:24.04 AS cpu
+ENV ORTSITE_RUNTIME=onnxruntime==1.32.0
+
+FROM nvidia/cuda:12.8.1-cudnn-runtime-ubuntu24.04 AS cuda12
+ENV ORTSITE_RUNTIME=onnxruntime-gpu==1.26.0
+
+FROM nvidia/cuda:13.0.3-cudnn-runtime-ubuntu24.04 AS cuda13
+ENV ORTSITE_RUNTIME=onnxruntime-gpu==1.32.0
+
+# hadolint ignore=DL3006
+FROM ${VARIANT} AS base
+# ONNX's StringNormalizer needs en_US.UTF-8. Ubuntu drops superseded packages, so none is pinned.
+# hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends locales \
-    && localedef -i en_US -f UTF-8 en_US.UTF-8 \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+        ca-certificates curl locales python3 tzdata \
+    && locale-gen en_US.UTF-8 \
     && rm -rf /var/lib/apt/lists/*
 
+FROM base AS build
+# The compiler is for the dependencies that have no wheel, such as gunicorn's parser.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+        g++ python3-dev python3-venv \
+    && rm -rf /var/lib/apt/lists/*
 WORKDIR /src
-COPY requirements.txt .
-ARG CUDA=
-RUN pip install --no-cache-dir --requirement requirements.txt ${CUDA:+"onnxruntime-gpu[cuda,cudnn]"}
-COPY pyproject.toml README.md ./
+COPY requirements.txt docker/install.sh ./
+RUN ./install.sh /opt/ortsite "$ORTSITE_RUNTIME"
+COPY LICENSE README.md pyproject.toml ./
 COPY ortsite ortsite
 COPY inference inference
 COPY models_app models_app
-RUN pip install --no-cache-dir --no-deps . \
-    && useradd --uid 1000 ortsite \
-    && install --directory --owner ortsite /app/data /app/models /app/logs
+RUN /opt/ortsite/bin/pip install --no-cache-dir --no-deps .
 
-USER ortsite
+FROM base
+COPY --from=build /opt/ortsite /opt/ortsite
+COPY docker/entrypoint.sh /usr/local/bin/
+RUN install --directory --owner 1000 --group 1000 /app/data /app/models
+ENV PATH=/opt/ortsite/bin:$PATH \
+    LANG=en_US.UTF-8 \
+    HOME=/app/data \
+    ONNX_SERVER_DATA_DIR=/app/data \
+    ONNX_SERVER_CONFIG_PRIORITY=env
+USER 1000:1000
 WORKDIR /app
-ENV ONNX_SERVER_BIND=0.0.0.0 ONNX_SERVER_DATA_DIR=/app/data ONNX_SERVER_MODEL_DIR=/app/models
 VOLUME /app/data
-EXPOSE 8000
-HEALTHCHECK CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health')"]
-ENTRYPOINT ["ortsite"]
-CMD ["serve"]
+EXPOSE 80 443 6432
+HEALTHCHECK --start-period=10m CMD ["entrypoint.sh", "health"]
+ENTRYPOINT ["entrypoint.sh"]

@@ -4,8 +4,16 @@ name: ortsite
 services:
   nginx:
     image: nginx:1.28
-    ports: ["${ORTSITE_LISTEN:-127.0.0.1:8080}:8080"]
-    volumes: ["./nginx.conf:/etc/nginx/conf.d/default.conf:ro"]
+    ports:
+      - ${ORTSITE_HTTP:-127.0.0.1:8080}:80
+      - ${ORTSITE_HTTPS:-127.0.0.1:8443}:443
+    volumes:
+      - ./nginx.conf:/etc/nginx/conf.d/default.conf:ro
+      - ./self-sign.sh:/docker-entrypoint.d/90-self-sign.sh:ro
+      - ${ORTSITE_TLS_DIR:-tls}:/etc/nginx/tls
+    networks:
+      default:
+        ipv4_address: ${ORTSITE_NETWORK:-172.30.80}.2
     depends_on:
       ortsite: { condition: service_healthy, restart: true }
     restart: unless-stopped
@@ -14,10 +22,10 @@ services:
     build: { context: .., dockerfile: docker/Dockerfile }
     environment:
       DATABASE_URL: postgres://ortsite@postgres/ortsite
-      PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
-      ONNX_SERVER_ALLOWED_HOSTS: ${ONNX_SERVER_ALLOWED_HOSTS:-}
-      # Its port is not published, so only nginx reaches it.
-      ONNX_SERVER_TRUSTED_PROXY: "*"
+      PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
+      ONNX_SERVER_TRUSTED_PROXY: ${ORTSITE_NETWORK:-172.30.80}.2
+    env_file:
+      - { path: ortsite.env, required: false }
     volumes: ["data:/app/data"]
     depends_on:
       postgres: { condition: service_healthy }
@@ -28,7 +36,7 @@ services:
     image: postgres:17
     environment:
       POSTGRES_USER: ortsite
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
     volumes: ["postgres:/var/lib/postgresql/data"]
     healthcheck:
       test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "ortsite"]
@@ -36,6 +44,16 @@ services:
       retries: 30
     restart: unless-stopped
 
+# nginx has a fixed address, outside the range that is handed out, so that only it is trusted.
+networks:
+  default:
+    ipam:
+      config:
+        - subnet: ${ORTSITE_NETWORK:-172.30.80}.0/24
+          gateway: ${ORTSITE_NETWORK:-172.30.80}.1
+          ip_range: ${ORTSITE_NETWORK:-172.30.80}.128/25
+
 volumes:
   data:
   postgres:
+  tls:

@@ -1,52 +1,33 @@
-"""Versions' files, kept through Django's storage API as `<digest>/<path>` and never rewritten."""
+"""Versions' files, kept as `<digest>/<path>` and never rewritten.
+
+Models load from the content folder. With --store, that is a cache of the bucket.
+"""
 
 import hashlib
 import json
+import logging
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from django.conf import settings
-from django.core.files import File
-from django.core.files.storage import storages
 from filelock import FileLock
 
+from models_app import bucket
+from models_app.locks import everywhere
 from models_app.models import Version
 
+logger = logging.getLogger(__name__)
 
-class Movable(File):  # type: ignore[type-arg]
-    """Django's file storage moves a file that has this method, and does not copy it."""
-
-    def temporary_file_path(self) -> str:
-        return str(self.file.name)  # type: ignore[union-attr]
+# Marks on a digest: its files' sizes and times when they were last known to be right; that the
+# bucket has them too; and that they are being added or deleted.
+SEAL, SHARED, PENDING = "seal", "shared", "pending"
 
 
 def local_path(digest: str, name: str = "") -> Path:
-    return Path(storages["content"].path(f"{digest}/{name}"))
-
-
-@contextmanager
-def storing(digest: str, folder: Path, names: Iterable[str]) -> Iterator[None]:
-    """Move the files in. They stay only if the block commits a version that has this digest."""
-    with _tending(digest):
-        put(digest, folder, names)
-        yield
-
-
-def put(digest: str, folder: Path, names: Iterable[str]) -> None:
-    storage = storages["content"]
-    if not _is_used(digest) or damage(digest):
-        _delete(digest)
-    for name in names:
-        if not storage.exists(f"{digest}/{name}"):
-            with (folder / name).open("rb") as file:
-                storage.save(f"{digest}/{name}", Movable(file))
-    root = local_path(digest)
-    for path in (*root.rglob("*"), root, root.parent):
-        _flush(path)
-    _seal(digest).write_text(_stamps(digest))
+    return Path(settings.CONTENT_DIR, digest, name)
 
 
 def digest_of(checksums: Mapping[str, str]) -> str:
@@ -62,16 +43,130 @@ def digest_of_folder(folder: Path) -> str:
     return digest_of(checksums)
 
 
-def damage(digest: str) -> str:
-    """What is wrong with stored content, or "". Files are hashed only if they have been touched."""
-    stamps = _stamps(digest)
-    if _seal(digest).exists() and _seal(digest).read_text() == stamps:
+@contextmanager
+def storing(digest: str, folder: Path, names: Collection[str]) -> Iterator[None]:
+    """Move the files in. They stay only if the block commits a version that has this digest."""
+    with _tending(digest):
+        put(digest, folder, names)
+        yield
+
+
+def put(digest: str, folder: Path, names: Collection[str]) -> None:
+    if not _is_used(digest) or not _is_whole(digest):
+        _move_in(digest, folder, names)
+    if settings.STORE:
+        _share(digest)
+
+
+def obtain(digest: str) -> str:
+    """Make sure that this host has the right files. Gives what is wrong with them, or ""."""
+    if _is_whole(digest):
         return ""
-    if digest_of_folder(local_path(digest)) != digest:
-        state = "do not match their digest" if _files(local_path(digest)) else "are missing"
-        return f"its stored files {state}. Upload the same content again to repair it"
-    _seal(digest).write_text(stamps)
+    if not settings.STORE:
+        return _damage(local_path(digest))
+    draft = local_path(f"{digest}.partial")
+    with FileLock(_lock(digest)):
+        if _is_whole(digest):
+            return ""
+        try:
+            shutil.rmtree(draft, ignore_errors=True)
+            bucket.download(digest, draft)
+            if digest_of_folder(draft) != digest:
+                return _damage(draft)
+            _move_in(digest, draft, _files(draft))
+            _mark(digest, SHARED).write_text(settings.STORE)
+        except OSError as error:
+            return f"its files cannot be fetched: {error}"
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
     return ""
+
+
+def share_local() -> None:
+    """Copy to the bucket what was stored before there was one."""
+    for digest in set(Version.objects.values_list("digest", flat=True)):
+        if not _is_shared(digest) and local_path(digest).exists():
+            with _tending(digest):
+                if _is_whole(digest):
+                    _share(digest)
+
+
+def release(digest: str) -> bool:
+    """Delete the content unless a version uses it, and say whether it is gone."""
+    with _tending(digest):
+        return not _is_used(digest)
+
+
+def sweep() -> None:
+    """Finish what a killed process left, and drop the copies of what another host has deleted.
+
+    Only marked content is considered. Deleting all that no row names would destroy every model
+    the first time the server was started against the wrong database.
+    """
+    for mark in _marks().glob(f"*.{PENDING}"):
+        release(mark.stem)
+    cached = {mark.stem for mark in _marks().glob(f"*.{SHARED}") if _is_shared(mark.stem)}
+    for digest in cached and cached - set(Version.objects.values_list("digest", flat=True)):
+        with FileLock(_lock(digest)):
+            if not _is_used(digest):
+                _delete_local(digest)
+
+
+@contextmanager
+def _tending(digest: str) -> Iterator[None]:
+    """One host must not delete the files that another is adding a version for."""
+    with everywhere(_lock(digest)):
+        _mark(digest, PENDING).touch()
+        try:
+            yield
+        finally:
+            _settle(digest)
+
+
+def _settle(digest: str) -> None:
+    if not _is_used(digest):
+        _delete_local(digest)
+        if settings.STORE:
+            try:
+                bucket.delete(digest)
+            except bucket.BucketError as error:
+                logger.warning("Content %.12s will be deleted later: %s", digest, error)
+                return
+    _mark(digest, PENDING).unlink()
+
+
+def _move_in(digest: str, folder: Path, names: Collection[str]) -> None:
+    _delete_local(digest)
+    for name in names:
+        local_path(digest, name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(folder / name, local_path(digest, name))
+    root = local_path(digest)
+    for path in (*root.rglob("*"), root, root.parent):
+        _flush(path)
+    _mark(digest, SEAL).write_text(_stamps(digest))
+
+
+def _share(digest: str) -> None:
+    bucket.upload(digest, local_path(digest), _files(local_path(digest)))
+    _mark(digest, SHARED).write_text(settings.STORE)
+
+
+def _is_whole(digest: str) -> bool:
+    """The files are hashed only if they have been touched."""
+    try:
+        stamps = _stamps(digest)
+        if _read_mark(digest, SEAL) != stamps:
+            if digest_of_folder(local_path(digest)) != digest:
+                return False
+            _mark(digest, SEAL).write_text(stamps)
+    except FileNotFoundError:  # Another process is replacing them.
+        return False
+    return True
+
+
+def _damage(folder: Path) -> str:
+    state = "do not match their digest" if _files(folder) else "are missing"
+    return f"its stored files {state}. Upload the same content again to repair it"
 
 
 def _files(root: Path) -> dict[str, Path]:
@@ -81,60 +176,43 @@ def _files(root: Path) -> dict[str, Path]:
 
 
 def _stamps(digest: str) -> str:
-    return repr(
-        [
-            (name, path.stat().st_size, path.stat().st_mtime_ns)
-            for name, path in _files(local_path(digest)).items()
-        ]
-    )
+    found = {name: path.stat() for name, path in _files(local_path(digest)).items()}
+    return repr([(name, each.st_size, each.st_mtime_ns) for name, each in found.items()])
 
 
-def _seal(digest: str) -> Path:
-    return _markers() / f"{digest}.seal"
-
-
-def release(digest: str) -> bool:
-    """Delete the content unless a version uses it, and say whether it is gone."""
-    with _tending(digest):
-        return not _is_used(digest)
-
-
-def release_interrupted() -> None:
-    """Finish what a killed process left.
-
-    Only marked content is considered. Deleting all that no row names would destroy every model
-    the first time the server was started against the wrong database.
-    """
-    for marker in _markers().glob("*.pending"):
-        release(marker.stem)
-
-
-@contextmanager
-def _tending(digest: str) -> Iterator[None]:
-    marker = _markers() / f"{digest}.pending"
-    with FileLock(_markers() / f"{digest[:2]}.lock"):
-        marker.touch()
-        try:
-            yield
-        finally:
-            if not _is_used(digest):
-                _delete(digest)
-            marker.unlink()
-
-
-def _markers() -> Path:
+def _marks() -> Path:
     folder: Path = settings.RUN_DIR / "content"
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def _mark(digest: str, kind: str) -> Path:
+    return _marks() / f"{digest}.{kind}"
+
+
+def _read_mark(digest: str, kind: str) -> str:
+    try:
+        return _mark(digest, kind).read_text()
+    except FileNotFoundError:
+        return ""
+
+
+def _lock(digest: str) -> Path:
+    return _mark(digest[:2], "lock")
+
+
+def _is_shared(digest: str) -> bool:
+    return bool(_read_mark(digest, SHARED) == settings.STORE)
 
 
 def _is_used(digest: str) -> bool:
     return Version.objects.filter(digest=digest).exists()
 
 
-def _delete(digest: str) -> None:
-    _seal(digest).unlink(missing_ok=True)
+def _delete_local(digest: str) -> None:
+    _mark(digest, SEAL).unlink(missing_ok=True)
     shutil.rmtree(local_path(digest), ignore_errors=True)
+    _mark(digest, SHARED).unlink(missing_ok=True)
 
 
 def _flush(path: Path) -> None:

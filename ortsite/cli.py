@@ -64,7 +64,7 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
     command("doctor", "say which devices work, and why one does not", flags.LOADING)
 
     backup = command(
-        "backup", "write the database and the model files to one tar", (flags.DATA_DIR,)
+        "backup", "write the database and the model files to one tar", (flags.DATA_DIR, flags.STORE)
     )
     backup.add_argument("file", type=Path, metavar="FILE.tar")
     restore = command("restore", "read a backup into an empty database", flags.LOADING)

@@ -71,6 +71,12 @@ def url_path(text: str) -> str:
     return text.strip("/")
 
 
+def bucket_url(text: str) -> str:
+    if not re.fullmatch(r"s3://[\w.-]+(/[\w-][\w.-]*)*/?", text, re.ASCII):
+        raise ValueError("expected s3://BUCKET or s3://BUCKET/FOLDER")
+    return text.rstrip("/")
+
+
 port = whole(0, 65535)
 
 
@@ -105,9 +111,11 @@ DATA_DIR = Flag(
     platformdirs.user_data_dir("ortsite"),
     "holds SQLite, model files and the secret key",
 )
+STORE = Flag("store", bucket_url, None, "s3://BUCKET/FOLDER, in which several hosts share models")
 # These bear on loading a model, and so on every command that does.
 LOADING = (
     DATA_DIR,
+    STORE,
     Flag(
         "model-dir",
         path,

@@ -57,6 +57,8 @@ class Server(BaseApplication):  # type: ignore[misc]
             "timeout": HEARTBEAT_SECONDS,
             "graceful_timeout": int(settings.REQUEST_TIMEOUT) + 5,
             "forwarded_allow_ips": ",".join(settings.TRUSTED_PROXY),
+            # By default two more count, which a proxy would pass on from its client.
+            "secure_scheme_headers": {"X-FORWARDED-PROTO": "https"},
             "worker_tmp_dir": str(settings.RUN_DIR),
             "loglevel": settings.LOG_LEVEL.lower(),
             "forwarder_headers": "",

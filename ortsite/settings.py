@@ -17,6 +17,7 @@ RUN_DIR = DATA_DIR / "run"
 CACHE_DIR = DATA_DIR / "cache"
 CONTENT_DIR = DATA_DIR / "content"
 UPLOAD_DIR = _given["model_upload_dir"] or DATA_DIR / "uploads"
+STORE = _given["store"]
 MODEL_DIR = _given["model_dir"]
 EXTENSION_DIR = _given["extension_dir"]
 
@@ -132,14 +133,6 @@ TIME_ZONE = "UTC"
 # Served straight from the installed packages, so that there is no collect step.
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
-STORAGES = {
-    "default": {"BACKEND": "django.core.files.storage.InMemoryStorage"},
-    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
-    "content": {
-        "BACKEND": "django.core.files.storage.FileSystemStorage",
-        "OPTIONS": {"location": CONTENT_DIR},
-    },
-}
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000
 
 REST_FRAMEWORK = {
@@ -181,6 +174,9 @@ LOGGING = {
         "django.security.DisallowedModelAdminLookup": {"level": "CRITICAL"},
         "django.db": {"level": "INFO"},
         "django.template": {"level": "INFO"},
+        # At the level debug, these would log request signatures, and images' metadata.
+        **{name: {"level": "WARNING"} for name in ("boto3", "botocore", "s3transfer", "urllib3")},
+        "PIL": {"level": "WARNING"},
         "filelock": {"level": "INFO"},
         "gunicorn.error": {"handlers": [], "level": LOG_LEVEL, "propagate": True},
         "gunicorn.access": {"handlers": [], "level": "CRITICAL"},

@@ -33,7 +33,7 @@ def pytest_report_header():
 def new_database():
     """Gives the variables for an empty database: Postgres where it is installed, else SQLite."""
     if not find_binaries():
-        assert not needs.is_required("postgres"), "Postgres is not installed"
+        assert not needs.is_required("programs"), "Postgres is not installed"
         yield dict
         return
     with running_postgres() as postgres:

@@ -3,17 +3,16 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from django.conf import settings
 from django.http import HttpRequest
 
 from inference.admin.charts import charts_context
 from inference.engine.counters import LATENCIES, Column, Totals, percentile
 from inference.engine.devices import describe_device, find_cuda
 from inference.serving.catalogue import Catalogue
-from inference.serving.loading import limits
+from inference.serving.fleet import Fleet
 from inference.serving.process import current
 from inference.serving.served import Served
-from inference.serving.status import HostStatus, Mishap
+from inference.serving.status import Mishap, Workers
 from models_app.models import Change
 
 MOST_SESSIONS = 25
@@ -21,7 +20,8 @@ MOST_EVENTS = 8
 
 
 def dashboard_context(request: HttpRequest) -> dict[str, Any]:
-    catalogue, status, totals = current().catalogue(), HostStatus(), Totals(settings.RUN_DIR)
+    catalogue, fleet = current().catalogue(), Fleet()
+    status, totals = fleet.workers, fleet.totals()
     by_id = {served.counter_id: served for served in catalogue.sessions}
 
     def importance(served: Served) -> tuple[bool, int, int]:
@@ -36,8 +36,8 @@ def dashboard_context(request: HttpRequest) -> dict[str, Any]:
         "has_dashboard": True,
         "session_count": len(catalogue.sessions),
         "sessions": [_row(served, catalogue, status, totals) for served in shown],
-        "memory": [_memory(gpu, status) for gpu in (None, *range(len(limits().gpu_memory)))],
-        "workers": status.workers,
+        "hosts": [_host(*each) for each in fleet.hosts],
+        "workers": status.count,
         "failures": [
             mishap_row(each) | {"served": by_id[each.session]} for each in failures[:MOST_EVENTS]
         ],
@@ -48,7 +48,7 @@ def dashboard_context(request: HttpRequest) -> dict[str, Any]:
     }
 
 
-def state_of(served: Served, status: HostStatus) -> dict[str, str]:
+def state_of(served: Served, status: Workers) -> dict[str, str]:
     if failure := status.failures.get(served.counter_id):
         return {
             "kind": "bad",
@@ -58,7 +58,7 @@ def state_of(served: Served, status: HostStatus) -> dict[str, str]:
     warm = status.warm[served.counter_id]
     if not warm:
         return {"kind": "", "text": "cold", "why": "It loads on its next request."}
-    text = "warm" if warm >= status.workers else f"warm in {warm} of {status.workers}"
+    text = "warm" if warm >= status.count else f"warm in {warm} of {status.count}"
     return {"kind": "good", "text": text, "why": ""}
 
 
@@ -81,9 +81,7 @@ def mishap_row(mishap: Mishap) -> dict[str, Any]:
     return {**mishap._asdict(), "at": datetime.fromtimestamp(mishap.at, UTC)}
 
 
-def _row(
-    served: Served, catalogue: Catalogue, status: HostStatus, totals: Totals
-) -> dict[str, Any]:
+def _row(served: Served, catalogue: Catalogue, status: Workers, totals: Totals) -> dict[str, Any]:
     row = totals[served.counter_id]
     device = describe_device(served.options, find_cuda())
     return {
@@ -99,6 +97,10 @@ def _row(
     }
 
 
-def _memory(gpu: int | None, status: HostStatus) -> dict[str, Any]:
-    name = "Host" if gpu is None else f"GPU {gpu}: {find_cuda().gpus[gpu].name}"
-    return {"name": name, "used": status.memory[gpu], "budget": int(limits().budget(gpu))}
+def _host(name: str, report: dict[str, Any]) -> dict[str, Any]:
+    workers = Workers(report["workers"])
+    devices = [
+        {"name": title, "used": workers.memory[gpu], "budget": budget}
+        for gpu, title, budget in report["devices"]
+    ]
+    return {"name": name, "workers": workers.count, "devices": devices}

@@ -13,9 +13,9 @@ from inference.admin.dashboard import alias_labels, mishap_row, state_of
 from inference.engine.devices import describe_device, find_cuda
 from inference.engine.signature import Signature
 from inference.serving import samples
+from inference.serving.fleet import Fleet
 from inference.serving.process import current
 from inference.serving.served import Served
-from inference.serving.status import HostStatus
 from models_app.models import PRODUCTION, Version
 
 MOST_ERRORS = 10
@@ -40,7 +40,7 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
         "may_take_images": any(len(port.shape or ()) == 4 for port in signature.inputs.values()),
     }
     if served:
-        status = HostStatus()
+        status = Fleet().workers
         errors = [each for each in status.errors if each.session == served.counter_id]
         context |= {
             "aliases": alias_labels(served, catalogue),

@@ -50,8 +50,8 @@ class OneExample(ApiView):
         if json.dumps(body).count("Infinity") > text.count(b"Infinity"):
             raise BadRequest("the body has a number beyond 1.8e308")
         inputs, outputs = body.pop("inputs", None), body.pop("outputs", None)
-        if not isinstance(inputs, dict):
-            raise refusal("inputs", "an object", inputs)
+        if not isinstance(inputs, dict | list):
+            raise refusal("inputs", "an object, or an array of rows", inputs)
         if isinstance(outputs, dict):
             outputs = json.dumps(outputs)
         elif outputs is not None:

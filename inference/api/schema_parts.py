@@ -118,7 +118,7 @@ EXAMPLE = record(
     {"name": STRING, "check": RULE.schema(), "tolerance": NUMBER}, inputs=TENSORS, outputs=TENSORS
 )
 NEW_EXAMPLE = record(
-    {"inputs": TENSORS},
+    {"inputs": TENSORS_OR_ROWS},
     outputs={
         "oneOf": [TENSORS, array(STRING)],
         "description": "The right values, or the outputs (by default, all) to take from `version`.",

@@ -120,11 +120,13 @@ class Totals(dict[int, Array]):
         for path in folder.glob("counters-*"):
             used = np.fromfile(path, np.int64, 1).sum()
             table = np.fromfile(path, np.int64, used * WIDTH, offset=WIDTH * 8).reshape(-1, WIDTH)
-            for row in table if only is None else table[table[:, Column.SESSION] == only]:
-                total = self[int(row[Column.SESSION])]
-                last = max(total[Column.LAST_SUCCESS], row[Column.LAST_SUCCESS])
-                total[Column.SUCCESSES :] += row[Column.SUCCESSES :]
-                total[Column.LAST_SUCCESS] = last
+            self.add(table if only is None else table[table[:, Column.SESSION] == only])
+
+    def add(self, table: Array) -> None:
+        for row in table:
+            total = self[int(row[Column.SESSION])]
+            total[Column.SUCCESSES :] += row[Column.SUCCESSES :]
+            total[Column.LAST_SUCCESS] = max(total[Column.LAST_SUCCESS], row[Column.LAST_SUCCESS])
 
     def __missing__(self, session: int) -> Array:
         return self.setdefault(session, np.zeros(WIDTH, np.int64))

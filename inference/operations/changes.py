@@ -19,6 +19,7 @@ def changing() -> Iterator[None]:
     """No other change runs during the block, and this host serves its result once it has ended."""
     with transaction.atomic(durable=True):
         Revision.objects.update(token=random_id())
+        snapshot.wake_other_hosts()
         transaction.on_commit(snapshot.publish, robust=True)  # If that fails, the steward retries.
         yield
 

@@ -7,7 +7,7 @@ from inference.engine.compatibility import breaks
 from inference.engine.signature import Signature
 from inference.errors import Conflict
 from inference.operations.evaluating import check_examples
-from inference.serving.status import HostStatus
+from inference.serving.fleet import Fleet
 from inference.wording import LONGEST_LIST
 from models_app.models import Version
 
@@ -29,7 +29,7 @@ def check_loads(version: Version) -> None:
         raise Conflict(
             f"{version} is not served, so the alias's callers would fail; serve it first"
         )
-    if failure := HostStatus().failures.get(version.session.counter_id):
+    if failure := Fleet().workers.failures.get(version.session.counter_id):
         raise Conflict(f"{version} cannot take traffic: {failure}")
 
 

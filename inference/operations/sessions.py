@@ -4,12 +4,15 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
+from django.conf import settings
+
 from inference.errors import Conflict, NotFound
 from inference.operations.changes import changing, record
 from inference.operations.lookups import find_version, get_version
-from inference.operations.staging import Content, full_disk_explained
+from inference.operations.staging import Content, storage_failures_explained
 from inference.operations.trial import findings, stored_content, try_loading
 from inference.serving.access import Caller
+from inference.serving.fleet import other_hosts
 from inference.serving.loading import trials
 from inference.wording import quote
 from models_app import store
@@ -37,6 +40,7 @@ def serve(
     known = check_servable(name, label, staged and staged[0], staged and staged[1], replace)
     if staged:
         content = staged[0]
+        _check_same_store()
     elif known:
         content = stored_content(known)
     else:
@@ -51,7 +55,7 @@ def serve(
             adapters = content.adapters(report.signature, report.facts["operators"], stated)
             described |= {"stated": stated, "adapters": adapters}
         storing = store.storing(content.digest, content.folder, content.files)
-        with full_disk_explained(), storing if staged else nullcontext(), changing():
+        with storage_failures_explained(), storing if staged else nullcontext(), changing():
             version = check_servable(name, label, staged and content, staged and staged[1], replace)
             if (
                 preset
@@ -77,6 +81,15 @@ def serve(
     if replaced and replaced != content.digest:
         free_content(replaced)
     return version
+
+
+def _check_same_store() -> None:
+    for name, report in other_hosts():
+        if report["store"] not in (None, settings.STORE):
+            raise Conflict(
+                f"the server on {quote(name)} could not fetch these files: it has --store "
+                f"{report['store']}, and this needs the same"
+            )
 
 
 def check_servable(

@@ -21,6 +21,7 @@ from inference.serving.loading import trials
 from inference.serving.spool import spool_folder
 from inference.wording import quote, quote_all, size_text
 from models_app import store
+from models_app.bucket import BucketError
 
 MODEL_FILE = "model.onnx"
 MOST_FILES = 10_000
@@ -86,7 +87,7 @@ class Stage:
             checksum.update(block)
             file.write(block)
 
-        with full_disk_explained(), path.open("wb") as file:
+        with storage_failures_explained(), path.open("wb") as file:
             yield write
         self._files[name] = (path, checksum.hexdigest())
 
@@ -174,7 +175,7 @@ class Stage:
 
 @contextmanager
 def staging() -> Iterator[Stage]:
-    with full_disk_explained(), spool_folder() as folder:
+    with storage_failures_explained(), spool_folder() as folder:
         yield Stage(folder)
 
 
@@ -192,9 +193,11 @@ def check_size(size: int) -> None:
 
 
 @contextmanager
-def full_disk_explained() -> Iterator[None]:
+def storage_failures_explained() -> Iterator[None]:
     try:
         yield
+    except BucketError as error:
+        raise Unavailable(str(error)) from None
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise Unavailable("the server's disk has no room for this model") from None

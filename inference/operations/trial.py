@@ -14,7 +14,7 @@ from models_app.models import Version
 
 
 def stored_content(version: Version) -> Content:
-    if damage := store.damage(version.digest):
+    if damage := store.obtain(version.digest):
         raise LoadFailed(f"{version} cannot be loaded: {damage}")
     folder = store.local_path(version.digest)
     return Content(

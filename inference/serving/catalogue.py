@@ -10,6 +10,7 @@ from typing import Any
 
 from django.conf import settings
 
+from inference.engine.counters import NO_SESSION
 from inference.errors import NotFound, Unauthorized
 from inference.serving.access import Caller, key_digest
 from inference.serving.served import Served
@@ -116,6 +117,10 @@ class Catalogue:
         )
         kept = (served for served in self.sessions if served.options.get("keep_warm"))
         return list(dict.fromkeys(filter(None, (*kept, *named))))
+
+    def counter_ids(self) -> set[int]:
+        shadows = (route.counter_id for route in self.routes.values())
+        return {NO_SESSION, *shadows, *(served.counter_id for served in self.sessions)}
 
     def visible_to(self, caller: Caller) -> list[Served]:
         return [served for served in self.sessions if caller.may_use(served.model)]

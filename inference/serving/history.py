@@ -15,7 +15,7 @@ from inference.engine.counters import LATENCIES, NO_SESSION, Column, Totals
 from inference.engine.element_types import Array
 from inference.serving.json_files import read_json, write_json
 from inference.serving.served import Served
-from inference.serving.status import HostStatus
+from inference.serving.status import Workers, read_workers
 from models_app.models import ApiKey, Usage, Version
 
 KEPT_FOR = timedelta(days=7)
@@ -70,7 +70,7 @@ def _add(version: int | None, minute: datetime, gain: Array) -> None:
 
 def flush_key_use(flushed: dict[str, float]) -> None:
     """`flushed` is what earlier calls have written, and is brought up to date."""
-    for digest, at in HostStatus().keys_used.items():
+    for digest, at in Workers(read_workers()).keys_used.items():
         if flushed.get(digest) != at:
             when = datetime.fromtimestamp(at, UTC)
             older = Q(last_used_at=None) | Q(last_used_at__lt=when)

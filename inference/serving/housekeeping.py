@@ -41,7 +41,7 @@ def keep_house(process: Process) -> None:
     watchdog.blame_last_crash()
     _repeat(watchdog.watch, TICK_SECONDS)
     _repeat(Warmer(process).follow_catalogue, TICK_SECONDS)
-    _repeat(Steward(process.catalogue).poll, POLL_SECONDS)
+    _repeat(Steward(process.catalogue).poll, 0)
     _repeat(lambda: _report(process), POLL_SECONDS)
     _repeat(Trimmer(process).trim_when_idle, IDLE_SECONDS)
 

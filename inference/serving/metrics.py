@@ -23,7 +23,7 @@ from inference.engine.counters import (
 )
 from inference.serving.loading import limits
 from inference.serving.served import Served
-from inference.serving.status import HostStatus
+from inference.serving.status import Workers, read_workers
 
 LABELS = ["model", "version"]
 STAGES = {
@@ -98,7 +98,7 @@ class Metrics(Collector):
         yield from (seconds, batches)
 
     def _gauges(self) -> Iterator[Metric]:
-        status = HostStatus()
+        status = Workers(read_workers())
         warm = GaugeMetricFamily(
             "ortsite_warm_workers", "Workers that have it loaded.", labels=LABELS
         )
@@ -118,7 +118,7 @@ class Metrics(Collector):
             warm,
             used,
             budget,
-            GaugeMetricFamily("ortsite_workers", "Worker processes.", status.workers),
+            GaugeMetricFamily("ortsite_workers", "Worker processes.", status.count),
         )
 
 

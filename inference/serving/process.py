@@ -61,7 +61,9 @@ class Process(Keeper):
         self.abandon: Callable[[int, ServerError], None] = lambda thread, error: None
         self.is_retiring = False
         self._was_ready = False
-        self._counters = Counters(settings.RUN_DIR, self.board.slot, self._counter_ids)
+        self._counters = Counters(
+            settings.RUN_DIR, self.board.slot, lambda: self._catalogue.counter_ids()
+        )
         self._shadows = Shadows(self._run_shadow, self._counters.tally)
         self._marks = snapshot.marks()
         self._lock = threading.Lock()
@@ -231,7 +233,7 @@ class Process(Keeper):
             os.kill(os.getpid(), signal.SIGTERM)
 
     def verify(self, spec: ModelSpec) -> None:
-        if damage := store.damage(spec.digest):
+        if damage := store.obtain(spec.digest):
             raise LoadFailed(damage)
 
     def notice(self, event: Event, spec: ModelSpec, reason: str = "") -> None:
@@ -255,11 +257,6 @@ class Process(Keeper):
     def _tally(self, served: Served) -> Tally:
         served.tally = self._counters.tally(served.counter_id)
         return served.tally
-
-    def _counter_ids(self) -> set[int]:
-        catalogue = self._catalogue
-        shadows = (route.counter_id for route in catalogue.routes.values())
-        return {NO_SESSION, *shadows, *(served.counter_id for served in catalogue.sessions)}
 
 
 def _repeat_tensors(

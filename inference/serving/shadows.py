@@ -8,12 +8,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from django.conf import settings
 
 from inference.adapters.base import Infer
 from inference.engine.agreement import compare
-from inference.engine.counters import Column, Tally, Totals
+from inference.engine.counters import Column, Tally
 from inference.serving.catalogue import Route
+from inference.serving.fleet import Fleet
 from inference.serving.served import Served
 
 # The columns of an alias's row of counters. Its peak column has the bits of the largest difference,
@@ -76,7 +76,7 @@ class Shadows:
 
 
 def shadow_results(counter_id: int) -> dict[str, Any]:
-    row = Totals(settings.RUN_DIR, counter_id)[counter_id]
+    row = Fleet().totals()[counter_id]
     counts = row.tolist()
     compared = counts[COMPARED]
     return {

@@ -1,5 +1,6 @@
 """The file that tells this host's workers what is served, and the number that says it changed."""
 
+import time
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from inference.engine.board import map_integers
 from inference.serving.json_files import read_json, write_json
 from models_app.models import Alias, ApiKey, Preset, Revision, Session
 
+CHANNEL = "ortsite_changes"
 GENERATION, TOKEN = range(2)
 EMPTY: dict[str, Any] = {"presets": {}, "sessions": [], "aliases": [], "keys": []}
 
@@ -72,6 +74,22 @@ def publish() -> None:
 def publish_if_behind() -> None:
     if Revision.objects.get().token != marks()[TOKEN] or not _path().exists():
         publish()
+
+
+def wake_other_hosts() -> None:
+    """They hear of it when the transaction commits."""
+    if connection.vendor == "postgresql":
+        connection.cursor().execute(f"NOTIFY {CHANNEL}")
+
+
+def wait_for_change(seconds: float) -> None:
+    """Return early if any host makes one. A pooler may drop that news, so poll regardless."""
+    if connection.vendor != "postgresql":
+        time.sleep(seconds)
+        return
+    connection.cursor().execute(f"LISTEN {CHANNEL}")
+    with connection.wrap_database_errors:
+        list(connection.connection.notifies(timeout=seconds, stop_after=1))
 
 
 def _query() -> dict[str, Any]:

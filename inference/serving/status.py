@@ -1,4 +1,4 @@
-"""What each worker says of itself, and the sum of that for the host."""
+"""What each worker says of itself, and the sum of that."""
 
 import os
 import threading
@@ -59,13 +59,18 @@ class Status:
                 self._written = content
 
 
-class HostStatus:
-    def __init__(self) -> None:
-        every = [
-            each for path in settings.RUN_DIR.glob("worker-*.json") if (each := read_json(path))
-        ]
-        alive = [each for each in every if psutil.pid_exists(each["pid"])]
-        self.workers = len(alive)
+def read_workers() -> list[dict[str, Any]]:
+    """This host's. One that has died is kept, for its errors."""
+    every = (each for path in settings.RUN_DIR.glob("worker-*.json") if (each := read_json(path)))
+    return [{**each, "is_alive": psutil.pid_exists(each["pid"])} for each in every]
+
+
+class Workers:
+    """The sum of what some workers say."""
+
+    def __init__(self, every: list[dict[str, Any]]) -> None:
+        alive = [each for each in every if each["is_alive"]]
+        self.count = len(alive)
         self.warm = Counter(session for each in alive for session in each["warm"])  # in how many
         self.failures = {session: reason for each in alive for session, reason in each["failures"]}
         self.memory: Counter[int | None] = Counter()  # that the models take, by GPU

@@ -1,15 +1,17 @@
 """The chores that a host needs done once. Whichever worker holds the lock does them."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
+from contextlib import closing, suppress
 
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
 from inference.engine.board import try_lock
-from inference.serving import history, snapshot, spool
+from inference.serving import fleet, history, snapshot, spool
 from inference.serving.catalogue import Catalogue
 from inference.serving.loading import trials
 from inference.serving.served import specs_of
@@ -17,6 +19,7 @@ from models_app import store
 
 logger = logging.getLogger(__name__)
 
+POLL_SECONDS = 0.5
 FLUSH_SECONDS = 5
 SWEEP_SECONDS = 60
 
@@ -25,24 +28,31 @@ class Steward:
     def __init__(self, catalogue: Callable[[], Catalogue]) -> None:
         self._catalogue = catalogue
         self._lock: int | None = None
-        self._next_flush = self._next_sweep = 0.0
         self._keys_flushed: dict[str, float] = {}
         self._database_is_down = False
+        self._sweeper = threading.Thread()
+        self._chores = {
+            self._report: fleet.REPORT_SECONDS,
+            self._flush: FLUSH_SECONDS,
+            self._sweep: SWEEP_SECONDS,
+        }
+        self._due = dict.fromkeys(self._chores, 0.0)
 
     def poll(self) -> None:
+        """Takes POLL_SECONDS, unless there is news."""
         if self._lock is None:
             self._lock = try_lock(settings.RUN_DIR / "steward.lock")
-            if self._lock is None:
-                return
+        if self._lock is None or not self._do_chores():
+            time.sleep(POLL_SECONDS)
+
+    def _do_chores(self) -> bool:
         try:
             snapshot.publish_if_behind()
-            if time.monotonic() > self._next_flush:
-                self._next_flush = time.monotonic() + FLUSH_SECONDS
-                history.flush_usage(self._catalogue().sessions)
-                history.flush_key_use(self._keys_flushed)
-            if time.monotonic() > self._next_sweep:
-                self._sweep()
-                self._next_sweep = time.monotonic() + SWEEP_SECONDS
+            for chore, seconds in self._chores.items():
+                if time.monotonic() > self._due[chore]:
+                    self._due[chore] = time.monotonic() + seconds
+                    chore()
+            snapshot.wait_for_change(POLL_SECONDS)
         except DatabaseError as error:
             connection.close()
             if not self._database_is_down:
@@ -54,9 +64,27 @@ class Steward:
             if self._database_is_down:
                 logger.info("The database answers again")
             self._database_is_down = False
+        return not self._database_is_down
+
+    def _report(self) -> None:
+        if connection.vendor == "postgresql":  # SQLite has only this host.
+            fleet.report_host(self._catalogue().counter_ids())
+
+    def _flush(self) -> None:
+        history.flush_usage(self._catalogue().sessions)
+        history.flush_key_use(self._keys_flushed)
 
     def _sweep(self) -> None:
         spool.clear_abandoned()
-        store.release_interrupted()
+        fleet.forget_old_hosts()
         history.forget_old_usage()
         trials().sweep(specs_of(self._catalogue().sessions), spare_recent=True)
+        # It may wait for an upload, or for a store that is down, and changes must not wait for it.
+        if not self._sweeper.is_alive():
+            self._sweeper = threading.Thread(target=_sweep_store, daemon=True)
+            self._sweeper.start()
+
+
+def _sweep_store() -> None:
+    with suppress(DatabaseError), closing(connection):
+        store.sweep()

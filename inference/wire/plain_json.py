@@ -60,6 +60,8 @@ def parse_strict_object(body: bytes) -> dict[str, Any]:
             raise BadRequest(f"the key {quote(min(value.repeated))} is given more than once")
         if isinstance(value, dict):
             pending.extend(value.values())
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            pending.extend(value)
     return document
 
 

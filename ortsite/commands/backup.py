@@ -24,7 +24,7 @@ from inference.errors import BadRequest, Conflict
 from inference.serving.spool import PREFIX
 from inference.wording import quote_all, size_text
 from models_app import store
-from models_app.models import Revision, Version
+from models_app.models import Host, Revision, Version
 from ortsite.commands.database import migrate
 
 MANIFEST = "manifest.json"
@@ -40,7 +40,11 @@ class ExactEncoder(DjangoJSONEncoder):
 
 def backed_up_tables() -> list[type[Record]]:
     """Logins in progress and the admin's list of recent actions are left out."""
-    ours = [each for each in apps.get_app_config("models_app").get_models() if each is not Revision]
+    ours = [
+        each
+        for each in apps.get_app_config("models_app").get_models()
+        if each not in (Host, Revision)
+    ]
     return [apps.get_model("auth.Group"), apps.get_model("auth.User"), *ours]
 
 
@@ -51,11 +55,12 @@ def run(arguments: Namespace) -> None:
     migrate()
     if not any(table._default_manager.exists() for table in (Version, apps.get_model("auth.User"))):
         raise BadRequest("there is nothing to back up; check --data-dir and DATABASE_URL")
+    for digest in set(Version.objects.values_list("digest", flat=True)):
+        store.obtain(digest)  # What this finds wrong is found again below.
     with held_folder(settings.DATA_DIR / "uploads", PREFIX) as held:
         with transaction.atomic():
-            Revision.objects.update(
-                token=F("token")
-            )  # Changes wait, only while the links are made.
+            # Changes wait, only while the links are made.
+            Revision.objects.update(token=F("token"))
             rows = (
                 row for table in backed_up_tables() for row in table._default_manager.iterator()
             )
@@ -72,7 +77,9 @@ def run(arguments: Namespace) -> None:
     print(f"Wrote {target} ({size_text(target.stat().st_size)}). It holds password and key hashes.")
     if damaged:
         names = quote_all(str(versions[digest]) for digest in damaged)
-        raise Conflict(f"the backup has all else, but the stored files of {names} are damaged")
+        raise Conflict(
+            f"the backup has all else, but the stored files of {names} are damaged or missing"
+        )
 
 
 def _link(source: str, target: str) -> None:

@@ -1,31 +1,19 @@
 """Brings the database up to date, for any command that uses it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
-from filelock import FileLock
 
 from inference.serving import snapshot
+from models_app.locks import everywhere
 
-ADVISORY_LOCK = 0x6F727473
 
-
-@contextmanager
-def alone() -> Iterator[None]:
+def alone() -> AbstractContextManager[None]:
     """Keeps servers and commands that start together, on any host, from racing."""
-    with FileLock(settings.RUN_DIR / "start.lock"):
-        if connection.vendor != "postgresql":
-            yield
-            return
-        connection.cursor().execute("SELECT pg_advisory_lock(%s)", [ADVISORY_LOCK])
-        try:
-            yield
-        finally:
-            connection.close()
+    return everywhere(settings.RUN_DIR / "start.lock")
 
 
 def migrate() -> None:

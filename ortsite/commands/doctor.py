@@ -16,13 +16,14 @@ from inference.engine.trials import Trials
 from inference.errors import LoadFailed
 from inference.serving.loading import limits
 from inference.wording import size_text
+from models_app import bucket
 from ortsite.commands.example import write_example
 
 
 def run(arguments: Namespace) -> None:
     """Fails if the server could not run at all. Having no GPU is not a failure."""
     print(f"ortsite {VERSION}, ONNX Runtime {runtime.VERSION}, Python {platform.python_version()}")
-    problems = [_check_cpu(), _check_database()]
+    problems = [_check_cpu(), _check_database(), _check_store()]
     cuda = find_cuda()
     for index, gpu in enumerate(cuda.gpus):
         print(f"cuda:{index}: works ({gpu.name}, {size_text(gpu.memory)})")
@@ -54,4 +55,15 @@ def _check_database() -> bool:
         print(f"database: not usable: {error}")
         return True
     print(f"database: works ({connection.display_name})")
+    return False
+
+
+def _check_store() -> bool:
+    if settings.STORE:
+        try:
+            bucket.check()
+        except bucket.BucketError as error:
+            print(f"store: not usable: {error}")
+            return True
+        print(f"store: answers ({settings.STORE})")
     return False

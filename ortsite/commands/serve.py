@@ -27,6 +27,7 @@ from inference.serving.loading import limits, trials
 from inference.serving.samples import adapted_calls, curl, curl_command
 from inference.serving.served import specs_of
 from inference.wording import quote
+from models_app import bucket, store
 from models_app.models import Scope
 from ortsite.commands import listeners, prepare_model
 from ortsite.commands.add import add_source
@@ -41,7 +42,10 @@ MOST_LISTED = 10
 def run(arguments: Namespace) -> None:
     entries = prepare_model.parse(FLAGS["prepare_model"].value())
     sockets = listeners.bind()
+    _check_store()
     migrate()
+    if settings.STORE:
+        store.share_local()
     named = _serve_files(arguments.files, arguments.example)
     for entry in entries:
         if entry.model == prepare_model.EVERYTHING:
@@ -52,6 +56,7 @@ def run(arguments: Namespace) -> None:
     trials().sweep(specs_of(Catalogue(snapshot.read(), 0, None).sessions), spare_recent=False)
     listeners.listen(sockets)
     urls = {protocol: listeners.url(protocol, sock) for protocol, sock in sockets.items()}
+    (settings.RUN_DIR / "url").write_text(urls.get("http") or urls["https"])  # for health checks
     print("\n".join(_banner(urls, named)), flush=True)
     connection.close()
 
@@ -63,6 +68,19 @@ def run(arguments: Namespace) -> None:
     start += "import ortsite.server; ortsite.server.main()"
     descriptors = [f"{protocol}={sock.fileno()}" for protocol, sock in sockets.items()]
     os.execv(sys.executable, [sys.executable, "-P", "-c", start, *descriptors])
+
+
+def _check_store() -> None:
+    if not settings.STORE:
+        return
+    if connection.vendor == "postgresql" and not os.environ.get("ONNX_SERVER_SECRET_KEY"):
+        raise BadRequest(
+            "with --store, give every host the same ONNX_SERVER_SECRET_KEY, or a login would work "
+            "on only one. `openssl rand -hex 32` makes one"
+        )
+    # A host that has models already can serve them while the store is down.
+    if not settings.CONTENT_DIR.exists():
+        bucket.check()
 
 
 def _serve_files(files: list[Path], example: bool) -> list[str]:

@@ -20,6 +20,7 @@ from inference.operations.lookups import (
 from inference.operations.presets import save_preset
 from inference.operations.staging import external_data, staging
 from inference.operations.stating import state_settings
+from inference.operations.trial import stored_content
 from inference.operations.versions import add_version
 from inference.serving.access import OPERATOR
 from inference.serving.spool import spool_folder
@@ -40,6 +41,7 @@ def run(arguments: Namespace) -> None:
     migrate()
     version = get_version(arguments.name, arguments.version)
     _check_names_are_free(version, arguments)
+    stored_content(version)  # This host may not have fetched it yet.
     session = getattr(version, "session", None)
     preset = session.preset if session else get_preset(DEFAULT_PRESET)
     options = resolve(preset.options if preset else None, session.option if session else {})

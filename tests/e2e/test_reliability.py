@@ -198,7 +198,7 @@ def test_a_small_request_for_a_huge_output_is_an_error(start):
 
 def test_inference_goes_on_while_postgres_is_down(tmp_path):
     if not find_binaries():
-        needs.lacking("postgres", "Postgres is not installed")
+        needs.lacking("programs", "Postgres is not installed")
     with running_postgres() as postgres, ExitStack() as stack:
         server = stack.enter_context(
             ortsite(

@@ -20,7 +20,7 @@ OUT_OF_MEMORY = [
 ]
 STICKY = [
     errors.Fail("CUDA failure 700: an illegal memory access was encountered"),
-    errors.DeviceReset("reset"),
+    *([errors.DeviceReset("reset")] if hasattr(errors, "DeviceReset") else []),
 ]
 
 

@@ -13,6 +13,7 @@ from inference.engine.element_types import BY_ONNX_CODE, ELEMENT_TYPES, UNSUPPOR
 from inference.engine.narrow import pack, unpack
 from inference.engine.options import SESSION_OPTIONS
 from inference.engine.runtime import CPU_PROVIDER, ENUMS
+from tests.support import needs
 from tests.support.models import identity
 
 # SessionOptions' methods, and why each is or is not an option.
@@ -62,7 +63,7 @@ def test_what_we_record_as_unsupported_still_does_not_load():
 
 
 def test_every_type_in_our_table_loads():
-    assert [each.name for each in ELEMENT_TYPES if not loads(each.onnx_code)] == []
+    assert [each.name for each in ELEMENT_TYPES if not loads(each.onnx_code)] == needs.LACKING_TYPES
 
 
 @pytest.mark.parametrize("option", ENUMS)
@@ -78,7 +79,10 @@ def test_every_session_option_is_offered_or_explained():
 
 def test_the_runtime_still_reads_the_variable_that_turns_telemetry_off():
     libraries = Path(ort.__file__).parent.glob("capi/onnxruntime_pybind11_state*")
-    assert any(b"ORT_DISABLE_TELEMETRY" in path.read_bytes() for path in libraries)
+    (library,) = (path.read_bytes() for path in libraries)
+    assert (b"ORT_DISABLE_TELEMETRY" in library) == (needs.RUNTIME >= (1, 29))
+    if needs.RUNTIME < (1, 29):  # It had none on Linux until then.
+        assert b"events.data.microsoft" not in library
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,11 @@ class Api(httpx.Client):
         ok(self.upload(name, content, **query), 201)
         return name
 
+    def remove(self, name):
+        """The one version that `serve` has added, with its files."""
+        for path in ("models/{}/aliases/production", "sessions/{}/1", "models/{}/versions/1"):
+            self.delete(f"/api/{path.format(name)}").raise_for_status()
+
     def run(self, name, body, version="1"):
         content = body if isinstance(body, bytes | str) else json.dumps(body)
         return self.post(f"/api/sessions/{name}/{version}", content=content)

@@ -6,6 +6,10 @@ import pytest
 
 from benchmarks import models
 from benchmarks.servers import find_program
+from inference.engine import runtime
+
+RUNTIME = tuple(map(int, runtime.VERSION.split(".")[:2]))
+LACKING_TYPES = ["float8e8m0"] if RUNTIME <= (1, 26) else []  # in the cuda12 image
 
 
 def is_required(name):
@@ -17,7 +21,7 @@ def lacking(name, reason):
 
 
 def program(name):
-    return find_program(name) or lacking(name, f"{name} is not installed (apt-get install {name})")
+    return find_program(name) or lacking("programs", f"{name} is not installed; see .ci/run")
 
 
 def from_hub(fetch, *arguments):

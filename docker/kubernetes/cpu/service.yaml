@@ -1,0 +1,8 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: ortsite
+spec:
+  ports:
+    - { name: http, port: 80, targetPort: http }
+    - { name: tcp, port: 6432, targetPort: tcp }
