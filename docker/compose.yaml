@@ -19,6 +19,8 @@ services:
     restart: unless-stopped
 
   ortsite:
+    image: ortsite:cpu
+    pull_policy: build
     build: { context: .., dockerfile: docker/Dockerfile }
     environment:
       DATABASE_URL: postgres://ortsite@postgres/ortsite

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from argparse import ArgumentParser
+from itertools import product
 from pathlib import Path
 
 DOCKERFILE, DOCS = Path("docker/Dockerfile"), Path("docs/deploying.md")
@@ -31,19 +32,16 @@ def install(pin: str, platform: str, python: str, *more: str) -> str:
 
 
 def check_wheels(version: str, folder: str) -> None:
-    failures = {
-        f"  {package} for {platform} and Python {python}, needed by {use}": failure
-        for package, platform, use in NEEDED
-        for python in (LOWEST_PYTHON, IMAGES_PYTHON)
-        if (
-            failure := install(
-                f"{package}=={version}", platform, python, "--dry-run", "--target", folder
-            )
+    missing, failure = [], ""
+    for (package, platform, use), python in product(NEEDED, (LOWEST_PYTHON, IMAGES_PYTHON)):
+        pin = f"{package}=={version}"
+        if said := install(pin, platform, python, "--dry-run", "--target", folder):
+            missing.append(f"\n  {package} for {platform} and Python {python}, needed by {use}")
+            failure = said
+    if missing:
+        raise SystemExit(
+            f"{failure}\nNothing was changed. {version} has no wheel of:{''.join(missing)}"
         )
-    }
-    if failures:
-        listed, (first, *_) = "\n".join(failures), failures.values()
-        raise SystemExit(f"{first}\nNothing was changed. {version} has no wheel of:\n{listed}")
 
 
 def built_against(version: str, folder: str) -> str:

@@ -70,3 +70,11 @@ def without_values(message: str) -> str:
     )
     message = re.sub(r"(?s), key ['\"].*: expected", ": expected", message)
     return re.split(r", got (?!the shape)|: ['\"].* is given more than once", message)[0]
+
+
+def is_unicode(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True

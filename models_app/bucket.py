@@ -19,7 +19,14 @@ def _client() -> Any:
     import boto3  # Only here, as it adds 30 MiB to a worker.
     from botocore.config import Config
 
-    config = Config(connect_timeout=5, read_timeout=60, retries={"total_max_attempts": 3})
+    config = Config(
+        connect_timeout=5,
+        read_timeout=20,
+        retries={"total_max_attempts": 3},
+        # Many stores lack AWS's newer checksums. Ours is the digest, which every download checks.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
     return boto3.session.Session().client("s3", config=config)
 
 
@@ -29,7 +36,7 @@ def _folder(name: str) -> Iterator[tuple[Any, str, str]]:
     from boto3.exceptions import Boto3Error
     from botocore.exceptions import BotoCoreError, ClientError
 
-    bucket, _, prefix = f"{settings.STORE}/{name}/".removeprefix("s3://").partition("/")
+    bucket, _, prefix = f"{settings.STORE}/{name}".removeprefix("s3://").partition("/")
     try:
         yield _client(), bucket, prefix
     except (Boto3Error, BotoCoreError, ClientError, ValueError) as error:
@@ -41,20 +48,25 @@ def _keys(client: Any, bucket: str, prefix: str) -> list[str]:
     return [each["Key"] for page in pages for each in page.get("Contents", ())]
 
 
-def check() -> None:
-    with _folder("check") as place:
-        _keys(*place)
+def contents() -> dict[str, set[str]]:
+    """The names of the files that it has, by digest."""
+    found: dict[str, set[str]] = {}
+    with _folder("") as (client, bucket, prefix):
+        for key in _keys(client, bucket, prefix):
+            digest, _, name = key.removeprefix(prefix).partition("/")
+            found.setdefault(digest, set()).add(name)
+    return found
 
 
 def upload(digest: str, folder: Path, names: Iterable[str]) -> None:
     """Whatever is there already is written over, which repairs it if it was damaged."""
-    with _folder(digest) as (client, bucket, prefix):
+    with _folder(f"{digest}/") as (client, bucket, prefix):
         for name in names:
             client.upload_file(str(folder / name), bucket, prefix + name)
 
 
 def download(digest: str, folder: Path) -> None:
-    with _folder(digest) as (client, bucket, prefix):
+    with _folder(f"{digest}/") as (client, bucket, prefix):
         for key in _keys(client, bucket, prefix):
             name = key.removeprefix(prefix)
             # We store no such names, and ".." among them would lead out of the folder.
@@ -64,6 +76,6 @@ def download(digest: str, folder: Path) -> None:
 
 
 def delete(digest: str) -> None:
-    with _folder(digest) as (client, bucket, prefix):
+    with _folder(f"{digest}/") as (client, bucket, prefix):
         for key in _keys(client, bucket, prefix):
             client.delete_object(Bucket=bucket, Key=key)

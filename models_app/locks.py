@@ -20,6 +20,8 @@ def everywhere(file: Path) -> Iterator[None]:
             yield
             return
         numbers = [OURS, zlib.crc32(file.name.encode()) >> 1]
+        # So that Postgres frees the lock within a minute or two, if this host loses its power.
+        connection.cursor().execute("SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 5")
         connection.cursor().execute("SELECT pg_advisory_lock(%s, %s)", numbers)
         try:
             yield

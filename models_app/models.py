@@ -14,6 +14,7 @@ validate_name = RegexValidator(rf"\A{NAME}\Z", f"Use {NAME_RULE}.")
 DEFAULT_PRESET = "auto"
 PRODUCTION = "production"
 LATEST = "latest"
+DEFAULT_TOLERANCE = 1e-3
 
 
 def random_id() -> int:
@@ -81,6 +82,11 @@ class Version(models.Model):
 
     def __str__(self) -> str:
         return f"{self.model.name}/{self.label}"
+
+    @property
+    def serving(self) -> "Session | None":
+        """Its session, if it has one. Django's own `session` raises if it has not."""
+        return getattr(self, "session", None)
 
 
 class Preset(models.Model):
@@ -157,7 +163,9 @@ class Example(models.Model):
     inputs = models.TextField()
     outputs = models.TextField(help_text="Only the outputs that are here are checked.")
     rule = models.CharField("check", max_length=16, choices=Check, default=Check.LABEL)
-    tolerance = models.FloatField(default=1e-3, help_text="The largest absolute difference.")
+    tolerance = models.FloatField(
+        default=DEFAULT_TOLERANCE, help_text="The largest absolute difference."
+    )
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:
@@ -190,9 +198,8 @@ class Host(models.Model):
 
     id = models.BigIntegerField(primary_key=True)
     name = models.TextField()
-    report = (
-        models.TextField()
-    )  # JSON. It quotes errors, and Postgres's own JSON cannot hold a NUL.
+    # JSON text. It quotes errors, and Postgres's own JSON cannot hold a NUL.
+    report = models.TextField()
     seen_at = models.DateTimeField()
 
     class Meta:

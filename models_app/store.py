@@ -24,10 +24,15 @@ logger = logging.getLogger(__name__)
 # Marks on a digest: its files' sizes and times when they were last known to be right; that the
 # bucket has them too; and that they are being added or deleted.
 SEAL, SHARED, PENDING = "seal", "shared", "pending"
+DRAFT = ".partial"  # ends the name of a folder that is being fetched
 
 
 def local_path(digest: str, name: str = "") -> Path:
     return Path(settings.CONTENT_DIR, digest, name)
+
+
+def used_digests() -> set[str]:
+    return set(Version.objects.values_list("digest", flat=True))
 
 
 def digest_of(checksums: Mapping[str, str]) -> str:
@@ -44,17 +49,18 @@ def digest_of_folder(folder: Path) -> str:
 
 
 @contextmanager
-def storing(digest: str, folder: Path, names: Collection[str]) -> Iterator[None]:
+def storing(digest: str, folder: Path, names: Collection[str], repair: bool) -> Iterator[None]:
     """Move the files in. They stay only if the block commits a version that has this digest."""
     with _tending(digest):
-        put(digest, folder, names)
+        put(digest, folder, names, repair)
         yield
 
 
-def put(digest: str, folder: Path, names: Collection[str]) -> None:
+def put(digest: str, folder: Path, names: Collection[str], repair: bool) -> None:
+    """With `repair`, the bucket gets the files even if it should have them already."""
     if not _is_used(digest) or not _is_whole(digest):
         _move_in(digest, folder, names)
-    if settings.STORE:
+    if settings.STORE and (repair or not _is_shared(digest)):
         _share(digest)
 
 
@@ -64,7 +70,7 @@ def obtain(digest: str) -> str:
         return ""
     if not settings.STORE:
         return _damage(local_path(digest))
-    draft = local_path(f"{digest}.partial")
+    draft = local_path(digest + DRAFT)
     with FileLock(_lock(digest)):
         if _is_whole(digest):
             return ""
@@ -75,20 +81,24 @@ def obtain(digest: str) -> str:
                 return _damage(draft)
             _move_in(digest, draft, _files(draft))
             _mark(digest, SHARED).write_text(settings.STORE)
-        except OSError as error:
-            return f"its files cannot be fetched: {error}"
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     return ""
 
 
-def share_local() -> None:
-    """Copy to the bucket what was stored before there was one."""
-    for digest in set(Version.objects.values_list("digest", flat=True)):
-        if not _is_shared(digest) and local_path(digest).exists():
+def share_missing() -> bool:
+    """Give the bucket what only this host has, and say whether it has any version's files then.
+
+    That is what was stored before there was a bucket, and anything that it has lost.
+    """
+    used, present = used_digests(), bucket.contents()
+    for digest in used:
+        if _files(local_path(digest)).keys() - present.get(digest, set()):
             with _tending(digest):
-                if _is_whole(digest):
+                if _is_used(digest) and _is_whole(digest):
                     _share(digest)
+                    present[digest] = set()
+    return not used or not used.isdisjoint(present)
 
 
 def release(digest: str) -> bool:
@@ -105,11 +115,16 @@ def sweep() -> None:
     """
     for mark in _marks().glob(f"*.{PENDING}"):
         release(mark.stem)
+    for draft in settings.CONTENT_DIR.glob(f"*{DRAFT}"):
+        with FileLock(_lock(draft.stem)):
+            shutil.rmtree(draft, ignore_errors=True)
     cached = {mark.stem for mark in _marks().glob(f"*.{SHARED}") if _is_shared(mark.stem)}
-    for digest in cached and cached - set(Version.objects.values_list("digest", flat=True)):
+    for digest in cached and cached - used_digests():
         with FileLock(_lock(digest)):
             if not _is_used(digest):
                 _delete_local(digest)
+    if settings.STORE:
+        share_missing()
 
 
 @contextmanager
@@ -117,15 +132,22 @@ def _tending(digest: str) -> Iterator[None]:
     """One host must not delete the files that another is adding a version for."""
     with everywhere(_lock(digest)):
         _mark(digest, PENDING).touch()
+        is_bucket_down = False
         try:
             yield
+        except bucket.BucketError:
+            is_bucket_down = True
+            raise
         finally:
-            _settle(digest)
+            _settle(digest, is_bucket_down)
 
 
-def _settle(digest: str) -> None:
+def _settle(digest: str, is_bucket_down: bool) -> None:
+    """While the mark stays, `sweep` tries again."""
     if not _is_used(digest):
         _delete_local(digest)
+        if is_bucket_down:
+            return
         if settings.STORE:
             try:
                 bucket.delete(digest)
@@ -166,7 +188,8 @@ def _is_whole(digest: str) -> bool:
 
 def _damage(folder: Path) -> str:
     state = "do not match their digest" if _files(folder) else "are missing"
-    return f"its stored files {state}. Upload the same content again to repair it"
+    where = f" in {settings.STORE}" if settings.STORE else ""
+    return f"its stored files{where} {state}. Upload the same content again to repair it"
 
 
 def _files(root: Path) -> dict[str, Path]:

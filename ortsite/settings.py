@@ -50,7 +50,9 @@ if os.environ.get("DATABASE_URL"):
     _database = environ.Env.db_url_config(os.environ["DATABASE_URL"])
     if "postgresql" not in _database.get("ENGINE", ""):
         raise SystemExit("ortsite: DATABASE_URL must be postgres://USER:PASSWORD@HOST:PORT/NAME")
-    _database.setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
+    # After a failover, a connection would otherwise wait for hours, and the host miss every change.
+    _patience = {"connect_timeout": 5, "tcp_user_timeout": 20_000, "keepalives_idle": 5}
+    _database["OPTIONS"] = _patience | {"keepalives_interval": 5} | _database.get("OPTIONS", {})
 else:
     _database = {
         "ENGINE": "django.db.backends.sqlite3",

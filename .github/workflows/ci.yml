@@ -33,16 +33,16 @@ jobs:
         include:
           - { variant: cpu, arch: amd64, runner: ubuntu-24.04 }
           - { variant: cpu, arch: arm64, runner: ubuntu-24.04-arm }
-          - { variant: cuda12, arch: amd64, runner: "${{ vars.GPU_RUNNER || 'ubuntu-24.04' }}" }
-          - { variant: cuda13, arch: amd64, runner: "${{ vars.GPU_RUNNER || 'ubuntu-24.04' }}" }
+          - { variant: cuda12, arch: amd64, runner: "${{ github.event_name == 'push' && vars.GPU_RUNNER || 'ubuntu-24.04' }}" }
+          - { variant: cuda13, arch: amd64, runner: "${{ github.event_name == 'push' && vars.GPU_RUNNER || 'ubuntu-24.04' }}" }
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 45
     permissions: { contents: read, packages: write }
     env:
       VARIANT: ${{ matrix.variant }}
       ARCH: ${{ matrix.arch }}
-      # With no runner that has a GPU, the CUDA images are tried on the CPU.
-      DEVICE: ${{ matrix.variant != 'cpu' && vars.GPU_RUNNER && 'cuda' || 'cpu' }}
+      # With no runner that has a GPU, and for pull requests, the CUDA images are tried on the CPU.
+      DEVICE: ${{ matrix.runner == vars.GPU_RUNNER && 'cuda' || 'cpu' }}
     steps:
       - uses: actions/checkout@v5
       - run: docker build --file docker/Dockerfile --build-arg VARIANT --tag "ortsite:$VARIANT" .

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from inference.engine.merging import scales_by_the_batch
 from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest
 from inference.wording import quote_all, suggestion
@@ -19,9 +20,15 @@ class Target:
     signature: Signature
     settings: Mapping[str, Any]
     on_gpu: bool
+    deadline: float  # on time.monotonic's clock
     memory_limit: int | None  # for the reply
+    labels: Callable[[str], Sequence[str]]  # of an output
     # `kept(file, load)` gives `load(its path)`, and keeps that while the model is warm.
     kept: Callable[[str, Callable[..., Any]], Any]
+
+    def takes_one_row(self, name: str) -> bool:
+        """A session's options can fix the first axis, where the model leaves it open."""
+        return self.settings["one_row"] or not self.signature.inputs[name].has_batch_axis
 
 
 class Adapted(Protocol):
@@ -39,7 +46,7 @@ def takes_one_row(port: Port, operators: Mapping[str, int]) -> bool:
     assert port.sizes
     if port.sizes[0] > 1:
         raise BadRequest(f"{port.label} ({port.describe()}) must take 1 row, or any number")
-    return port.sizes[0] == 1 or any(name.startswith("DynamicQuantize") for name in operators)
+    return port.sizes[0] == 1 or any(map(scales_by_the_batch, operators))
 
 
 def choose_output(

@@ -1,15 +1,14 @@
 """How a version turns an image into its input: from its preprocessor's file, or as stated."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from inference.adapters import preprocessor_config
 from inference.adapters.base import choose_output, takes_one_row
 from inference.adapters.files import CONFIG, PREPROCESSOR, Folder
-from inference.adapters.labels import find_labels
 from inference.adapters.preprocessor_config import EDGE, RESAMPLINGS
-from inference.engine.option_kinds import Choice, Group, ListOf, Number, Text
+from inference.engine.option_kinds import Choice, Group, Number, Numbers, Text
 from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest, blaming
 from inference.wording import quote_all
@@ -20,12 +19,6 @@ CROPPING = {"crop_height", "crop_width"}
 CHANNEL_COUNTS = {"rgb": 3, "bgr": 3, "grey": 1}
 
 
-@dataclass(frozen=True)
-class PerChannel(ListOf):
-    def clean(self, value: Any, where: str) -> list[Any]:
-        return super().clean(value if isinstance(value, list) else [value], where)
-
-
 STATED = Group(
     "How an image becomes the model's input. These override the version's files.",
     {
@@ -34,13 +27,13 @@ STATED = Group(
         "width": EDGE,
         "crop_height": replace(EDGE, help="Then keep the middle. By default, the model's own."),
         "crop_width": EDGE,
-        "resample": Choice("By default `bilinear`.", tuple(RESAMPLINGS.values())),
-        "channels": Choice("By default `rgb`, or `grey` for one.", tuple(CHANNEL_COUNTS)),
-        "rescale": Number("Multiply 0 to 255 by this. By default 1/255."),
-        "mean": PerChannel("Then subtract this, for each channel or all.", Number(lowest=-1e9), 3),
-        "std": PerChannel("Then divide by this.", Number(lowest=1e-9), 3),
+        "resample": Choice("Bilinear, if no file says.", tuple(RESAMPLINGS.values())),
+        "channels": Choice("By default rgb, or grey for one channel.", tuple(CHANNEL_COUNTS)),
+        "rescale": Number("Multiply 0 to 255 by this. 1/255, if no file says."),
+        "mean": Numbers("Then subtract this, for each channel or all.", Number(lowest=-1e9), 3),
+        "std": Numbers("Then divide by this.", Number(lowest=1e-9), 3),
         "scores": Choice(
-            "For `top`. By default `softmax` for an output named logits, and otherwise `raw`.",
+            "By default softmax for an output named logits, and otherwise raw.",
             ("softmax", "sigmoid", "raw"),
         ),
         "output": Text("The output that has the classes' scores, if there are several."),
@@ -72,7 +65,6 @@ def resolve(
         "input": port.name,
         "channels_last": is_channels_last,
         "output": scores and scores.name,
-        "labels": find_labels(folder),
         "one_row": takes_one_row(port, operators),
     }
 
@@ -95,11 +87,15 @@ def _from_file(folder: Folder, stated: Mapping[str, Any]) -> dict[str, Any]:
         given, model_type = folder.json(PREPROCESSOR), folder.json(CONFIG).get("model_type")
         with blaming(PREPROCESSOR):
             found = STATED.clean(preprocessor_config.read(given, model_type), "its settings")
-    except BadRequest:
-        if {"mean", "std"} <= stated.keys():  # Then the stated settings stand in for the file.
+    except BadRequest as error:
+        if stated.keys() >= {"mean", "std", "resample"} and RESIZING & stated.keys():
             return {}
-        raise
-    replaced = RESIZING | CROPPING if RESIZING & stated.keys() else ()
+        raise BadRequest(
+            f"{error}. To do without it, state a size, resample, mean and std"
+        ) from None
+    replaced = RESIZING if RESIZING & stated.keys() else set()
+    if stated.keys() & {"height", "width"}:
+        replaced = RESIZING | CROPPING
     return {name: value for name, value in found.items() if name not in replaced}
 
 
@@ -141,5 +137,8 @@ def _usual_scores(folder: Folder, port: Port | None) -> str:
     """As transformers' pipeline chooses."""
     if port is None or port.name != LOGITS:
         return "raw"
-    is_multi_label = folder.json(CONFIG).get("problem_type") == "multi_label_classification"
-    return "sigmoid" if is_multi_label or (port.sizes or ())[1:2] == (1,) else "softmax"
+    problem = folder.json(CONFIG).get("problem_type")
+    if problem == "regression":
+        return "raw"
+    is_one_class = (port.sizes or ())[1:2] == (1,)
+    return "sigmoid" if problem == "multi_label_classification" or is_one_class else "softmax"

@@ -1,6 +1,9 @@
 """A request of image files, answered with the model's outputs or with each image's top classes."""
 
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +11,9 @@ import numpy as np
 
 from inference.adapters import pixels
 from inference.adapters.base import Infer, Target
-from inference.adapters.labels import read_labels
+from inference.adapters.image_settings import CHANNEL_COUNTS
 from inference.engine.element_types import Array
-from inference.errors import BadRequest, blaming
+from inference.errors import BadRequest, TimedOut, blaming
 from inference.wire.exchange import check_reply_size
 from inference.wire.json_out import dumps, memory_to_dump
 from inference.wording import quote
@@ -18,6 +21,34 @@ from inference.wording import quote
 MOST_IMAGES = 256
 # Batches do not speed up a CPU's convolutions, and would keep other requests waiting.
 CPU_IMAGES_A_RUN, GPU_IMAGES_A_RUN = 1, 32
+SPARE_PIXELS = 16_000_000  # so that usual photos go on beside one that is at the limit
+
+
+class Decoding:
+    """A file of a few bytes can decode to a gigabyte, so a worker holds only so many pixels."""
+
+    def __init__(self) -> None:
+        self._pixels = 0
+        self._changed = threading.Condition(threading.Lock())
+
+    @contextmanager
+    def room(self, needed: int, limit: int, deadline: float) -> Iterator[None]:
+        def fits() -> bool:
+            return not self._pixels or self._pixels + needed <= limit + SPARE_PIXELS
+
+        with self._changed:
+            if not self._changed.wait_for(fits, deadline - time.monotonic()):
+                raise TimedOut("the request's deadline passed while other images were decoded")
+            self._pixels += needed
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._pixels -= needed
+                self._changed.notify_all()
+
+
+_DECODING = Decoding()
 
 
 @dataclass
@@ -40,7 +71,7 @@ class Images:
     def run(self, infer: Infer) -> list[Any]:
         target, parts = self.target, []
         step = GPU_IMAGES_A_RUN if target.on_gpu else CPU_IMAGES_A_RUN
-        step = 1 if target.settings["one_row"] else step
+        step = 1 if target.takes_one_row(target.settings["input"]) else step
         for start in range(0, self.count, step):
             places = range(start, min(start + step, self.count))
             outputs = infer({target.settings["input"]: self._batch(places)}, self.output_names)
@@ -59,12 +90,14 @@ class Images:
 
     def _batch(self, places: range) -> Array:
         settings = self.target.settings
-        channels = 1 if settings["channels"] == "grey" else 3
+        channels = CHANNEL_COUNTS[settings["channels"]]
         shape = len(places), channels, settings["crop_height"], settings["crop_width"]
         batch = np.empty(shape, np.float32)
         for planes, at in zip(batch, places, strict=True):
             with blaming(f"image {at}"):
-                pixels.fill(planes, pixels.open_image(self.files[at], self.pixel_limit), settings)
+                image = pixels.open_image(self.files[at], self.pixel_limit)
+                with _DECODING.room(pixels.cost(image), self.pixel_limit, self.target.deadline):
+                    pixels.fill(planes, image, settings)
         batch = batch.transpose(0, 2, 3, 1) if settings["channels_last"] else batch
         element = self.target.signature.inputs[settings["input"]].element
         return np.ascontiguousarray(batch, element.dtype)
@@ -77,10 +110,10 @@ class Images:
     def predictions(self, output: Array) -> list[list[dict[str, Any]]]:
         settings = self.target.settings
         rows = output.astype(np.float64).reshape(self.count, -1)
-        labels = settings["labels"] and self.target.kept(settings["labels"], read_labels)
+        labels = self.target.labels(settings["output"])
         if labels and len(labels) != rows.shape[1]:
             raise BadRequest(
-                f"{quote(settings['labels'])} has {len(labels)} labels, and the model has "
+                f"the version has {len(labels)} labels, and the model has "
                 f"{rows.shape[1]} classes, so they cannot be matched"
             )
         best = np.argsort(-rows, axis=1, kind="stable")[:, : self.top]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from inference.adapters.files import CONFIG, LABELS, Folder, read_json, read_text
 from inference.errors import BadRequest
-from inference.wire.values import is_unicode
+from inference.wording import is_unicode
 
 
 def read_labels(path: Path) -> list[str]:

@@ -3,13 +3,14 @@
 import io
 import re
 import struct
-import threading
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from inference.engine.element_types import Array
 from inference.errors import BadRequest, TooLarge
@@ -25,14 +26,24 @@ OTHER_FORMATS = {
 }
 # No JSON starts like any of these.
 IMAGE_START = re.compile(b"|".join([rb"\xff\xd8|\x89PNG|RIFF", *OTHER_FORMATS.values()]), re.DOTALL)
-LARGE_SIDE = 1500
+# Each scan of a JPEG goes over all its pixels, however few bytes it has. Encoders write 1 to 20.
+MOST_SCANS = 64
+SCAN_START = re.compile(rb"\xff\xda\0(?:\x08\x01|\x0a\x02|\x0c\x03|\x0e\x04)")
+# By EXIF's orientation. ImageOps.exif_transpose rewrites the other tags, and fails on odd ones.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 LONGEST_SIDE = 65_535  # as in JPEG. Resizing a longer strip would take gigabytes.
 WIDEST_FILTER = 3  # Lanczos reaches this many pixels each way.
 
 Image.MAX_IMAGE_PIXELS = None  # The limit is ours, and is checked before anything is decoded.
 warnings.filterwarnings("ignore", module=r"PIL\.")  # They quote the caller's metadata.
-# A small file can decode to hundreds of megabytes, so a worker holds only a few of those at once.
-_decoding_large = threading.Semaphore(2)
 
 
 def open_image(content: bytes, pixel_limit: int) -> Image.Image:
@@ -54,20 +65,21 @@ def open_image(content: bytes, pixel_limit: int) -> Image.Image:
         raise TooLarge(
             f"a side of {max(image.size):,} pixels is over the limit of {LONGEST_SIDE:,}"
         )
+    if content.startswith(b"\xff") and any(islice(SCAN_START.finditer(content), MOST_SCANS, None)):
+        raise TooLarge(f"it is a JPEG with more than {MOST_SCANS} scans")
     return image
+
+
+def cost(image: Image.Image) -> int:
+    """The pixels that decoding it holds. Resizing widens a thin strip."""
+    return max(image.width, 512) * max(image.height, 512)
 
 
 def fill(planes: Array, image: Image.Image, settings: Mapping[str, Any]) -> None:
     """Decode and close the image. `planes` is its row of the input, channels first."""
-    if max(image.size) > LARGE_SIDE:
-        with _decoding_large:
-            small = _shrink(image, settings)
-    else:
-        small = _shrink(image, settings)
-    bands = small.split()
-    for plane, band in zip(
-        planes, bands[::-1] if settings["channels"] == "bgr" else bands, strict=True
-    ):
+    bands = _shrink(image, settings).split()
+    ordered = bands[::-1] if settings["channels"] == "bgr" else bands
+    for plane, band in zip(planes, ordered, strict=True):
         plane[...] = np.asarray(band)
     mean, std = (np.reshape(settings[name], (-1, 1, 1)) for name in ("mean", "std"))
     planes *= (settings["rescale"] / std).astype(np.float32)
@@ -76,12 +88,20 @@ def fill(planes: Array, image: Image.Image, settings: Mapping[str, Any]) -> None
 
 def _shrink(image: Image.Image, settings: Mapping[str, Any]) -> Image.Image:
     try:
-        ImageOps.exif_transpose(image, in_place=True)
-        return _resize(_flatten(image, "L" if settings["channels"] == "grey" else "RGB"), settings)
+        image.load()
+        mode = "L" if settings["channels"] == "grey" else "RGB"
+        return _resize(_flatten(_upright(image), mode), settings)
     except DAMAGE as error:
         raise BadRequest(f"it is damaged: {error}") from None
     finally:
         image.close()
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    with suppress(*DAMAGE):  # With EXIF that cannot be read, a viewer would show it unturned too.
+        turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return image if turn is None else image.transpose(turn)
+    return image
 
 
 def _flatten(image: Image.Image, mode: str) -> Image.Image:

@@ -62,9 +62,8 @@ def read(given: Mapping[str, Any], model_type: object) -> dict[str, Any]:
     defaults = _COMMON | DEFAULTS[kind]
     # A null is as good as absent, and a step that is turned off needs no implementing.
     given = {key: value for key, value in given.items() if value is not None}
-    is_square = Flag().clean(
-        given.pop("default_to_square", kind in SQUARE_BY_DEFAULT), "default_to_square"
-    )
+    squareness = given.pop("default_to_square", kind in SQUARE_BY_DEFAULT)
+    is_square = Flag().clean(squareness, "default_to_square")
     known = defaults.keys() | WITHOUT_EFFECT
     if others := [key for key in given if key not in known and given[key] is not False]:
         raise BadRequest(f"{quote_all(others)} is not implemented")

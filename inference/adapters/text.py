@@ -14,8 +14,7 @@ from inference.engine.element_types import Array
 from inference.engine.option_kinds import Choice, Flag, Group, Option, Text, Whole, refusal
 from inference.errors import BadRequest
 from inference.wire.json_out import dumps
-from inference.wire.values import is_unicode
-from inference.wording import quote
+from inference.wording import is_unicode, quote
 
 MOST_TEXTS = 2048  # as OpenAI allows
 LARGEST_BODY = 16 * 2**20
@@ -76,9 +75,8 @@ class Embeddings:
         may_pad = "attention_mask" in self.target.signature.inputs
         pool = POOLINGS.get(settings["pooling"])
         pooled: dict[int, Array] = {}
-        for group in tokens.group_by_length(
-            lengths, self.target.on_gpu, may_pad, settings["one_row"]
-        ):
+        one_row = self.target.takes_one_row("input_ids")
+        for group in tokens.group_by_length(lengths, self.target.on_gpu, may_pad, one_row):
             tensors = self._tensors([self._rows[at] for at in group], may_pad)
             (output,) = infer(tensors, [settings["output"]])
             expected = tensors["input_ids"].shape[: 2 if pool else 1]

@@ -11,8 +11,7 @@ from inference.engine.child import call_in_child
 from inference.engine.option_kinds import Choice, Flag, Group, Text, Whole
 from inference.engine.signature import Signature
 from inference.errors import BadRequest, blaming
-from inference.wire.values import is_unicode
-from inference.wording import describe, quote, quote_all
+from inference.wording import describe, is_unicode, quote, quote_all
 
 UNPOOLED = "none"
 POOLED_OUTPUT = "sentence_embedding"
@@ -20,7 +19,7 @@ MAX_TOKENS = Whole("The longest text that the model takes.", 3, 2**20)
 STATED = Group(
     "How a text's tokens become one embedding. These override the version's files.",
     {
-        "pooling": Choice("`none` is for a model that pools by itself.", (*POOLINGS, UNPOOLED)),
+        "pooling": Choice("None is for a model that pools by itself.", (*POOLINGS, UNPOOLED)),
         "normalize": Flag("Scale each embedding to a length of 1."),
         "max_tokens": MAX_TOKENS,
         "output": Text("The output to use, if there are several."),
@@ -36,7 +35,10 @@ POOLING_FLAGS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
-POOL_AND_SCALE = ["Pooling", "Normalize"]
+USUAL_MODULES = ["Transformer", "Pooling", "Normalize"]
+# What sentence_bert_config.json may have. Any other key that is set could change the embeddings.
+TRANSFORMER_KEYS = {"max_seq_length", "do_lower_case", "transformer_task", "modality_config"}
+TRANSFORMER_KEYS |= {"module_output_name", "unpad_inputs"}
 CHECK_SECONDS = 120
 CHECK_MEMORY = 2 * 2**30
 
@@ -51,7 +53,7 @@ def resolve(
     ids = signature.inputs["input_ids"]
     assert ids.sizes
     settings = {**_text_changes(folder), **stated}
-    if not {"pooling", "normalize"} <= stated.keys():
+    if stated.get("pooling") != UNPOOLED:  # Then the model has all its modules within it.
         settings = _modules(folder, signature, bool(settings["prompt"])) | settings
     limits = [settings.get("max_tokens") or _max_tokens(folder), max(ids.sizes[1], 0)]
     if any(limits):
@@ -62,9 +64,12 @@ def resolve(
             f"{files.MODULES} and {files.POOLING}, or state them in the version's text settings"
         )
     settings["output"] = _output(signature, settings)
-    path = {"path": str(folder.root / tokenizer)}
-    with blaming(f"{files.TOKENIZER} cannot be read"):
-        call_in_child("inference.adapters.tokens:check", path, CHECK_SECONDS, CHECK_MEMORY)
+    arguments = {
+        "path": str(folder.root / tokenizer),
+        "config": folder.json(files.TOKENIZER_CONFIG),
+    }
+    with blaming(files.TOKENIZER):
+        call_in_child("inference.adapters.tokens:check", arguments, CHECK_SECONDS, CHECK_MEMORY)
     return {**settings, "tokenizer": tokenizer, "one_row": takes_one_row(ids, operators)}
 
 
@@ -84,18 +89,19 @@ def _modules(folder: Folder, signature: Signature, has_prompt: bool) -> dict[str
     if not all(isinstance(each, dict) for each in modules):
         raise BadRequest(f"{files.MODULES} must hold an array of objects")
     kinds = [str(each.get("type")).rpartition(".")[2] for each in modules]
-    if POOLED_OUTPUT in signature.outputs and kinds[1:] not in (["Pooling"], POOL_AND_SCALE):
+    is_usual = kinds in (USUAL_MODULES[:2], USUAL_MODULES)
+    if POOLED_OUTPUT in signature.outputs and (not is_usual or len(signature.outputs) == 1):
         return {"pooling": UNPOOLED, "normalize": kinds[-1:] == ["Normalize"]}
     if not modules:
         return {}
-    if kinds[0] != "Transformer" or kinds[1:] not in (["Pooling"], POOL_AND_SCALE):
+    if not is_usual:
         raise BadRequest(
             f"{files.MODULES} has {quote_all(kinds)}, and only Transformer, Pooling and Normalize "
             f"are implemented, in that order. Export the model with its {POOLED_OUTPUT!r} output"
         )
     name = f"{modules[1].get('path')}/{files.CONFIG}"
     if not folder.find(name):
-        raise BadRequest(f"{files.MODULES} names {quote(name)}, which is missing")
+        return {"normalize": kinds == USUAL_MODULES}
     config = folder.json(name)
     if has_prompt and not config.get("include_prompt", True):
         raise BadRequest(f"include_prompt: false, in {quote(name)}, is not implemented")
@@ -108,7 +114,7 @@ def _modules(folder: Folder, signature: Signature, has_prompt: bool) -> dict[str
             f"{quote(name)} must name one of {', '.join(POOLINGS)}, and it names "
             f"{quote_all(map(str, modes)) or 'none'}"
         )
-    return {"pooling": modes[0], "normalize": kinds[1:] == POOL_AND_SCALE}
+    return {"pooling": modes[0], "normalize": kinds == USUAL_MODULES}
 
 
 def _text_changes(folder: Folder) -> dict[str, Any]:
@@ -120,8 +126,12 @@ def _text_changes(folder: Folder) -> dict[str, Any]:
     prompt = isinstance(prompts, dict) and prompts.get(str(name)) if name else ""
     if not isinstance(prompt, str) or not is_unicode(prompt) or "\0" in prompt:
         raise BadRequest(f"{files.PROMPTS_CONFIG} has no text for its prompt, {describe(name)}")
-    lowercase = bool(folder.json(files.TRANSFORMER_CONFIG).get("do_lower_case"))
-    return {"prompt": prompt, "lowercase": lowercase}
+    own = folder.json(files.TRANSFORMER_CONFIG)
+    if others := [key for key in own if key not in TRANSFORMER_KEYS and own[key]]:
+        raise BadRequest(f"{quote_all(others)}, in {files.TRANSFORMER_CONFIG}, is not implemented")
+    if folder.json(files.TOKENIZER_CONFIG).get("truncation_side") == "left":
+        raise BadRequest(f"truncation_side: left, in {files.TOKENIZER_CONFIG}, is not implemented")
+    return {"prompt": prompt, "lowercase": bool(own.get("do_lower_case"))}
 
 
 def _max_tokens(folder: Folder) -> int:
@@ -136,10 +146,7 @@ def _max_tokens(folder: Folder) -> int:
     return min((each for each in known if 0 < each <= MAX_TOKENS.highest), default=0)
 
 
-def _output(signature: Signature, settings: dict[str, Any]) -> str:
-    """Changes the pooling to none, if the model gives nothing but its own pooled output."""
-    if signature.output_names == [POOLED_OUTPUT]:
-        settings["pooling"] = UNPOOLED
+def _output(signature: Signature, settings: Mapping[str, Any]) -> str:
     rank = 2 if settings["pooling"] == UNPOOLED else 3
     usual = [POOLED_OUTPUT] if rank == 2 else ["last_hidden_state", "token_embeddings"]
     port = choose_output(

@@ -1,15 +1,22 @@
 """Tokenises texts, and groups them into runs."""
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import tokenizers
 
-from inference.adapters.files import read_text
+from inference.adapters.files import TOKENIZER_CONFIG, read_text
 from inference.errors import BadRequest
 
 LARGEST_TOKENIZER = 256 * 2**20
+# In tokenizer_config.json, and in BERT's normalizer.
+NORMALIZER_KEYS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
 # What a run costs beyond its tokens, in tokens. Padding is worth it only while it costs less.
 CPU_RUN_COST, GPU_RUN_COST = 16, 1024
 # On a CPU, more than this falls out of the cache, and keeps other requests waiting.
@@ -24,12 +31,16 @@ def load(path: Path) -> tokenizers.CompiledTokenizer:
     return tokenizer.compile()
 
 
-def check(path: str) -> Iterator[dict[str, Any]]:
-    """Runs in a child process."""
+def check(path: str, config: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Runs in a child process. transformers lets `config` override the file, and we do not."""
     try:
         load(Path(path)).encode("A test.")
+        normalizer = json.loads(read_text(Path(path), LARGEST_TOKENIZER)).get("normalizer") or {}
     except ValueError as error:
-        raise BadRequest(str(error)) from None
+        raise BadRequest(f"it cannot be read: {error}") from None
+    for key, own in NORMALIZER_KEYS.items():
+        if config.get(key) is not None and normalizer.get(own) not in (None, config[key]):
+            raise BadRequest(f"it disagrees with {key} in {TOKENIZER_CONFIG}; make them agree")
     yield {}
 
 
@@ -37,16 +48,27 @@ def tokenize(
     tokenizer: tokenizers.CompiledTokenizer, texts: Sequence[str], most: int, truncate: bool
 ) -> list[list[int]]:
     cut = tokenizers.Truncation(most if truncate else most + 1)
+    texts = [_enough_of(tokenizer, text, most) for text in texts]
     rows = [each.ids for each in tokenizer.encode_batch(texts, truncation=cut)]
     for at, row in enumerate(rows):
         if len(row) > most:
             raise BadRequest(
                 f"input[{at}] is longer than the model's limit of {most} tokens. Shorten it, or "
-                'send "truncate": true'
+                'in the API, send "truncate": true'
             )
         if not row:
             raise BadRequest(f"input[{at}] has no tokens")
     return rows
+
+
+def _enough_of(tokenizer: tokenizers.CompiledTokenizer, text: str, most: int) -> str:
+    """A start that has far more tokens than are kept. The library would read all of a long text."""
+    size = 32 * most
+    while size < len(text):
+        if len(tokenizer.encode(text[:size])) > 2 * most + 100:
+            return text[:size]
+        size *= 8
+    return text
 
 
 def group_by_length(

@@ -31,7 +31,7 @@ def dashboard_context(request: HttpRequest) -> dict[str, Any]:
     shown = sorted(catalogue.sessions, key=importance, reverse=True)[:MOST_SESSIONS]
     shown.sort(key=lambda served: (served.model, -served.stored["version_id"]))
     failures = [each for each in status.errors if not each.status and each.session in by_id]
-    may_see_changes = request.user.has_perm("models_app.view_change")
+    changes = Change.objects.defer("before", "after")[:MOST_EVENTS]
     return {
         "has_dashboard": True,
         "session_count": len(catalogue.sessions),
@@ -41,9 +41,7 @@ def dashboard_context(request: HttpRequest) -> dict[str, Any]:
         "failures": [
             mishap_row(each) | {"served": by_id[each.session]} for each in failures[:MOST_EVENTS]
         ],
-        "changes": Change.objects.defer("before", "after")[:MOST_EVENTS]
-        if may_see_changes
-        else None,
+        "changes": changes if request.user.has_perm("models_app.view_change") else None,
         **charts_context(request, None),
     }
 

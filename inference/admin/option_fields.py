@@ -6,9 +6,18 @@ from typing import Any
 
 from django import forms
 
-from inference.adapters.image_settings import PerChannel
 from inference.admin.base import sentence
-from inference.engine.option_kinds import Choice, Flag, Group, ListOf, Number, Option, Table, Whole
+from inference.engine.option_kinds import (
+    Choice,
+    Flag,
+    Group,
+    ListOf,
+    Number,
+    Numbers,
+    Option,
+    Table,
+    Whole,
+)
 from inference.errors import BadRequest
 
 SEPARATOR = "-"  # between a group's name and its member's
@@ -42,7 +51,7 @@ class OptionField(forms.CharField):
 
     def _parse(self, text: str) -> Any:
         lines = [line.strip() for line in text.splitlines() if line.strip()]
-        if isinstance(self._option, PerChannel):
+        if isinstance(self._option, Numbers):
             return [
                 forms.FloatField().clean(word) for word in re.split(r"[,\s]+", text.strip("[]() "))
             ]
@@ -73,7 +82,7 @@ def _widget(option: Option) -> forms.Widget:
             return forms.NumberInput({"min": option.lowest, "max": option.highest})
         case Number():
             return forms.NumberInput({"min": option.lowest, "max": option.highest, "step": "any"})
-        case ListOf() | Table() if not isinstance(option, PerChannel):
+        case ListOf() | Table() if not isinstance(option, Numbers):
             return forms.Textarea({"rows": 2, "cols": 60})
     return forms.TextInput({"class": "vTextField"})
 

@@ -23,7 +23,7 @@ from inference.serving.process import current
 from inference.wire.json_out import dumps
 from inference.wire.sessions import SessionsExchange
 from inference.wording import shorten
-from models_app.models import Check, Version
+from models_app.models import DEFAULT_TOLERANCE, Check, Version
 
 MOST_VALUES_SHOWN = 200
 TOP = 5
@@ -82,7 +82,10 @@ def _classify(route: Route, body: bytes) -> Answer:
 def keep(request: HttpRequest, version: Version) -> HttpResponse:
     given = request.GET
     try:
-        inputs, tolerance = request.read().decode(), float(given.get("tolerance") or 1e-3)
+        inputs, tolerance = (
+            request.read().decode(),
+            float(given.get("tolerance") or DEFAULT_TOLERANCE),
+        )
     except ValueError:
         return _refusal(request, BadRequest("the tolerance must be a number"))
     try:

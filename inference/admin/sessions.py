@@ -8,12 +8,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from inference.admin.base import OperationAdmin, OperationForm, link_to
-from inference.errors import Conflict
-from inference.operations.lookups import users_of
 from inference.operations.sessions import end_session
 from inference.operations.versions import set_session
 from inference.serving.access import Caller
-from inference.wording import quote_all
 from models_app.models import DEFAULT_PRESET, Preset, Session, Version
 
 
@@ -48,11 +45,7 @@ class SessionAdmin(OperationAdmin):
         return ["served_version", "own_options"] if obj else []
 
     def perform_delete(self, caller: Caller, record: Session) -> None:
-        if aliases := users_of(record.version):
-            raise Conflict(
-                f"{record} is in use: move or delete the alias {quote_all(aliases)} first"
-            )
-        end_session(caller, record.version.model.name, record.version.label)
+        end_session(caller, record.version.model.name, record.version.label, spare_aliased=True)
 
     @admin.display(description="Version")
     def served_version(self, session: Session) -> str:

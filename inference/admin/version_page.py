@@ -6,10 +6,11 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 
-from inference.adapters import image_settings, text_settings
 from inference.adapters.detection import NOUNS, PROBLEM
+from inference.admin.adapter_settings import in_effect, possible_kinds
 from inference.admin.charts import charts_context
 from inference.admin.dashboard import alias_labels, mishap_row, state_of
+from inference.admin.option_fields import SEPARATOR
 from inference.engine.devices import describe_device, find_cuda
 from inference.engine.signature import Signature
 from inference.serving import samples
@@ -19,7 +20,6 @@ from inference.serving.served import Served
 from models_app.models import PRODUCTION, Version
 
 MOST_ERRORS = 10
-STATED_NAMES = {*text_settings.STATED.fields, *image_settings.STATED.fields, "labels"}
 MOST_VALUES_IN_PLAYGROUND = 1_300_000  # an image of 640 by 640
 
 
@@ -29,15 +29,15 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
     signature = served.signature if served else Signature.from_json(version.signature)
     context = {
         "version": version,
-        "session": getattr(version, "session", None),
+        "session": version.serving,
         "production": version.model.aliases.filter(name=PRODUCTION).first(),
         "sides": {"Input": signature.inputs.values(), "Output": signature.outputs.values()},
         # As pairs, since a template would take a key named "items" in place of the method.
         "opsets": version.opsets.items(),
         "metadata": version.metadata.items(),
         "operators": sorted(version.operators.items(), key=lambda pair: -pair[1]),
-        "adapters": [_adapter(kind, found) for kind, found in version.adapters.items()],
-        "may_take_images": any(len(port.shape or ()) == 4 for port in signature.inputs.values()),
+        "adapters": [_adapter(version, kind) for kind in version.adapters],
+        "may_state": bool(possible_kinds(version)),
     }
     if served:
         status = Fleet().workers
@@ -57,13 +57,10 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
     return context
 
 
-def _adapter(kind: str, found: dict[str, Any]) -> tuple[str, str, list[tuple[str, Any]]]:
-    shown = [
-        (name, f"{value:.6g}" if isinstance(value, float) else value)
-        for name, value in found.items()
-        if name in STATED_NAMES and value is not None
-    ]
-    return NOUNS[kind], found.get(PROBLEM, ""), shown
+def _adapter(version: Version, kind: str) -> tuple[str, str, list[tuple[str, str]]]:
+    named = ((*field.split(SEPARATOR), value) for field, value in in_effect(version).items())
+    shown = [(name, value) for own_kind, name, value in named if own_kind == kind]
+    return NOUNS[kind], version.adapters[kind].get(PROBLEM, ""), shown
 
 
 def _has_row_form(signature: Signature) -> bool:
@@ -76,8 +73,9 @@ def _calls(request: HttpRequest, served: Served) -> list[tuple[str, str]]:
     url = request.build_absolute_uri(f"/api/sessions/{served.model}/{served.version}")
     needs_key, signature = settings.ANONYMOUS == "none", served.signature
     key, base = "$KEY" if needs_key else None, request.build_absolute_uri("/").rstrip("/")
-    calls = {
+    calls: dict[str, Any] = {
         **samples.adapted_calls(base, served, key),
+        "curl, with rows": _has_row_form(signature) and samples.curl_rows(url, signature, key),
         "curl": samples.curl_command(url, signature, key),
         "Python": samples.python_snippet(url, signature, needs_key),
         "tritonclient": samples.triton_snippet(

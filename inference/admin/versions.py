@@ -11,11 +11,12 @@ from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
 from inference.admin import playground
+from inference.admin.adapter_settings import settings_page
 from inference.admin.base import OperationAdmin, OperationForm, page_of
-from inference.admin.stating import settings_page
 from inference.admin.uploads import StagingHandler
 from inference.admin.version_page import version_context
 from inference.operations import versions
+from inference.operations.staging import Staged
 from inference.serving.access import Caller
 from inference.wording import size_text
 from models_app.models import DEFAULT_PRESET, LONGEST_NAME, Origin, Preset, Version, validate_name
@@ -59,9 +60,8 @@ class UploadForm(OperationForm):
         label = self.cleaned_data["version"] or versions.next_label(name)
         (handler,) = self.request.upload_handlers
         assert isinstance(handler, StagingHandler)
-        return versions.add_version(caller, name, label, handler.content(), Origin.UPLOAD, preset)[
-            0
-        ]
+        staged = Staged(handler.content(), Origin.UPLOAD)
+        return versions.add_version(caller, name, label, staged, preset)[0]
 
 
 class ServedFilter(admin.SimpleListFilter):
@@ -154,10 +154,10 @@ class VersionAdmin(OperationAdmin):
 
     @admin.display(boolean=True)
     def served(self, version: Version) -> bool:
-        return hasattr(version, "session")
+        return version.serving is not None
 
     def preset(self, version: Version) -> Preset | None:
-        return version.session.preset if hasattr(version, "session") else None
+        return version.serving.preset if version.serving else None
 
     @admin.display(description="Aliases")
     def alias_list(self, version: Version) -> str:

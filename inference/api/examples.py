@@ -13,7 +13,7 @@ from inference.operations import examples
 from inference.operations.evaluating import compare_versions
 from inference.operations.lookups import default_version, get_model, get_preset, get_version
 from inference.wire.plain_json import parse_strict_object
-from models_app.models import Check, Example
+from models_app.models import DEFAULT_TOLERANCE, Check, Example
 
 _SIDE = {"version": Text("By default `production`."), "preset": Text("By default, its own.")}
 SIDES = Group(fields={side: Group(fields=_SIDE) for side in "ab"})
@@ -61,7 +61,7 @@ class OneExample(ApiView):
             get_version(model, given["version"]) if "version" in given else default_version(model)
         )
         rule = given.get("check", Check.TOLERANCE if "tolerance" in given else None)
-        tolerance = given.get("tolerance", 1e-3)
+        tolerance = given.get("tolerance", DEFAULT_TOLERANCE)
         saved, is_new = examples.save_example(
             request.user, version, example, json.dumps(inputs), outputs, rule, tolerance
         )

@@ -13,11 +13,12 @@ from inference.api.base import ApiView, unknown_route
 from inference.api.messages import STATUS_LINES, ApiRequest, Reply
 from inference.serving import access_log
 
-Route = tuple[Callable[..., Reply], dict[str, str], Callable[..., bool]]
+# The view, its arguments, and its `answers_at_once`.
+Resolved = tuple[Callable[..., Reply], dict[str, str], Callable[..., bool]]
 
 
 @lru_cache(maxsize=4096)
-def _route(path: str) -> Route:
+def _route(path: str) -> Resolved:
     try:
         match = get_resolver("inference.api.urls").resolve(path.removesuffix("/"))
     except Resolver404:

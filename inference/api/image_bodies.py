@@ -9,6 +9,7 @@ from django.conf import settings
 from django.core.exceptions import SuspiciousOperation
 from django.core.files.uploadhandler import FileUploadHandler
 from django.http.multipartparser import MultiPartParser, MultiPartParserError
+from django.utils.http import parse_header_parameters
 
 from inference.adapters.base import Target
 from inference.adapters.images import MOST_IMAGES, Images
@@ -29,7 +30,6 @@ class InOrder(FileUploadHandler):
     def __init__(self) -> None:
         super().__init__()
         self.files: list[list[bytes]] = []
-        self.finished = 0
 
     def new_file(self, *args: Any, **kwargs: Any) -> None:
         if len(self.files) == MOST_IMAGES:
@@ -40,7 +40,7 @@ class InOrder(FileUploadHandler):
         self.files[-1].append(raw_data)
 
     def file_complete(self, file_size: int) -> None:
-        self.finished += 1
+        pass
 
 
 def has_images(body: bytes) -> bool:
@@ -55,16 +55,20 @@ def read_images(request: ApiRequest, body: bytes) -> Callable[[Target], Images]:
 
 
 def _read_form(request: ApiRequest, body: bytes) -> tuple[list[bytes], dict[str, Any]]:
-    handler = InOrder()
-    headers = {"CONTENT_TYPE": request.META.get("CONTENT_TYPE", ""), "CONTENT_LENGTH": len(body)}
+    handler, content_type = InOrder(), request.META.get("CONTENT_TYPE", "")
+    headers = {"CONTENT_TYPE": content_type, "CONTENT_LENGTH": len(body)}
     try:
         fields, _ = MultiPartParser(headers, io.BytesIO(body), [handler], "utf-8").parse()
     except (MultiPartParserError, SuspiciousOperation) as error:
         raise BadRequest(f"the body cannot be read as {MULTIPART}: {error}") from None
-    if not handler.files:
+    # Django passes over a part that it cannot name, which would give its row to the next image.
+    boundary = parse_header_parameters(content_type)[1]["boundary"].encode()
+    if b"--%s--" % boundary not in body:
+        raise BadRequest("the form is cut short: it has no closing boundary")
+    read = len(handler.files) + sum(len(values) for name, values in fields.lists() if name == "top")
+    if not handler.files or read != body.count(b"--" + boundary) - 1:
         raise BadRequest(
-            "the form has no files; give each image a filename, as curl -F a=@FILE does"
+            "the form has no files, or a part that is neither `top` nor a file. Give each image a "
+            "name and a filename, as curl -F a=@photo.jpg does"
         )
-    if handler.finished < len(handler.files):
-        raise BadRequest("the form ends in the middle of a file")
     return [b"".join(chunks) for chunks in handler.files], fields.dict()

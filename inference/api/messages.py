@@ -21,7 +21,7 @@ from inference.wire.plain_json import parse_strict_object
 from inference.wording import size_text
 
 JSON = "application/json"  # With a charset, kserve's client would hide an error's text.
-TEXT = "text/plain"
+PLAIN_TEXT = "text/plain"
 BINARY = "application/octet-stream"
 STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
 PAYLOAD_LIMIT: int = settings.REQUEST_PAYLOAD_LIMIT

@@ -11,9 +11,9 @@ from inference.api.serializers import ModelSerializer, VersionSerializer
 from inference.engine.option_kinds import Group, Text
 from inference.errors import BadRequest
 from inference.operations import versions
+from inference.operations.adapter_settings import state_settings
 from inference.operations.lookups import get_model, get_preset, get_version
-from inference.operations.staging import MODEL_FILE, check_size, staging
-from inference.operations.stating import state_settings
+from inference.operations.staging import MODEL_FILE, Staged, check_size, staging
 from models_app.models import Model, Origin, Version
 
 PRESET_CHOICE = Group(fields={"preset": Text()})
@@ -68,10 +68,8 @@ class OneVersion(ApiView):
         check_size(request.left or 0)
         with staging() as stage:
             stage.add(MODEL_FILE, request)
-            content = stage.finish()
-            added, is_new = versions.add_version(
-                request.user, model, version, content, Origin.UPLOAD, preset
-            )
+            staged = Staged(stage.finish(), Origin.UPLOAD)
+            added, is_new = versions.add_version(request.user, model, version, staged, preset)
         return json_reply(_version_json(added), 201 if is_new else 200)
 
     def patch(self, request: ApiRequest, model: str, version: str) -> Reply:
@@ -82,7 +80,7 @@ class OneVersion(ApiView):
             raise BadRequest("the body needs either `preset`, or the settings `text` or `image`")
         if settings:
             return json_reply(_version_json(state_settings(request.user, found, settings)))
-        own = found.session.option if hasattr(found, "session") else {}
+        own = found.session.option if found.serving else {}
         preset = get_preset(given["preset"])
         return json_reply(_version_json(versions.set_session(request.user, found, preset, own)))
 

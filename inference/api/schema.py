@@ -23,7 +23,7 @@ from inference.api.authentication import ApiKeyAuthentication
 from inference.api.base import MANAGE
 from inference.api.image_bodies import MULTIPART
 from inference.api.image_bodies import OPTIONS as IMAGE_OPTIONS
-from inference.api.messages import BINARY, JSON, TEXT
+from inference.api.messages import BINARY, JSON, PLAIN_TEXT
 from inference.api.schema_parts import BOOLEAN, BYTES, STRING, array, record
 from inference.api.serializers import ModelSerializer, VersionSerializer
 
@@ -44,9 +44,11 @@ def deletion(summary: str) -> Operation:
 
 MOVE = aliases.MOVE.schema() | {"required": ["version"]}
 OPERATIONS: dict[tuple[type, str], Operation] = {
-    (sessions.Health, "GET"): Operation("Whether the server answers", STRING, reply_types=(TEXT,)),
+    (sessions.Health, "GET"): Operation(
+        "Whether the server answers", STRING, reply_types=(PLAIN_TEXT,)
+    ),
     (sessions.RuntimeVersion, "GET"): Operation(
-        "ONNX Runtime's version", STRING, reply_types=(TEXT,)
+        "ONNX Runtime's version", STRING, reply_types=(PLAIN_TEXT,)
     ),
     (sessions.Sessions, "GET"): Operation("List the sessions", array(parts.SESSION)),
     (sessions.Sessions, "POST"): Operation(
@@ -114,7 +116,7 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         "Compare two versions or presets on the examples", parts.COMPARISON, examples.SIDES.schema()
     ),
     (metrics.Prometheus, "GET"): Operation(
-        "This host's figures, for Prometheus", STRING, reply_types=(TEXT,)
+        "This host's figures, for Prometheus", STRING, reply_types=(PLAIN_TEXT,)
     ),
     (presets.Presets, "GET"): Operation("List the presets", array(parts.PRESET)),
     (presets.Presets, "POST"): Operation("Create a preset", parts.PRESET, parts.PRESET, (201,)),

@@ -52,14 +52,14 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
         ]
 
     def get_served(self, version: Version) -> bool:
-        return hasattr(version, "session")
+        return version.serving is not None
 
     def get_preset(self, version: Version) -> str | None:
-        preset = version.session.preset if hasattr(version, "session") else None
+        preset = version.serving and version.serving.preset
         return preset.name if preset else None
 
     def get_unmerged_because(self, version: Version) -> str | None:
-        return version.session.unmerged_because or None if hasattr(version, "session") else None
+        return (version.serving and version.serving.unmerged_because) or None
 
     def get_aliases(self, version: Version) -> list[str]:
         return [alias.name for alias in version.aliases.all()]

@@ -5,7 +5,7 @@ from typing import Any
 from inference.adapters.detection import IMAGE
 from inference.api.base import ApiView, InferenceView, PublicView
 from inference.api.image_bodies import has_images, read_images
-from inference.api.messages import TEXT, ApiRequest, Reply, json_reply
+from inference.api.messages import PLAIN_TEXT, ApiRequest, Reply, json_reply
 from inference.engine import runtime
 from inference.engine.option_kinds import refusal
 from inference.operations.creating import create_session
@@ -19,12 +19,12 @@ from inference.wire.sessions import SessionsExchange
 
 class Health(PublicView):
     def get(self, request: ApiRequest) -> Reply:
-        return Reply(b"OK", TEXT)
+        return Reply(b"OK", PLAIN_TEXT)
 
 
 class RuntimeVersion(ApiView):
     def get(self, request: ApiRequest) -> Reply:
-        return Reply(runtime.VERSION.encode(), TEXT)
+        return Reply(runtime.VERSION.encode(), PLAIN_TEXT)
 
 
 class Sessions(ApiView):

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from inference.engine.board import map_integers
 from inference.engine.element_types import Array
+from inference.engine.shared_files import map_integers
 
 
 class Column(IntEnum):

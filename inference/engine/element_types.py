@@ -69,5 +69,4 @@ UNSUPPORTED = {14: "complex64", 15: "complex128", 27: "float6e2m3", 28: "float6e
 
 BY_NAME = {element.name: element for element in ELEMENT_TYPES}
 BY_RUNTIME_NAME = {element.runtime_name: element for element in ELEMENT_TYPES}
-BY_ONNX_CODE = {element.onnx_code: element for element in ELEMENT_TYPES}
 BY_DTYPE = {element.dtype: element for element in ELEMENT_TYPES}

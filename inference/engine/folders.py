@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from inference.engine.board import try_lock
+from inference.engine.shared_files import try_lock
 
 LOCK = "lock"
 FILES = "files"

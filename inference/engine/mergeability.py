@@ -8,7 +8,7 @@ import onnx
 from onnx import helper
 
 from inference.engine.inspection import all_nodes
-from inference.engine.merging import join, split
+from inference.engine.merging import join, scales_by_the_batch, split
 from inference.engine.options import overlay
 from inference.engine.probes import make_inputs, same
 from inference.engine.runner import Runner
@@ -70,7 +70,7 @@ def _in_operators(model: onnx.ModelProto) -> str:
         operator = node.op_type
         if operator in RANDOM or (operator == "Dropout" and len(node.input) > 2):
             return f"it draws random numbers ({operator})"
-        if operator.startswith("DynamicQuantize"):
+        if scales_by_the_batch(operator):
             return f"it is dynamically quantised ({operator}), which scales by the whole batch"
         if operator in CONTROL_FLOW | DATA_DEPENDENT_SIZE or node.domain not in KNOWN_DOMAINS:
             return f"what {quote(operator)} does with a batch cannot be checked"

@@ -17,6 +17,10 @@ def rows_and_kind(tensors: Mapping[str, Any], signature: Signature) -> tuple[int
     return rows.pop(), tuple(tensors[name].shape[1:] for name in signature.required_inputs)
 
 
+def scales_by_the_batch(operator: str) -> bool:
+    return operator.startswith("DynamicQuantize")
+
+
 def join(requests: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {name: np.concatenate([each[name] for each in requests]) for name in requests[0]}
 

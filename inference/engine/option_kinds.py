@@ -118,6 +118,14 @@ class ListOf(Option):
 
 
 @dataclass(frozen=True)
+class Numbers(ListOf):
+    """A list of numbers, or one alone."""
+
+    def clean(self, value: Any, where: str) -> list[Any]:
+        return super().clean(value if isinstance(value, list) else [value], where)
+
+
+@dataclass(frozen=True)
 class Table(Option):
     """Names of the user's choosing, each with a value of one kind."""
 

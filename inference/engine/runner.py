@@ -55,7 +55,12 @@ def _blame(
         f"{quote(name)} {list(value.shape) if hasattr(value, 'shape') else f'({len(value)} items)'}"
         for name, value in tensors.items()
     )
+    reason = explain(error)
+    if "Unknown Category" in reason:
+        reason = (
+            "a column has a category that the model was not fitted with, and the runtime does not "
+            f"say which. To allow that, fit OneHotEncoder with handle_unknown='ignore' ({reason})"
+        )
     return BadRequest(
-        f"the model rejected these inputs: {explain(error)}. "
-        f"Shapes received: {shorten(shapes, 2000)}"
+        f"the model rejected these inputs: {reason}. Shapes received: {shorten(shapes, 2000)}"
     )

@@ -7,11 +7,10 @@ from typing import Any
 from inference.engine.option_kinds import Number
 from inference.errors import BadRequest, Conflict, NotFound
 from inference.operations import gates
-from inference.operations.changes import changing, record
+from inference.operations.changes import RACE, changing, record
 from inference.operations.gates import Finding
 from inference.operations.lookups import check_name, find_version, get_model, get_version
 from inference.operations.retention import prune
-from inference.operations.sessions import RACE
 from inference.serving.access import Caller
 from inference.wording import quote
 from models_app.models import LATEST, Alias, Scope, Version, random_id
@@ -153,6 +152,8 @@ def _check_condition(alias: Alias | None, if_version: str | None) -> None:
 def _check(alias: Alias | None, fields: dict[str, Any]) -> list[Finding]:
     """Only a version that would get more traffic than it has now is checked."""
     main, split, found = fields["version"], fields.get("split"), []
+    for version in filter(None, (main, split, fields.get("shadow"))):
+        gates.check_loads(version)
     if alias is None or alias.version != main:
         found += gates.findings(main, alias.version if alias else None)
     is_unchanged = (
@@ -160,15 +161,13 @@ def _check(alias: Alias | None, fields: dict[str, Any]) -> list[Finding]:
     )
     if split and not is_unchanged and not (alias and alias.version == split):
         found += gates.findings(split, main)
-    for version in filter(None, (main, split, fields.get("shadow"))):
-        gates.check_loads(version)
     return found
 
 
 def _state(alias: Alias | None, fields: dict[str, Any]) -> object:
     versions = [each for each in fields.values() if isinstance(each, Version)]
     return alias and describe(alias), [
-        (each.pk, each.digest, hasattr(each, "session")) for each in versions
+        (each.pk, each.digest, bool(each.serving)) for each in versions
     ]
 
 

@@ -13,6 +13,8 @@ from models_app.models import Change, Revision, random_id
 
 logger = logging.getLogger(__name__)
 
+RACE = "was changed by someone else meanwhile; try again"
+
 
 @contextmanager
 def changing() -> Iterator[None]:

@@ -7,7 +7,7 @@ from inference.errors import NotFound
 from inference.operations import confinement, model_folder
 from inference.operations.lookups import check_label, check_name, find_version, get_preset
 from inference.operations.sessions import check_servable, serve
-from inference.operations.staging import MODEL_FILE, Readable, staging
+from inference.operations.staging import MODEL_FILE, Readable, Staged, staging
 from inference.serving.access import Caller
 from inference.wording import quote
 from models_app.models import Origin, Scope, Version
@@ -27,7 +27,7 @@ def create_session(
     own = clean_request_options(option)
     confinement.check_options(actor, own, kept={})
     preset = get_preset(own["preset"]) if "preset" in own else None
-    check_servable(name, label, None, None, replace)
+    check_servable(name, label, None, replace)
     with staging() as stage:
         origin = Origin.FOLDER
         if posted:
@@ -46,5 +46,5 @@ def create_session(
                     f"{quote(name)} has no uploaded version {quote(label)}, and the model folder "
                     f"has no {name}/{label}/{MODEL_FILE} or {name}/{label}.onnx"
                 )
-        staged = (stage.finish(), origin) if len(stage) else None
+        staged = Staged(stage.finish(), origin) if len(stage) else None
         return serve(actor, name, label, preset, own, staged=staged, replace=replace)

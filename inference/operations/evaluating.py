@@ -10,11 +10,11 @@ from inference.engine.agreement import Difference, compare
 from inference.engine.child import call_in_child
 from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest, Conflict, blaming
+from inference.operations.evaluation_child import Answer
 from inference.operations.trial import stored_content, try_loading
 from inference.serving.access import Caller
 from inference.serving.loading import make_spec, options_in_effect, trials
 from inference.serving.spool import spool_folder
-from inference.wire.evaluation import Answer
 from inference.wire.plain_json import parse_object
 from inference.wire.sessions import SessionsExchange
 from inference.wording import quote, suggestion
@@ -32,7 +32,7 @@ def answers_of(
     version: Version, bodies: Sequence[str], preset: Preset | None = None
 ) -> list[Answer]:
     """With the version's own preset and options, unless another preset is given."""
-    session = None if preset else getattr(version, "session", None)
+    session = None if preset else version.serving
     preset = session.preset if session else preset or Preset.objects.get(name=DEFAULT_PRESET)
     chosen, own = preset.options if preset else None, session.option if session else {}
     with blaming(version):
@@ -48,7 +48,10 @@ def answers_of(
             arguments = {"path": str(spec.path), "options": spec.options, "gpu": spec.gpu}
             arguments |= {"signature": signature.to_json(), "folder": str(folder)}
             call_in_child(
-                "inference.wire.evaluation:evaluate", arguments, trials().seconds, trials().memory
+                "inference.operations.evaluation_child:evaluate",
+                arguments,
+                trials().seconds,
+                trials().memory,
             )
             return list(pickle.loads((folder / "answers").read_bytes()))
 
@@ -150,16 +153,15 @@ def compare_versions(
 def _figures(
     differences: Sequence[Difference], pairs: Sequence[tuple[Answer, Answer]]
 ) -> dict[str, Any]:
-    rows = sum(each.rows for each in differences)
-    return {
+    rows, agreeing = (
+        sum(each.rows for each in differences),
+        sum(each.agreeing for each in differences),
+    )
+    figures = {
         "largest_difference": max((each.largest for each in differences), default=None),
-        "labels_agree_percent": 100 * sum(each.agreeing for each in differences) / rows
-        if rows
-        else None,
-        **{
-            f"{side}_ms": 1000 * statistics.median(pair[at].seconds for pair in pairs)
-            if pairs
-            else None
-            for at, side in enumerate("ab")
-        },
+        "labels_agree_percent": 100 * agreeing / rows if rows else None,
     }
+    for at, side in enumerate("ab"):
+        seconds = [pair[at].seconds for pair in pairs]
+        figures[f"{side}_ms"] = 1000 * statistics.median(seconds) if seconds else None
+    return figures

@@ -20,7 +20,7 @@ from inference.serving.access import Caller
 from inference.wire.json_out import dumps
 from inference.wire.sessions import SessionsExchange
 from inference.wording import quote, size_text, suggestion
-from models_app.models import Check, Example, Scope, Version
+from models_app.models import DEFAULT_TOLERANCE, Check, Example, Scope, Version
 
 MOST_TEXT = 256 * 2**20  # for all of a model's examples, which every check loads at once
 RULE = Choice(
@@ -36,7 +36,7 @@ def save_example(
     inputs: str,
     outputs: str | list[str] | None = None,
     rule: str | None = None,
-    tolerance: float = 1e-3,
+    tolerance: float = DEFAULT_TOLERANCE,
     replace: bool = True,
 ) -> tuple[Example, bool]:
     """Save an example that fits a version of its model, and say whether it is new.

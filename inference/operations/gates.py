@@ -25,7 +25,7 @@ class Finding:
 
 def check_loads(version: Version) -> None:
     """No override gets past this."""
-    if not hasattr(version, "session"):
+    if not version.serving:
         raise Conflict(
             f"{version} is not served, so the alias's callers would fail; serve it first"
         )
@@ -35,12 +35,11 @@ def check_loads(version: Version) -> None:
 
 def findings(candidate: Version, current: Version | None) -> list[Finding]:
     """`current` is the version that the alias's callers are used to."""
-    check_loads(candidate)
     return [_signature(candidate, current), _examples(candidate)]
 
 
 def _served_signature(version: Version) -> Signature:
-    return Signature.from_json(getattr(version, "session", version).signature)
+    return Signature.from_json((version.serving or version).signature)
 
 
 def _signature(candidate: Version, current: Version | None) -> Finding:

@@ -4,10 +4,9 @@ import re
 
 from django.db.models import Q
 
-from inference.errors import BadRequest, NotFound
+from inference.errors import BadRequest, Conflict, NotFound
 from inference.serving.catalogue import latest
-from inference.wire.values import is_unicode
-from inference.wording import quote, suggestion
+from inference.wording import is_unicode, quote, quote_all, suggestion
 from models_app.models import (
     LATEST,
     LONGEST_NAME,
@@ -79,6 +78,11 @@ def users_of(version: Version) -> list[str]:
     """The aliases that send it traffic."""
     uses = Q(version=version) | Q(split=version) | Q(shadow=version)
     return list(Alias.objects.filter(uses).values_list("name", flat=True))
+
+
+def check_unaliased(version: Version) -> None:
+    if aliases := users_of(version):
+        raise Conflict(f"{version} is in use: move or delete the alias {quote_all(aliases)} first")
 
 
 def get_preset(name: str, error: type[BadRequest | NotFound] = BadRequest) -> Preset:

@@ -11,6 +11,7 @@ from django.conf import settings
 from inference.adapters.files import LABELS
 from inference.errors import BadRequest
 from inference.operations import triton_config
+from inference.operations.confinement import LONGEST_FILE_NAME
 from inference.operations.staging import MODEL_FILE, Stage
 from inference.serving.access import Caller
 from inference.wording import quote
@@ -64,7 +65,7 @@ def gather(actor: Caller, stage: Stage, name: str, label: str, override: Any = N
 def _model_file(name: str, label: str, chosen: Any) -> Path | None:
     folder = Path(settings.MODEL_DIR, name)
     file = chosen.default_model_filename or MODEL_FILE
-    if not re.fullmatch(NAME, file) or len(file) > 200:
+    if not re.fullmatch(NAME, file) or len(file) > LONGEST_FILE_NAME:
         raise BadRequest(f"default_model_filename {quote(file)} is not a plain file name")
     # Triton also takes a folder of that name, for a model with external data.
     candidates = (

@@ -6,10 +6,9 @@ from typing import Any
 from inference.engine.options import PRESET_OPTIONS
 from inference.errors import Conflict, NotFound, blaming
 from inference.operations import confinement
-from inference.operations.changes import changing, record
+from inference.operations.changes import RACE, changing, record
 from inference.operations.lookups import check_description, check_name, get_preset
-from inference.operations.sessions import RACE
-from inference.operations.trial import findings, stored_content, try_loading
+from inference.operations.trial import session_fields, stored_content, try_loading
 from inference.serving.access import Caller
 from inference.wording import quote, quote_all
 from models_app.models import DEFAULT_PRESET, Preset, Scope, Session
@@ -37,8 +36,8 @@ def save_preset(
             raise Conflict(f"the preset {quote(name)}, or a session that uses it, {RACE}")
         fields = {"description": description, "options": options}
         preset, is_new = Preset.objects.update_or_create(name=name, defaults=fields)
-        for session, session_fields in zip(reloaded, found, strict=True):
-            Session.objects.filter(pk=session.pk).update(**session_fields)
+        for session, tried in zip(reloaded, found, strict=True):
+            Session.objects.filter(pk=session.pk).update(**tried)
         before = current and {"description": current.description, "options": current.options}
         record(actor, "add preset" if is_new else "change preset", preset, before, fields)
     return preset, is_new
@@ -70,4 +69,4 @@ def _state(preset: Preset | None, sessions: Iterable[Session]) -> object:
 def _try(session: Session, options: dict[str, Any]) -> dict[str, Any]:
     with blaming(f"{session} uses this preset, and would fail to load"):
         report = try_loading(stored_content(session.version), options, session.option)
-        return findings(report, options, session.option)
+        return session_fields(report, options, session.option)

@@ -14,7 +14,7 @@ from inference.operations.changes import changing
 from inference.operations.creating import create_session
 from inference.operations.lookups import check_label, check_name, find_version, get_preset, users_of
 from inference.operations.sessions import check_servable, remove_session, serve, session_settings
-from inference.operations.staging import Content, Stage, staging
+from inference.operations.staging import Stage, Staged, staging
 from inference.operations.trial import stored_content, try_loading
 from inference.serving.access import Caller
 from inference.serving.catalogue import latest
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 BATCHING_PRESET = "batched"
 
-Staged = tuple[Content, Origin] | None  # None for a version that is stored already
+Plan = dict[str, Staged | None]  # by label; None for a version that is stored already
 
 
 def known_versions() -> set[tuple[str, str]]:
@@ -111,17 +111,18 @@ def _unload(actor: Caller, versions: list[int], remember: bool) -> None:
 
 
 def _kept_option(name: str, label: str) -> dict[str, Any] | None:
-    session = getattr(find_version(name, label), "session", None)
+    known = find_version(name, label)
+    session = known.serving if known else None
     if session is None:
         return None
     return {**session.option, **({"preset": session.preset.name} if session.preset else {})}
 
 
-def _sent(stack: ExitStack, config: Any, files: Mapping[str, bytes]) -> dict[str, Staged]:
+def _sent(stack: ExitStack, config: Any, files: Mapping[str, bytes]) -> Plan:
     labels = sorted({check_label(path.partition("/")[0]) for path in files if "/" in path})
     if not labels:
         raise BadRequest("name each file as `file:VERSION/NAME`, such as `file:1/model.onnx`")
-    plan: dict[str, Staged] = {}
+    plan: Plan = {}
     for label in labels:
         stage: Stage = stack.enter_context(staging())
         for path, content in files.items():
@@ -129,18 +130,18 @@ def _sent(stack: ExitStack, config: Any, files: Mapping[str, bytes]) -> dict[str
                 stage.add(path.removeprefix(f"{label}/"), io.BytesIO(content))
         if config.ListFields() and triton_config.FILE not in stage:
             stage.add(triton_config.FILE, io.BytesIO(triton_config.as_file(config)))
-        plan[label] = stage.finish(), Origin.POSTED
+        plan[label] = Staged(stage.finish(), Origin.POSTED)
     return plan
 
 
-def _from_folder(stack: ExitStack, actor: Caller, name: str, config: Any) -> dict[str, Staged]:
+def _from_folder(stack: ExitStack, actor: Caller, name: str, config: Any) -> Plan:
     present = model_folder.labels(name, config)
-    plan: dict[str, Staged] = {}
+    plan: Plan = {}
     for label in _by_policy([label for label in present if label.isdecimal()] or present, config):
         stage = stack.enter_context(staging())
         with blaming(f"version {label}"):
             model_folder.gather(actor, stage, name, label, config)
-            plan[label] = stage.finish(), Origin.FOLDER
+            plan[label] = Staged(stage.finish(), Origin.FOLDER)
     return plan
 
 
@@ -164,7 +165,7 @@ def _to_restore(name: str, is_in_folder: bool) -> list[str]:
     if not kept and not is_in_folder:
         raise NotFound(f"it is not uploaded, and the model folder has no {name}/VERSION/model.onnx")
     ended = [each.label for each in kept if each.unloaded_session is not None]
-    if ended or is_in_folder or any(hasattr(each, "session") for each in kept):
+    if ended or is_in_folder or any(each.serving for each in kept):
         return ended
     return [latest(each.label for each in kept)]
 
@@ -172,9 +173,7 @@ def _to_restore(name: str, is_in_folder: bool) -> list[str]:
 def _settings(name: str, label: str, config: Any) -> tuple[Preset | None, dict[str, Any]]:
     """A version keeps the settings that it had; a new one takes them from the config."""
     known = find_version(name, label)
-    kept = known and (
-        session_settings(known.session) if hasattr(known, "session") else known.unloaded_session
-    )
+    kept = known and (session_settings(known.session) if known.serving else known.unloaded_session)
     if kept:
         preset, own = kept["preset"] and get_preset(kept["preset"]), kept["option"]
     else:
@@ -187,10 +186,17 @@ def _settings(name: str, label: str, config: Any) -> tuple[Preset | None, dict[s
     return preset, own
 
 
-def _try(name: str, label: str, staged: Staged, preset: Preset | None, own: dict[str, Any]) -> None:
-    known = check_servable(name, label, staged and staged[0], staged and staged[1], replace=True)
-    if staged and known and known.origin == Origin.COMMAND and known.digest != staged[0].digest:
+def _try(
+    name: str, label: str, staged: Staged | None, preset: Preset | None, own: dict[str, Any]
+) -> None:
+    known = check_servable(name, label, staged, replace=True)
+    if (
+        staged
+        and known
+        and known.origin == Origin.COMMAND
+        and known.digest != staged.content.digest
+    ):
         raise Conflict("it was added on the command line, with other content than this")
     assert staged or known
-    content = staged[0] if staged else stored_content(known)  # type: ignore[arg-type]
+    content = staged.content if staged else stored_content(known)  # type: ignore[arg-type]
     try_loading(content, preset.options if preset else None, own)

@@ -23,7 +23,7 @@ def prune(actor: Caller, name: str) -> None:
             called = (PRODUCTION, served and latest(served))  # by those who name no version
             for version in model.versions.order_by("-id")[model.keep_versions :]:
                 if version.pk not in named and version.label not in called:
-                    if hasattr(version, "session"):
+                    if version.serving:
                         remove_session(actor, version.session)
                     reason = {"because": f"the model keeps its last {model.keep_versions}"}
                     record(actor, "delete version", version, {"digest": version.digest}, reason)

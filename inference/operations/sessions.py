@@ -1,24 +1,24 @@
 """Starts, changes and ends the serving of a version."""
 
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from django.conf import settings
 
+from inference.engine.report import Report
 from inference.errors import Conflict, NotFound
-from inference.operations.changes import changing, record
-from inference.operations.lookups import find_version, get_version
-from inference.operations.staging import Content, storage_failures_explained
-from inference.operations.trial import findings, stored_content, try_loading
+from inference.operations.adapter_settings import save_adapters, work_out
+from inference.operations.changes import RACE, changing, record
+from inference.operations.lookups import check_unaliased, find_version, get_version
+from inference.operations.staging import Staged, storage_failures_explained
+from inference.operations.trial import session_fields, stored_content, try_loading
 from inference.serving.access import Caller
 from inference.serving.fleet import other_hosts
 from inference.serving.loading import trials
 from inference.wording import quote
 from models_app import store
 from models_app.models import Alias, Model, Origin, Preset, Scope, Session, Version
-
-RACE = "was changed by someone else meanwhile; try again"
 
 
 def serve(
@@ -28,7 +28,7 @@ def serve(
     preset: Preset | None,
     own: Mapping[str, Any],
     *,
-    staged: tuple[Content, Origin] | None = None,
+    staged: Staged | None = None,
     replace: bool = False,
     also: Callable[[Version, bool], None] | None = None,
 ) -> Version:
@@ -37,9 +37,9 @@ def serve(
     The caller has been checked. Unless `replace` is set, a session that exists is a Conflict.
     `also(version, is_new)` runs in the same transaction.
     """
-    known = check_servable(name, label, staged and staged[0], staged and staged[1], replace)
+    known = check_servable(name, label, staged, replace)
     if staged:
-        content = staged[0]
+        content = staged.content
         _check_same_store()
     elif known:
         content = stored_content(known)
@@ -48,32 +48,26 @@ def serve(
     preset_options = preset.options if preset else None
     try:
         report = try_loading(content, preset_options, own)
-        found = findings(report, preset_options, own)
-        described = {"signature": report.stored_signature, **report.facts}
-        if staged and not (known and known.digest == content.digest):
-            stated = known.stated if known else {}
-            adapters = content.adapters(report.signature, report.facts["operators"], stated)
-            described |= {"stated": stated, "adapters": adapters}
-        storing = store.storing(content.digest, content.folder, content.files)
-        with storage_failures_explained(), storing if staged else nullcontext(), changing():
-            version = check_servable(name, label, staged and content, staged and staged[1], replace)
-            if (
-                preset
-                and getattr(Preset.objects.filter(pk=preset.pk).first(), "options", None)
-                != preset.options
-            ):
-                raise Conflict(f"the preset {quote(preset.name)} {RACE}")
+        fields = {"preset": preset, "option": own, **session_fields(report, preset_options, own)}
+        adapters = staged and work_out(
+            content,
+            report.signature,
+            report.facts["operators"],
+            known.stated if known else {},
+            staged.stated,
+        )
+        with storage_failures_explained(), _storing(staged), changing():
+            version = check_servable(name, label, staged, replace)
+            _check_unchanged(preset)
             is_new, replaced = version is None, version and version.digest
-            if "adapters" in described and replaced != content.digest:
-                assert staged
-                version = _save_version(actor, name, label, version, content, staged[1], described)
+            if staged and adapters:
+                version = _save_version(actor, name, label, version, staged, report)
+                save_adapters(actor, version, adapters)
             elif version is None or replaced != content.digest:
                 raise Conflict(f"{name}/{label} {RACE}")
-            if staged and staged[1] == Origin.UPLOAD:  # From now on, its content never changes.
-                Version.objects.filter(pk=version.pk).update(origin=Origin.UPLOAD)
             if also:
                 also(version, is_new)
-            _save_session(actor, version, {"preset": preset, "option": own, **found})
+            _save_session(actor, version, fields)
     except Exception:
         if staged and not Version.objects.filter(digest=content.digest).exists():
             trials().forget(content.digest)
@@ -83,31 +77,20 @@ def serve(
     return version
 
 
-def _check_same_store() -> None:
-    for name, report in other_hosts():
-        if report["store"] not in (None, settings.STORE):
-            raise Conflict(
-                f"the server on {quote(name)} could not fetch these files: it has --store "
-                f"{report['store']}, and this needs the same"
-            )
-
-
-def check_servable(
-    name: str, label: str, content: Content | None, origin: Origin | None, replace: bool
-) -> Version | None:
+def check_servable(name: str, label: str, staged: Staged | None, replace: bool) -> Version | None:
     """The version that has this label, if there is one and it may be served anew."""
     if Alias.objects.filter(model__name=name, name=label).exists():
         raise Conflict(
             f"{quote(label)} is an alias of {quote(name)}, so it cannot be a version too"
         )
     version = find_version(name, label)
-    if version and not replace and hasattr(version, "session"):
+    if version and version.serving and not replace:
         raise Conflict(f"the session {version} already exists")
     if (
         version
-        and content
-        and content.digest != version.digest
-        and Origin.UPLOAD in (origin, version.origin)
+        and staged
+        and staged.content.digest != version.digest
+        and Origin.UPLOAD in (staged.origin, version.origin)
     ):
         raise Conflict(
             f"{version} already exists with other content, and an uploaded version never changes; "
@@ -116,15 +99,38 @@ def check_servable(
     return version
 
 
+def _check_same_store() -> None:
+    for name, report in other_hosts():
+        if not settings.STORE or report["store"] != settings.STORE:
+            raise Conflict(
+                f"the server on {quote(name)} uses this database, and could not fetch these files. "
+                "Use its --data-dir, or give both the same --store "
+                f"(it has {report['store'] or 'none'})"
+            )
+
+
+def _check_unchanged(preset: Preset | None) -> None:
+    now = preset and Preset.objects.filter(pk=preset.pk).first()
+    if preset and (now is None or now.options != preset.options):
+        raise Conflict(f"the preset {quote(preset.name)} {RACE}")
+
+
+def _storing(staged: Staged | None) -> AbstractContextManager[None]:
+    if staged is None:
+        return nullcontext()
+    # The others come again at every start, which must not wait for the store or need it.
+    content, repair = staged.content, staged.origin == Origin.UPLOAD
+    return store.storing(content.digest, content.folder, content.files, repair)
+
+
 def _save_version(
-    actor: Caller,
-    name: str,
-    label: str,
-    version: Version | None,
-    content: Content,
-    origin: Origin,
-    described: Mapping[str, Any],
+    actor: Caller, name: str, label: str, version: Version | None, staged: Staged, report: Report
 ) -> Version:
+    content = staged.content
+    if version and version.digest == content.digest:
+        if staged.origin == Origin.UPLOAD:  # From now on, its content never changes.
+            Version.objects.filter(pk=version.pk).update(origin=Origin.UPLOAD)
+        return version
     before = version and {"digest": version.digest}
     version, _ = Version.objects.update_or_create(
         model=Model.objects.get_or_create(name=name)[0],
@@ -135,17 +141,13 @@ def _save_version(
             "files": content.files,
             "size": content.size,
             "triton_config": content.triton_config,
-            "origin": origin,
-            **described,
+            "origin": staged.origin,
+            "signature": report.stored_signature,
+            **report.facts,
         },
     )
-    record(
-        actor,
-        "replace version" if before else "add version",
-        version,
-        before,
-        {"digest": content.digest},
-    )
+    action = "replace version" if before else "add version"
+    record(actor, action, version, before, {"digest": content.digest})
     return version
 
 
@@ -168,13 +170,15 @@ def session_settings(session: Session) -> dict[str, Any]:
     return {"preset": session.preset and session.preset.name, "option": session.option}
 
 
-def end_session(actor: Caller, name: str, label: str) -> None:
-    """The version stays stored, and can be served again."""
+def end_session(actor: Caller, name: str, label: str, spare_aliased: bool = False) -> None:
+    """The version stays stored. onnxruntime-server's clients may end one that an alias names."""
     actor.require(Scope.MANAGE, name)
     with changing():
-        session = getattr(get_version(name, label), "session", None)
+        session = get_version(name, label).serving
         if session is None:
             raise NotFound(f"there is no session of {quote(name)} at version {quote(label)}")
+        if spare_aliased:
+            check_unaliased(session.version)
         remove_session(actor, session)
 
 

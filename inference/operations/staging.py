@@ -6,22 +6,21 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from django.conf import settings
 
-from inference.adapters.detection import detect
 from inference.adapters.files import ALL_FILES, LABELS, Folder
 from inference.engine.child import call_in_child
-from inference.engine.signature import Signature
 from inference.errors import BadRequest, Forbidden, NotFound, TooLarge, Unavailable
 from inference.operations import archives, triton_config
-from inference.operations.confinement import inside
+from inference.operations.confinement import LONGEST_FILE_NAME, inside
 from inference.serving.loading import trials
 from inference.serving.spool import spool_folder
 from inference.wording import quote, quote_all, size_text
 from models_app import store
 from models_app.bucket import BucketError
+from models_app.models import Origin
 
 MODEL_FILE = "model.onnx"
 MOST_FILES = 10_000
@@ -46,10 +45,13 @@ class Content:
     size: int
     triton_config: dict[str, Any]
 
-    def adapters(
-        self, signature: Signature, operators: Mapping[str, int], stated: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        return detect(Folder(self.folder, self.entry, self.files), signature, operators, stated)
+
+class Staged(NamedTuple):
+    """Files that are to become a version."""
+
+    content: Content
+    origin: Origin
+    stated: Mapping[str, Any] = {}  # changes to its text and image settings
 
 
 class Stage:
@@ -219,12 +221,12 @@ def _clean_name(name: str) -> str:
     if (
         not name.isprintable()
         or "\\" in name
-        or not 0 < longest <= 200
+        or not 0 < longest <= LONGEST_FILE_NAME
         or len(path.parts) > DEEPEST
     ):
         raise BadRequest(
-            f"{quote(name)} cannot be a file's name: use printable characters, up to 200 bytes "
-            f"and {DEEPEST} folders deep"
+            f"{quote(name)} cannot be a file's name: use printable characters, up to "
+            f"{LONGEST_FILE_NAME} bytes and {DEEPEST} folders deep"
         )
     return path.as_posix()
 

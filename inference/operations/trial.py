@@ -5,17 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from inference.engine.report import Report
-from inference.errors import BadRequest, LoadFailed
+from inference.errors import BadRequest, LoadFailed, blaming
 from inference.operations.staging import Content
-from inference.serving.loading import OUTPUT_OPTIONS, limits, make_spec, options_in_effect, trials
+from inference.serving.loading import (
+    OUTPUT_OPTIONS,
+    limits,
+    make_spec,
+    obtain_content,
+    options_in_effect,
+    trials,
+)
 from inference.wording import quote, size_text
 from models_app import store
 from models_app.models import Version
 
 
 def stored_content(version: Version) -> Content:
-    if damage := store.obtain(version.digest):
-        raise LoadFailed(f"{version} cannot be loaded: {damage}")
+    with blaming(f"{version} cannot be loaded"):
+        obtain_content(version.digest)
     folder = store.local_path(version.digest)
     return Content(
         folder, version.entry, version.files, version.digest, version.size, version.triton_config
@@ -55,7 +62,7 @@ def try_loading(
     return report
 
 
-def findings(
+def session_fields(
     report: Report, preset: Mapping[str, Any] | None, own: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The fields of a Session that come from its trial."""

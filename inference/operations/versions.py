@@ -12,19 +12,19 @@ from inference.operations.lookups import (
     check_description,
     check_label,
     check_name,
+    check_unaliased,
     find_version,
     get_model,
     get_preset,
     get_version,
-    users_of,
 )
 from inference.operations.retention import prune
 from inference.operations.sessions import free_content, serve
-from inference.operations.staging import Content
+from inference.operations.staging import Staged
 from inference.serving.access import Caller
 from inference.serving.catalogue import latest
 from inference.wording import quote, quote_all, suggestion
-from models_app.models import DEFAULT_PRESET, PRODUCTION, Model, Origin, Preset, Scope, Version
+from models_app.models import DEFAULT_PRESET, PRODUCTION, Model, Preset, Scope, Version
 
 MODEL_SETTINGS = {
     "min_pass_percent": Number("The share of the examples that a version must pass.", 0, 100),
@@ -50,16 +50,19 @@ def add_version(
     actor: Caller,
     name: str,
     label: str,
-    content: Content,
-    origin: Origin,
+    staged: Staged,
     preset: str | None = None,
 ) -> tuple[Version, bool]:
     """Store and serve a version, and say whether it is new. With no preset it keeps its own."""
     check_upload(actor, name, label, preset)
     known = find_version(name, label)
-    session = getattr(known, "session", None)
+    session = known and known.serving
     chosen = session.preset if session and preset is None else get_preset(preset or DEFAULT_PRESET)
-    if known and known.digest == content.digest and (not session or chosen != session.preset):
+    if (
+        known
+        and known.digest == staged.content.digest
+        and (not session or chosen != session.preset)
+    ):
         actor.require(Scope.MANAGE, name)  # This would undo what someone with that scope did.
     added = []
 
@@ -77,7 +80,6 @@ def add_version(
     own = dict(session.option) if session else {}
     if session and chosen != session.preset:
         own.pop("preset", None)
-    staged = (content, origin)
     version = serve(
         actor, name, label, chosen, own, staged=staged, replace=True, also=keep_traffic_where_it_is
     )
@@ -91,7 +93,7 @@ def set_session(
     """Serve a stored version, or change how it is served, with no failed request."""
     name = version.model.name
     actor.require(Scope.MANAGE, name)
-    session = getattr(version, "session", None)
+    session = version.serving
     confinement.check_options(actor, own, kept=session.option if session else {})
     own = {key: value for key, value in own.items() if key != "preset"}
     return serve(actor, name, version.label, preset, own, replace=True)
@@ -101,11 +103,8 @@ def delete_version(actor: Caller, name: str, label: str) -> None:
     actor.require(Scope.MANAGE, name)
     with changing():
         version = get_version(name, label)
-        if aliases := users_of(version):
-            raise Conflict(
-                f"{version} is in use: move or delete the alias {quote_all(aliases)} first"
-            )
-        if hasattr(version, "session"):
+        check_unaliased(version)
+        if version.serving:
             raise Conflict(
                 f"{version} is in use: end its session first (DELETE /api/sessions/{version})"
             )

@@ -11,9 +11,9 @@ import orjson
 from django.conf import settings
 from django.db.models.functions import Now
 
-from inference.engine.board import map_integers
 from inference.engine.counters import Column, Totals
 from inference.engine.devices import find_cuda
+from inference.engine.shared_files import map_integers
 from inference.serving.loading import limits
 from inference.serving.status import Workers, read_workers
 from models_app.models import Host, random_id

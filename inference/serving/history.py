@@ -50,7 +50,8 @@ def flush_usage(sessions: Iterable[Served]) -> None:
                 pk__in=[versions[each] for each in gains.keys() & versions]
             ).values_list("pk", flat=True)
         )
-        for session, gain in gains.items():
+        # In one order, or two hosts could each hold a row that the other waits for.
+        for session, gain in sorted(gains.items()):
             if versions.get(session) in stored:
                 _add(versions[session], minute, gain)
         _add(None, minute, np.sum(list(gains.values()), axis=0))

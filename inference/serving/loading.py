@@ -13,6 +13,8 @@ from inference.engine.options import overlay, resolve
 from inference.engine.resources import usable_cpus, usable_memory
 from inference.engine.spec import ModelSpec
 from inference.engine.trials import Trials
+from inference.errors import LoadFailed, Unavailable
+from models_app import store
 
 MOST_PROCESSES = 16
 BUDGET_SHARE = 0.6
@@ -62,3 +64,13 @@ def extension_path(library: str) -> Path:
 
 def make_spec(digest: str, path: Path, options: Mapping[str, Any], worker: int = 0) -> ModelSpec:
     return ModelSpec(digest, path, options, choose_gpu(options, find_cuda(), worker))
+
+
+def obtain_content(digest: str) -> None:
+    """Make sure that this host has a version's files, and that they are as they were stored."""
+    try:
+        damage = store.obtain(digest)
+    except OSError as error:
+        raise Unavailable(f"its files cannot be fetched: {error}") from None
+    if damage:
+        raise LoadFailed(damage)

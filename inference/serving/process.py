@@ -1,11 +1,11 @@
-"""The state of one serving process, and the one path that every inference takes through it."""
+"""The state of one serving process, and the path that an inference takes through it."""
 
 import logging
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,19 +13,18 @@ from django.conf import settings
 
 from inference.adapters.base import Adapted, Infer, Target
 from inference.engine.board import REQUESTS, WARM, Board
-from inference.engine.cache import Event, Keeper
-from inference.engine.core import Busy, Engine
-from inference.engine.counters import NO_SESSION, Column, Counters, Tally
+from inference.engine.core import Engine
+from inference.engine.counters import NO_SESSION, Counters, Tally
 from inference.engine.host import Host
-from inference.engine.spec import ModelSpec
-from inference.errors import DeviceLost, LoadFailed, ServerError, Unavailable
+from inference.errors import DeviceLost, ServerError, Unavailable
 from inference.serving import snapshot
 from inference.serving.admission import Admission
 from inference.serving.catalogue import Catalogue, Route
+from inference.serving.keeper import Bookkeeper
 from inference.serving.loading import limits, trials
 from inference.serving.runs import Runs
 from inference.serving.served import Served
-from inference.serving.shadows import Copy, Repeat, Shadows
+from inference.serving.shadows import Copy, Shadows, repeat_tensors
 from inference.serving.snapshot import GENERATION
 from inference.serving.status import Status
 from inference.serving.strikes import BlackBox, read_strikes, why_set_aside
@@ -38,19 +37,13 @@ AnExchange = TypeVar("AnExchange", bound=Exchange)
 AnAdapted = TypeVar("AnAdapted", bound=Adapted)
 # Decoding holds the GIL, so doing several of these at once would only multiply their memory.
 HUGE_BODY = 8 * 2**20
-EVENT_COLUMNS = {
-    "loaded": Column.LOADS,
-    "evicted": Column.EVICTIONS,
-    "failed": Column.LOAD_FAILURES,
-}
 
 
-class Process(Keeper):
+class Process:
     def __init__(self) -> None:
         self.board = Board(settings.RUN_DIR, limits().processes)
         self.board.clear_abandoned()
         self.host = Host(limits(), self.board)
-        self.engine = Engine(self.host, trials(), self)
         self.status = Status(self.board.slot)
         self.black_box = BlackBox(self.board.slot)
         self._timeout: float = settings.REQUEST_TIMEOUT
@@ -64,7 +57,9 @@ class Process(Keeper):
         self._counters = Counters(
             settings.RUN_DIR, self.board.slot, lambda: self._catalogue.counter_ids()
         )
-        self._shadows = Shadows(self._run_shadow, self._counters.tally)
+        keeper = Bookkeeper(lambda: self._catalogue, self._counters, self.status)
+        self.engine = Engine(self.host, trials(), keeper)
+        self._shadows = Shadows(self.engine, self.black_box, self._counters.tally)
         self._marks = snapshot.marks()
         self._lock = threading.Lock()
         self._decoding_huge = threading.Lock()
@@ -149,7 +144,7 @@ class Process(Keeper):
         tally.succeeded(decoding, ran - decoded - compute, compute, encoding, rows, batch)
         served.pace.observe(size, decoding + compute + encoding)
         if route.shadow and route.is_shadowed(served):
-            repeat = partial(_repeat_tensors, exchange.tensors, exchange.output_names)
+            repeat = partial(repeat_tensors, exchange.tensors, exchange.output_names)
             self._shadows.offer(Copy(route, repeat, outputs, compute), size)
         return exchange, body
 
@@ -181,7 +176,9 @@ class Process(Keeper):
 
             def repeat(shadow: Served, infer: Infer) -> list[Any]:
                 """With its own tokenizer or preprocessing, as its callers would get."""
-                return adapt(self._target(shadow, kind, time.monotonic())).run(infer)
+                return adapt(self._target(shadow, kind, time.monotonic() + self._timeout)).run(
+                    infer
+                )
 
             self._shadows.offer(Copy(route, repeat, outputs, runs.compute), size)
         return adapted, outputs, body
@@ -203,14 +200,16 @@ class Process(Keeper):
         return min(filter(None, (self._timeout, served.timeout, asked)))
 
     def _target(self, served: Served, kind: str, deadline: float) -> Target:
-        settings, spec = served.adapter_settings(kind), served.spec
+        adapter, spec = served.adapter_settings(kind), served.spec
         companions = self.engine.companions(spec, deadline)
         return Target(
             f"{served.model}:{served.version}",
             served.signature,
-            settings,
+            adapter,
             spec.gpu is not None,
+            deadline,
             limits().run_memory,
+            served.labels,
             lambda name, make: companions.get(store.local_path(spec.digest, name), make),
         )
 
@@ -232,37 +231,9 @@ class Process(Keeper):
             logger.error("This worker is being replaced: %s", reason)
             os.kill(os.getpid(), signal.SIGTERM)
 
-    def verify(self, spec: ModelSpec) -> None:
-        if damage := store.obtain(spec.digest):
-            raise LoadFailed(damage)
-
-    def notice(self, event: Event, spec: ModelSpec, reason: str = "") -> None:
-        for served in self._catalogue.sessions:
-            if served.stored["digest"] == spec.digest and served.options == spec.options:
-                self._tally(served).add({EVENT_COLUMNS[event]: 1})
-                if reason:
-                    self.status.note(served.counter_id, 0, reason)
-
-    def _run_shadow(self, served: Served, repeat: Repeat) -> tuple[list[Any], int] | None:
-        if why_set_aside(served) or served.spec.key not in self.engine.cache.warm:
-            return None
-        deadline = time.monotonic() + self._timeout
-        infer = partial(self.engine.infer_if_idle, served.spec, deadline=deadline)
-        runs = Runs(infer, self.black_box.own_cell(), served)
-        try:
-            return repeat(served, runs), runs.compute
-        except Busy:
-            return None
-
     def _tally(self, served: Served) -> Tally:
         served.tally = self._counters.tally(served.counter_id)
         return served.tally
-
-
-def _repeat_tensors(
-    tensors: Mapping[str, Any], names: Sequence[str], shadow: Served, infer: Infer
-) -> list[Any]:
-    return infer(tensors, names)
 
 
 _current: Process | None = None

@@ -71,6 +71,11 @@ def adapted_calls(base: str, served: Served, key: str | None) -> dict[str, str]:
     return calls
 
 
+def curl_rows(url: str, signature: Signature, key: str | None) -> str:
+    row = {name: _single(port) for name, port in signature.inputs.items()}
+    return f"{curl(url, key)} -d {shlex.quote(json.dumps([row]))}"
+
+
 def curl_command(url: str, signature: Signature, key: str | None) -> str:
     command = curl(url, key)
     if body := sample_body(signature):

@@ -3,18 +3,23 @@
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from django.conf import settings
 
 from inference.adapters.base import Infer
 from inference.engine.agreement import compare
+from inference.engine.core import Busy, Engine
 from inference.engine.counters import Column, Tally
 from inference.serving.catalogue import Route
 from inference.serving.fleet import Fleet
+from inference.serving.runs import Runs
 from inference.serving.served import Served
+from inference.serving.strikes import BlackBox, why_set_aside
 
 # The columns of an alias's row of counters. Its peak column has the bits of the largest difference,
 # since floats from zero up are in the same order as their bits.
@@ -24,8 +29,6 @@ MOST_WAITING_BYTES = 64 * 2**20
 
 # Gives a candidate's outputs for the same request, from the means to run that candidate.
 Repeat = Callable[[Served, Infer], list[Any]]
-# Gives the outputs and the nanoseconds, or None if the host has no time for it.
-Run = Callable[[Served, Repeat], tuple[list[Any], int] | None]
 
 
 class Copy(NamedTuple):
@@ -35,9 +38,15 @@ class Copy(NamedTuple):
     nanoseconds: int
 
 
+def repeat_tensors(
+    tensors: Mapping[str, Any], names: Sequence[str], shadow: Served, infer: Infer
+) -> list[Any]:
+    return infer(tensors, names)
+
+
 class Shadows:
-    def __init__(self, run: Run, tally: Callable[[int], Tally]) -> None:
-        self._run, self._tally = run, tally
+    def __init__(self, engine: Engine, black_box: BlackBox, tally: Callable[[int], Tally]) -> None:
+        self._engine, self._black_box, self._tally = engine, black_box, tally
         self._waiting: queue.SimpleQueue[Copy] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="shadow", daemon=True).start()
 
@@ -60,17 +69,23 @@ class Shadows:
             time.sleep(3 * (time.thread_time() - started))
 
     def _compare(self, copy: Copy) -> tuple[dict[int, int], int]:
-        assert copy.route.shadow
-        ran = self._run(copy.route.shadow, copy.repeat)
-        if ran is None:
+        shadow, engine = copy.route.shadow, self._engine
+        assert shadow
+        if why_set_aside(shadow) or shadow.spec.key not in engine.cache.warm:
             return {DROPPED: 1}, 0
-        found = compare(copy.outputs, ran[0])
+        deadline = time.monotonic() + settings.REQUEST_TIMEOUT
+        infer = partial(engine.infer_if_idle, shadow.spec, deadline=deadline)
+        runs = Runs(infer, self._black_box.own_cell(), shadow)
+        try:
+            found = compare(copy.outputs, copy.repeat(shadow, runs))
+        except Busy:
+            return {DROPPED: 1}, 0
         amounts = {
             COMPARED: 1,
             ROWS: found.rows,
             AGREEING: found.agreeing,
             MAIN_NS: copy.nanoseconds,
-            SHADOW_NS: ran[1],
+            SHADOW_NS: runs.compute,
         }
         return amounts, int(np.float64(found.largest).view(np.int64))
 
@@ -79,13 +94,12 @@ def shadow_results(counter_id: int) -> dict[str, Any]:
     row = Fleet().totals()[counter_id]
     counts = row.tolist()
     compared = counts[COMPARED]
+    largest = float(row[Column.LAST_SUCCESS].view(np.float64))
     return {
         "compared": compared,
         "dropped": counts[DROPPED],
         "failed": counts[FAILED],
-        "largest_difference": float(row[Column.LAST_SUCCESS].view(np.float64))
-        if compared
-        else None,
+        "largest_difference": largest if compared else None,
         "labels_agree_percent": 100 * counts[AGREEING] / counts[ROWS] if counts[ROWS] else None,
         "main_ms": counts[MAIN_NS] / compared / 1e6 if compared else None,
         "shadow_ms": counts[SHADOW_NS] / compared / 1e6 if compared else None,

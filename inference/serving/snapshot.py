@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import connection, transaction
 from filelock import FileLock
 
-from inference.engine.board import map_integers
+from inference.engine.shared_files import map_integers
 from inference.serving.json_files import read_json, write_json
 from models_app.models import Alias, ApiKey, Preset, Revision, Session
 

@@ -10,12 +10,13 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 
-from inference.engine.board import try_lock
+from inference.engine.shared_files import try_lock
 from inference.serving import fleet, history, snapshot, spool
 from inference.serving.catalogue import Catalogue
 from inference.serving.loading import trials
 from inference.serving.served import specs_of
 from models_app import store
+from models_app.bucket import BucketError
 
 logger = logging.getLogger(__name__)
 
@@ -86,5 +87,5 @@ class Steward:
 
 
 def _sweep_store() -> None:
-    with suppress(DatabaseError), closing(connection):
+    with suppress(DatabaseError, BucketError), closing(connection):
         store.sweep()

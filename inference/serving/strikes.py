@@ -11,8 +11,8 @@ from typing import Any
 from django.conf import settings
 from filelock import FileLock
 
-from inference.engine.board import map_integers
 from inference.engine.counters import Column, Totals
+from inference.engine.shared_files import map_integers
 from inference.serving import snapshot
 from inference.serving.json_files import read_json, write_json
 from inference.serving.served import Served

@@ -32,9 +32,8 @@ def quantise_weights(source: str, target: str, inputs: str, external: bool) -> D
         # Without VNNI, a CPU's 8-bit products saturate, and the model may be served on any CPU.
         reduce_range=True,
         use_external_data_format=external,
-        extra_options={
-            "DefaultTensorType": 1
-        },  # Fused operators have no inferred type; 1 is float.
+        # Fused operators have no inferred type; 1 is float.
+        extra_options={"DefaultTensorType": 1},
     )
     yield {}
 

@@ -60,7 +60,7 @@ class Search:
             requests,
             folder,
         )
-        self._own = version.session.option if hasattr(version, "session") else {}
+        self._own = version.session.option if version.serving else {}
         self._trials = replace(trials(), root=folder / "trials")
         self._meter = Meter(folder, self._trials, requests, callers, seconds)
         self._paths = {ORIGINAL: store.local_path(version.digest, version.entry)}

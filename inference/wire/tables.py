@@ -14,8 +14,8 @@ from inference.wire.shapes import check_shape, describe_missing
 from inference.wire.values import to_array
 from inference.wording import describe, quote
 
-SPLIT = {"columns", "data"}
 RECORDS_KEY, SPLIT_KEY = "dataframe_records", "dataframe_split"  # MLflow's
+WRAPPING = {"columns", "data", RECORDS_KEY, SPLIT_KEY}
 
 # For some columns' names, the function that takes their cells from a row.
 Picker = Callable[[Sequence[str]], Callable[[Any], Any]]
@@ -29,23 +29,22 @@ def read_table(
         return _from_records(reader.records(value, where), signature)
     if not isinstance(value, OBJECTS):
         return None
-    first = next((name for name in signature.required_inputs if name in value), None)
-    if first is not None and type(value[first]) in ARRAYS and first not in SPLIT:
+    first = next((name for name in signature.inputs if name in value), None)
+    if first is not None and type(value[first]) in ARRAYS and first not in WRAPPING:
         return None
-    sent = reader.members(value, where, {*signature.inputs, *SPLIT, RECORDS_KEY, SPLIT_KEY})
-    cells = [sent[name] for name in signature.required_inputs if name in sent]
-    if len(cells) < len(signature.required_inputs):
-        if sent.keys() >= {RECORDS_KEY, SPLIT_KEY}:
-            raise BadRequest(f"{where}: give {RECORDS_KEY} or {SPLIT_KEY}, and not both")
-        if RECORDS_KEY in sent:
-            return _from_records(reader.records(sent[RECORDS_KEY], RECORDS_KEY), signature)
-        if SPLIT_KEY in sent:
-            return _from_split(reader, reader.members(sent[SPLIT_KEY], SPLIT_KEY), signature)
-        if sent.keys() >= SPLIT and type(sent["data"]) in ARRAYS:
-            return _from_split(reader, sent, signature)
+    sent = reader.members(value, where, {*signature.inputs, *WRAPPING})
+    cells = [sent[name] for name in signature.inputs if name in sent]
+    wrappers = _wrappers(sent, signature)
+    if len(wrappers) + any(name in sent for name in signature.inputs.keys() - WRAPPING) > 1:
+        raise BadRequest(f"{where} has both {quote(wrappers[0])} and other rows; send one table")
+    if wrappers == [RECORDS_KEY]:
+        return _from_records(reader.records(sent[RECORDS_KEY], RECORDS_KEY), signature)
+    if wrappers:
+        table = reader.members(sent[SPLIT_KEY], SPLIT_KEY) if SPLIT_KEY in wrappers else sent
+        return _from_split(reader, table, signature)
     some = cells or list(sent.values())
-    if some and isinstance(some[0], OBJECTS):
-        raise BadRequest(f"{where} is an object of objects; if it is a table, {SEND_RECORDS}")
+    if some and (isinstance(some[0], OBJECTS) or (not cells and "instances" in sent)):
+        raise BadRequest(f"{where} is in none of the forms that a table may have; {SEND_RECORDS}")
     if not some or any(type(each) in ARRAYS for each in some):
         return None
     return _from_records([{name: reader.plain(each) for name, each in sent.items()}], signature)
@@ -53,15 +52,21 @@ def read_table(
 
 def refuse_table(value: Any, signature: Signature, where: str) -> None:
     """For a model whose columns have no names to match a table's by."""
-    is_split = isinstance(value, OBJECTS) and all(key in value for key in SPLIT)
-    is_wrapped = isinstance(value, OBJECTS) and (RECORDS_KEY in value or SPLIT_KEY in value)
-    if type(value) in ARRAYS or is_split or is_wrapped:
+    if type(value) in ARRAYS or (isinstance(value, OBJECTS) and _wrappers(value, signature)):
         ports = (signature.inputs[name] for name in sorted(signature.required_inputs))
         form = ", ".join(f"{quote(port.name)}: {port.describe()}" for port in islice(ports, 5))
         raise BadRequest(
             f"{where} must be a JSON object of the model's inputs, {{{form}}}. Only a model with "
             "one input for each column takes a table; for a matrix, send df.values.tolist()"
         )
+
+
+def _wrappers(sent: Any, signature: Signature) -> list[str]:
+    """The keys under which an object has a table. If it has every input, they are only names."""
+    if all(name in sent for name in signature.required_inputs):
+        return []
+    is_split = "columns" in sent and "data" in sent and type(sent["data"]) in ARRAYS
+    return [key for key in (RECORDS_KEY, SPLIT_KEY) if key in sent] + ["data"] * is_split
 
 
 def _from_records(rows: list[Any], signature: Signature) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from inference.wire.classification import top_classes
 from inference.wire.document import Document, Reader
 from inference.wire.json_out import dumps, memory_to_dump
 from inference.wire.shapes import check_shape, check_together, only_filling
-from inference.wire.values import HIGHEST_RANK, is_unicode
-from inference.wording import quote, quote_all, suggestion
+from inference.wire.values import HIGHEST_RANK
+from inference.wording import is_unicode, quote, quote_all, suggestion
 
 # An empty tensor costs its sender nothing, whatever its other axes say.
 LARGEST_EMPTY_SHAPE = 2**27

@@ -14,7 +14,7 @@ from inference.engine.element_types import Array, ElementType
 from inference.errors import BadRequest
 from inference.wire.casts import OutOfRange, cast_floats
 from inference.wire.plain_json import Token
-from inference.wording import describe
+from inference.wording import describe, is_unicode
 
 HIGHEST_RANK = 32
 # From here on, a float may be the rounding of another integer than the one that was written.
@@ -138,11 +138,3 @@ def _string(value: Any, element: ElementType) -> None:
         raise Misfit("a string")
     if not is_unicode(value):
         raise Misfit("Unicode text, with no half of a surrogate pair")
-
-
-def is_unicode(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True

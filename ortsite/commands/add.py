@@ -2,13 +2,13 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from inference.adapters.detection import IMAGE, NOUNS, STATED, TEXT, obstacle
 from inference.errors import blaming
-from inference.operations.staging import staging
-from inference.operations.stating import state_settings
+from inference.operations.staging import Staged, staging
 from inference.operations.versions import add_version, check_upload
 from inference.serving.access import OPERATOR
 from inference.wire.plain_json import parse_strict_object
@@ -27,17 +27,13 @@ def run(arguments: Namespace) -> None:
     given = {kind: text for kind in NOUNS if (text := getattr(arguments, kind)) is not None}
     settings = {kind: _read_settings(kind, text) for kind, text in given.items()}
     migrate()
-    version = add_source(arguments.name, arguments.version, arguments.source, arguments.preset)
-    print(f"{version} is served ({size_text(version.size)}, digest {version.digest})", flush=True)
-    if settings:
-        version = state_settings(OPERATOR, version, settings)
+    version = add_source(
+        arguments.name, arguments.version, arguments.source, arguments.preset, settings
+    )
+    print(f"{version} is served ({size_text(version.size)}, digest {version.digest})")
     for kind in version.adapters:
         reason = obstacle(version.adapters, kind)
-        print(
-            f"It takes no {NOUNS[kind]}: {reason} (--{kind})"
-            if reason
-            else ROUTES[kind].format(version)
-        )
+        print(f"It takes no {NOUNS[kind]}: {reason}" if reason else ROUTES[kind].format(version))
 
 
 def _read_settings(kind: str, text: str) -> dict[str, Any]:
@@ -45,7 +41,13 @@ def _read_settings(kind: str, text: str) -> dict[str, Any]:
         return STATED.fields[kind].clean(parse_strict_object(os.fsencode(text)), kind)  # type: ignore[no-any-return]
 
 
-def add_source(name: str, label: str, source: str | Path, preset: str | None = None) -> Version:
+def add_source(
+    name: str,
+    label: str,
+    source: str | Path,
+    preset: str | None = None,
+    stated: Mapping[str, Any] | None = None,
+) -> Version:
     check_upload(OPERATOR, name, label, preset)
     with staging() as stage:
         if isinstance(source, str) and source.startswith(HUB_PREFIX):
@@ -54,4 +56,5 @@ def add_source(name: str, label: str, source: str | Path, preset: str | None = N
             fetch(source.removeprefix(HUB_PREFIX), stage)
         else:
             stage.add_path(Path(source))
-        return add_version(OPERATOR, name, label, stage.finish(), Origin.COMMAND, preset)[0]
+        staged = Staged(stage.finish(), Origin.COMMAND, stated or {})
+        return add_version(OPERATOR, name, label, staged, preset)[0]

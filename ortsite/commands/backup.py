@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> None:
     migrate()
     if not any(table._default_manager.exists() for table in (Version, apps.get_model("auth.User"))):
         raise BadRequest("there is nothing to back up; check --data-dir and DATABASE_URL")
-    for digest in set(Version.objects.values_list("digest", flat=True)):
+    for digest in store.used_digests():
         store.obtain(digest)  # What this finds wrong is found again below.
     with held_folder(settings.DATA_DIR / "uploads", PREFIX) as held:
         with transaction.atomic():

@@ -23,7 +23,7 @@ from ortsite.commands.example import write_example
 def run(arguments: Namespace) -> None:
     """Fails if the server could not run at all. Having no GPU is not a failure."""
     print(f"ortsite {VERSION}, ONNX Runtime {runtime.VERSION}, Python {platform.python_version()}")
-    problems = [_check_cpu(), _check_database(), _check_store()]
+    results = [_cpu_works(), _database_works(), _store_works()]
     cuda = find_cuda()
     for index, gpu in enumerate(cuda.gpus):
         print(f"cuda:{index}: works ({gpu.name}, {size_text(gpu.memory)})")
@@ -32,38 +32,38 @@ def run(arguments: Namespace) -> None:
     print(f"The preset `auto` uses: {'cuda' if cuda.gpus else 'cpu'}")
     print(f"Workers: {limits().processes}. Memory budget: {size_text(limits().memory_budget)}")
     print(f"Data folder: {settings.DATA_DIR}")
-    if any(problems):
+    if not all(results):
         raise SystemExit(1)
 
 
-def _check_cpu() -> bool:
+def _cpu_works() -> bool:
     with tempfile.TemporaryDirectory() as folder:
         spec = ModelSpec("example", write_example(Path(folder)), {}, None)
         try:
             Trials(Path(folder), settings.LOAD_TIMEOUT, 0).run(spec)
         except LoadFailed as error:
             print(f"cpu: not usable: {error}")
-            return True
+            return False
     print(f"cpu: works ({limits().cpus} usable CPUs)")
-    return False
+    return True
 
 
-def _check_database() -> bool:
+def _database_works() -> bool:
     try:
         connection.ensure_connection()
     except OperationalError as error:
         print(f"database: not usable: {error}")
-        return True
+        return False
     print(f"database: works ({connection.display_name})")
-    return False
+    return True
 
 
-def _check_store() -> bool:
+def _store_works() -> bool:
     if settings.STORE:
         try:
-            bucket.check()
+            count = len(bucket.contents())
         except bucket.BucketError as error:
             print(f"store: not usable: {error}")
-            return True
-        print(f"store: answers ({settings.STORE})")
-    return False
+            return False
+        print(f"store: answers ({settings.STORE}, with the files of {count} versions)")
+    return True

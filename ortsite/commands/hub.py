@@ -17,7 +17,7 @@ from inference.errors import BadRequest, NotFound, Unavailable
 from inference.operations.staging import MODEL_FILE, Stage, choose_entry, external_data
 from inference.wording import quote, quote_all
 
-SOURCE = re.compile(r"([^@:]+)(?:@([^:]+))?(?::(.+))?")
+SOURCE = re.compile(r"(?://|https://huggingface\.co/)?([^@:]+)(?:@([^:]+))?(?::(.+))?")
 # The hub's tag for a repository that is another one's weights in a new format.
 CONVERTED_FROM = "base_model:quantized:"
 

@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
                 raise BadRequest(f"the backup is damaged: the files of {digest} do not match it")
         # The files go first. If this is cut short, the database is still empty for another try.
         for digest, files in versions.items():
-            store.put(digest, folder / CONTENT / digest, files)
+            store.put(digest, folder / CONTENT / digest, files, repair=True)
         with changing():
             _check_empty()
             for table in (Group, Preset, Usage):  # What a new installation starts with.

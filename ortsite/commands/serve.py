@@ -1,5 +1,6 @@
 """ortsite serve"""
 
+import logging
 import os
 import re
 import secrets
@@ -34,6 +35,8 @@ from ortsite.commands.add import add_source
 from ortsite.commands.database import alone, migrate
 from ortsite.flags import FLAGS
 
+logger = logging.getLogger(__name__)
+
 ADMIN = "admin"
 FILE_VERSION = "1"
 MOST_LISTED = 10
@@ -42,10 +45,9 @@ MOST_LISTED = 10
 def run(arguments: Namespace) -> None:
     entries = prepare_model.parse(FLAGS["prepare_model"].value())
     sockets = listeners.bind()
-    _check_store()
     migrate()
     if settings.STORE:
-        store.share_local()
+        _join_store()
     named = _serve_files(arguments.files, arguments.example)
     for entry in entries:
         if entry.model == prepare_model.EVERYTHING:
@@ -70,17 +72,24 @@ def run(arguments: Namespace) -> None:
     os.execv(sys.executable, [sys.executable, "-P", "-c", start, *descriptors])
 
 
-def _check_store() -> None:
-    if not settings.STORE:
-        return
+def _join_store() -> None:
     if connection.vendor == "postgresql" and not os.environ.get("ONNX_SERVER_SECRET_KEY"):
         raise BadRequest(
             "with --store, give every host the same ONNX_SERVER_SECRET_KEY, or a login would work "
             "on only one. `openssl rand -hex 32` makes one"
         )
-    # A host that has models already can serve them while the store is down.
-    if not settings.CONTENT_DIR.exists():
-        bucket.check()
+    try:
+        has_our_files = store.share_missing()
+    except bucket.BucketError as error:
+        if not settings.CONTENT_DIR.exists():
+            raise
+        logger.warning("This host starts with the models that it has, as %s", error)
+        return
+    if not has_our_files:
+        raise BadRequest(
+            f"{settings.STORE} has none of this database's models; check --store. If they are "
+            "lost, `ortsite add` one of them again"
+        )
 
 
 def _serve_files(files: list[Path], example: bool) -> list[str]:

@@ -18,8 +18,7 @@ from inference.operations.lookups import (
     get_version,
 )
 from inference.operations.presets import save_preset
-from inference.operations.staging import external_data, staging
-from inference.operations.stating import state_settings
+from inference.operations.staging import Staged, external_data, staging
 from inference.operations.trial import stored_content
 from inference.operations.versions import add_version
 from inference.serving.access import OPERATOR
@@ -42,7 +41,7 @@ def run(arguments: Namespace) -> None:
     version = get_version(arguments.name, arguments.version)
     _check_names_are_free(version, arguments)
     stored_content(version)  # This host may not have fetched it yet.
-    session = getattr(version, "session", None)
+    session = version.serving
     preset = session.preset if session else get_preset(DEFAULT_PRESET)
     options = resolve(preset.options if preset else None, session.option if session else {})
     requests = [_read(path, Signature.from_json(version.signature)) for path in arguments.inputs]
@@ -142,25 +141,21 @@ def _save(
         with staging() as stage:
             stage.add_path(winner.path)
             for name in _companions(version):
-                if name not in stage:
-                    stage.add_file(name, store.local_path(version.digest, name), None)
-            added, _ = add_version(
-                OPERATOR,
-                version.model.name,
-                arguments.save_version,
-                stage.finish(),
-                Origin.UPLOAD,
-                preset.name if preset else None,
-            )
-        if version.stated:
-            state_settings(OPERATOR, added, version.stated)
+                # The new model lies at the top, and so must what lay beside the old one.
+                moved = name.removeprefix(f"{Path(version.entry).parent}/")
+                if moved not in stage:
+                    stage.add_file(moved, store.local_path(version.digest, name), None)
+            staged = Staged(stage.finish(), Origin.UPLOAD, version.stated)
+            name, label = version.model.name, arguments.save_version
+            added, _ = add_version(OPERATOR, name, label, staged, preset.name if preset else None)
         print(
             f"Saved {added}, with the preset {preset or DEFAULT_PRESET}. No alias points at it yet."
         )
 
 
 def _companions(version: Version) -> list[str]:
-    """Its files other than the model and the model's weights."""
+    """Its files other than the model and the model's weights, those beside the model first."""
     weights = external_data(store.local_path(version.digest, version.entry))
     replaced = {version.entry, *(str(Path(version.entry).parent / name) for name in weights)}
-    return [name for name in version.files if name not in replaced]
+    others = [name for name in version.files if name not in replaced]
+    return sorted(others, key=lambda name: Path(name).parent != Path(version.entry).parent)

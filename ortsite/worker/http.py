@@ -117,10 +117,8 @@ class Http:
         )
         given = [value for name, value in parsed["headers"] if name.lower() == b"x-request-id"]
         if prepared and given:
-            return {
-                **prepared[0],
-                "HTTP_X_REQUEST_ID": b",".join(given).decode("latin-1"),
-            }, prepared[1]
+            environ, length = prepared
+            return environ | {"HTTP_X_REQUEST_ID": b",".join(given).decode("latin-1")}, length
         return prepared
 
     def _build_environ(self, head: bytes, address: str) -> tuple[dict[str, Any], int] | None:

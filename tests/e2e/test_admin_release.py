@@ -45,6 +45,7 @@ def test_from_the_first_login_to_a_rollback_with_no_failed_request(browser, star
     with logged_in(browser, server.url, "admin", server.password) as page:
         expect(page.get_by_text("Nothing is served yet")).to_be_visible()
         page.get_by_role("link", name="Upload a model").click()
+        page.wait_for_load_state()
         drop(page, "churn.onnx", models.classifier(0))
         expect(page.get_by_label("Model name")).to_have_value("churn")
         save(page)

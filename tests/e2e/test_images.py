@@ -1,9 +1,10 @@
+import io
 import json
 
 import numpy as np
 import pytest
 from onnx import TensorProto
-from PIL import Image
+from PIL import Image, ImageOps
 
 from benchmarks import models as bench_models
 from tests.support import models, needs, samples
@@ -115,12 +116,52 @@ def test_scores_that_are_not_logits_stay_as_they_are_and_labels_must_fit(api):
     refused(send(api, name, GREEN, top=1), 400, "4 labels", "3 classes")
 
 
+def test_a_regression_s_value_is_not_squashed(api):
+    name = serve(api, models.mean_colour(), config_json='{"problem_type": "regression"}')
+    assert ok(send(api, name, BLUE, top=1))["predictions"] == [
+        [{"label": None, "index": 2, "score": 1}]
+    ]
+
+
+def test_no_part_of_a_form_is_passed_over(api, colours):
+    def form(*dispositions, end=b"--x--"):
+        parts = (
+            b"--x\r\nContent-Disposition: form-data; %s\r\n\r\n%s\r\n" % (each, RED)
+            for each in dispositions
+        )
+        headers = {"Content-Type": "multipart/form-data; boundary=x"}
+        return api.post(
+            f"/api/sessions/{colours}/1", content=b"".join(parts) + end, headers=headers
+        )
+
+    good = b'name="a"; filename="a.png"'
+    assert len(ok(form(good, good))["logits"]) == 2
+    for odd in (b'name="a"; filename="photos/"', b'filename="a.png"', b'name="a"'):
+        refused(form(good, odd, good), 400, "a name and a filename")
+    refused(form(good, end=b"--x\r\nContent-Dis"), 400, "cut short")
+
+
+def test_every_orientation_is_pillow_s_even_beside_a_mistyped_tag(echo):
+    picture = Image.open(io.BytesIO(samples.pictures()[2]))
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x0112], exif[0x011A] = orientation, 72.0
+        content = saved(picture, "JPEG", exif=exif)
+        upright = saved(ImageOps.exif_transpose(Image.open(io.BytesIO(content))))
+        mistyped = content.replace(b"\x01\x1a\0\x05", b"\x01\x31\0\x05")  # a fraction for a name
+        assert mistyped != content
+        np.testing.assert_array_equal(echo(mistyped), echo(upright))
+
+
 def test_bad_images_are_refused_with_the_cause(api, colours):
     photo = bench_models.photo("flower")
     refused(send(api, colours, RED, photo[: len(photo) // 2]), 400, "image 1", "truncated")
     refused(send(api, colours, RED, b"hello"), 400, "image 1", "JPEG, PNG or WebP")
     refused(send(api, colours, saved(Image.new("L", (2, 2)), "GIF")), 400, "got GIF")
     refused(send(api, colours, saved(Image.new("1", (9000, 9000)))), 413, "--image-pixel-limit")
+    layered = saved(Image.new("L", (8, 8)), "JPEG", progressive=True)
+    endless = layered[:-2] + layered[layered.rindex(b"\xff\xda") : -2] * 99 + layered[-2:]
+    refused(send(api, colours, endless), 413, "64 scans")
     refused(send(api, colours, *[RED] * 257), 413, "256 images")
     refused(send(api, colours, RED, top=0), 400, "top")
     refused(send(api, colours, RED, top_k=1), 400, "'top'")
@@ -140,7 +181,10 @@ def test_bad_images_are_refused_with_the_cause(api, colours):
     ],
 )
 def test_a_setting_that_is_not_implemented_is_refused_by_name(api, change, word):
-    refused(send(api, serve(api, models.mean_colour(), PLAIN | change), RED), 400, word)
+    name = serve(api, models.mean_colour(), PLAIN | change)
+    refused(send(api, name, RED), 400, word)
+    refused(state(api, name, mean=0, std=1), 400, word)
+    ok(state(api, name, mean=0, std=1, height=8, width=8, resample="bicubic"))
 
 
 def test_settings_may_be_stated_and_the_layout_follows_the_model(api):

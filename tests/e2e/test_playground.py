@@ -18,6 +18,10 @@ def test_a_row_is_run_from_a_form_and_kept_as_an_example(page, api, tmp_path):
     name = upload_files(page, tmp_path, {"model.onnx": content})
     for column, cell in {"plan": "žluť", "calls": "0", "spend": "80"}.items():
         page.get_by_label(column, exact=True).fill(cell)
+    page.get_by_label("age", exact=True).fill("61,5")
+    page.get_by_role("button", name="Run this row").click()
+    expect(page.locator("#answer")).to_contain_text("column 'age': expected a number")
+    page.get_by_label("age", exact=True).fill("")
     page.get_by_role("button", name="Run this row").click()
     expect(page.locator("#answer")).to_contain_text(str(pipeline.predict_proba(frame)[1, 0])[:6])
     page.get_by_role("button", name="Save as an example").click()

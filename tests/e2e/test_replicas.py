@@ -156,6 +156,25 @@ def test_fetched_files_are_checked_and_either_copy_is_repaired(s3, installation,
         assert ok(api.run("m", {"x": [1]})) == {"y": [5]}
 
 
+def test_a_host_puts_back_what_the_store_lost_and_starts_while_it_is_down(
+    s3, installation, tmp_path
+):
+    variables = installation()
+    with ortsite(tmp_path / "a", "--example", environment=variables) as a, Api(a.url, a.key) as api:
+        digest = ok(api.get("/api/models/example/versions/1"))["digest"]
+    (key,) = stored(s3, variables, digest)
+    s3.client.delete_object(Bucket=BUCKET, Key=key)
+    down = variables | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}"}
+    with (
+        ortsite(tmp_path / "a", "--example", environment=down) as again,
+        Api(again.url, a.key) as api,
+    ):
+        ok(api.run("example", {"x": [[1, 2, 3, 4]]}))
+        refused(api.upload("m", models.times(2)), 503, "(--store) failed")
+    with ortsite(tmp_path / "a", environment=variables):
+        assert stored(s3, variables, digest) == [key]
+
+
 def test_one_host_s_files_move_to_a_store_and_a_backup_finds_them(installation, tmp_path):
     variables = installation()
     local = {"DATABASE_URL": variables["DATABASE_URL"]}
@@ -179,6 +198,7 @@ def test_what_would_break_the_other_hosts_is_refused(pair, tmp_path):
     serve = ("serve", "--http-port", "0")
     assert "ONNX_SERVER_SECRET_KEY" in failure(*serve, ONNX_SERVER_SECRET_KEY="")
     assert "NoSuchBucket" in failure(*serve, ONNX_SERVER_STORE="s3://absent")
-    assert "this needs the same" in failure("add", "m", "1", model, ONNX_SERVER_STORE="")
+    assert "none of this database's" in failure(*serve, ONNX_SERVER_STORE=f"s3://{BUCKET}/typo")
+    assert "the same --store" in failure("add", "m", "1", model, ONNX_SERVER_STORE="")
     assert "(--store) failed" in failure("add", "m", "1", model, AWS_SECRET_ACCESS_KEY="wrong")
     refused(pair.a.get("/api/models/m"), 404)

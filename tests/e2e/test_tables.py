@@ -66,6 +66,9 @@ def split(*rows, columns=tuple(ROW)):
         (split([1, "a", 2, 3], [1, "a", 2]), ["row 1", "4 cells"]),
         (split([1, "a", 2], columns=["age", "plan", "calls"]), ["missing column: 'spend'"]),
         (split(columns=[*ROW, "age"]), ["'age' is given more than once"]),
+        ({"calls": 1, "dataframe_records": [ROW]}, ["send one table"]),
+        ({"instances": [ROW]}, ['orient="records"']),
+        (ROW | {"plan": "gold"}, ["a category that the model was not fitted with"]),
         ({"dataframe_split": {"data": [[1]]}}, ["columns: expected an array"]),
     ],
 )

@@ -78,6 +78,42 @@ def test_every_pooling_is_sentence_transformers(api, minilm):
     assert ok(state(api, minilm))["adapters"]["text"]["pooling"] == "mean"
 
 
+def test_a_huge_text_is_cut_as_if_all_of_it_had_been_read(api, minilm):
+    texts = [samples.TEXTS[-1] * 5000, " " * 100_000 + samples.TEXTS[-1], " " * 100_000 + "Hello"]
+    found = vectors(embed(api, minilm, texts, truncate=True))
+    np.testing.assert_allclose(found, RECORDED["embeddings"][[-1, -1, 0]], atol=1e-5)
+
+
+def test_files_that_disagree_on_case_are_refused(api):
+    tokenizer = json.loads(models.words()["tokenizer.json"])
+    flags = dict.fromkeys(("clean_text", "handle_chinese_chars", "lowercase"), True)
+    tokenizer["normalizer"] = {"type": "BertNormalizer", "strip_accents": None, **flags}
+    for is_lower in (True, False):
+        config = {"tokenizer.json": tokenizer, "tokenizer_config.json": {"do_lower_case": is_lower}}
+        files = {name: json.dumps(content) for name, content in config.items()}
+        reply = embed(api, words(api, models.sentence_files(), files), "C")
+        assert vectors(reply) == [[3, 1]] if is_lower else refused(reply, 400, "do_lower_case")
+
+
+def test_a_model_that_pools_by_itself_takes_no_other_pooling(api):
+    pooled = models.build(
+        [models.node("Cast", "input_ids", "sentence_embedding", to=models.FLOAT)],
+        [models.tensor("input_ids", ["N", 2], models.INT64)],
+        [models.tensor("sentence_embedding", ["N", 2])],
+    )
+    name = words(api, models.sentence_files("mean", "Dense"), {"model.onnx": pooled})
+    assert vectors(embed(api, name, "c d")) == [[3, 4]]
+    refused(state(api, name, pooling="cls"), 400, "rank 3")
+
+
+def test_add_with_settings_that_do_not_fit_changes_nothing(server, api, tmp_path):
+    (archive := tmp_path / "words.zip").write_bytes(models.zipped(models.words()))
+    name = new_name()
+    done = server.command("add", name, "1", archive, "--text", '{"pooling": "max"}', status=1)
+    assert "'normalize'" in done.stderr
+    refused(api.get(f"/api/models/{name}"), 404)
+
+
 def test_without_the_files_pooling_must_be_stated(api):
     name = words(api)
     refused(embed(api, name, "a c"), 400, "'pooling', 'normalize'", "modules.json")
@@ -118,13 +154,16 @@ def test_the_files_prompt_and_lower_case_apply_and_dimensions_cut(api):
     [
         (models.sentence_files("mean", "Dense"), "'Dense'"),
         (models.sentence_files(["mean", "max"]), "'mean', 'max'"),
-        (models.sentence_files() | {"tokenizer.json": b"{}"}, "tokenizer.json cannot be read"),
+        (models.sentence_files() | {"tokenizer.json": b"{}"}, "tokenizer.json: it cannot be read"),
+        ({"tokenizer_config.json": b'{"truncation_side": "left"}'}, "truncation_side"),
+        ({"sentence_bert_config.json": b'{"tokenizer_args": {"a": 1}}'}, "'tokenizer_args'"),
         ({"modules.json": b"[{"}, "'modules.json' is not valid JSON"),
     ],
 )
 def test_what_is_not_implemented_is_refused_by_name_and_tensors_still_work(api, files, word):
     name = words(api, files)
     refused(embed(api, name, "a"), 400, word)
+    refused(state(api, name, pooling="mean", normalize=True), 400, word)
     ok(api.run(name, {"input_ids": [[1]], "attention_mask": [[1]]}))
 
 

@@ -33,6 +33,8 @@ def samples(element):
 
 @pytest.mark.parametrize("element", ELEMENT_TYPES, ids=lambda each: each.name)
 def test_every_element_type_comes_back_whole(api, each_protocol, element):
+    if element.name in needs.LACKING_TYPES:
+        pytest.skip("this runtime lacks it")
     name, values = api.serve(models.identity(element.onnx_code)), samples(element)
     assert ok(api.get(f"/api/sessions/{name}/1"))["inputs"] == {"x": f"{element.name}[-1]"}
     for outputs in each_protocol(

@@ -9,7 +9,7 @@ import onnxruntime as ort
 import pytest
 from onnx import numpy_helper
 
-from inference.engine.element_types import BY_ONNX_CODE, ELEMENT_TYPES, UNSUPPORTED
+from inference.engine.element_types import ELEMENT_TYPES, UNSUPPORTED
 from inference.engine.narrow import pack, unpack
 from inference.engine.options import SESSION_OPTIONS
 from inference.engine.runtime import CPU_PROVIDER, ENUMS
@@ -45,7 +45,7 @@ def loads(code):
 
 
 def test_every_element_type_is_served_or_recorded_as_unsupported():
-    known = {onnx.TensorProto.UNDEFINED, *BY_ONNX_CODE, *UNSUPPORTED}
+    known = {onnx.TensorProto.UNDEFINED, *(each.onnx_code for each in ELEMENT_TYPES), *UNSUPPORTED}
     assert [name for name, code in onnx.TensorProto.DataType.items() if code not in known] == []
 
 

@@ -59,7 +59,7 @@ def test_compose_has_no_default_password_and_trusts_only_its_proxy():
     ortsite, proxy = services["ortsite"], services["nginx"]["networks"]["default"]
     assert ortsite["environment"]["ONNX_SERVER_TRUSTED_PROXY"] == proxy["ipv4_address"]
     assert [name for name in services if "ports" in services[name]] == ["nginx"]
-    assert ortsite["build"]["args"] == {"VARIANT": "cuda13"}
+    assert (ortsite["image"], ortsite["build"]["args"]) == ("ortsite:cuda13", {"VARIANT": "cuda13"})
     assert ortsite["deploy"]["resources"]["reservations"]["devices"][0]["driver"] == "nvidia"
 
 

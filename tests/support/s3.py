@@ -41,5 +41,6 @@ def running_s3(folder):
     with running(command, folder / "log", os.environ, folder) as process:
         eventually(takes_files, 90)
         variables = {"ENDPOINT_URL": url, "ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET}
+        variables["EC2_METADATA_DISABLED"] = "true"
         yield client, {f"AWS_{name}": value for name, value in variables.items()}
         process.kill()

@@ -33,7 +33,8 @@ spec:
             - { name: tcp, containerPort: 6432 }
           # The workers and the memory budget follow the limits.
           resources:
-            requests: { cpu: "2", memory: 4Gi }
+            # The disk has each served model twice: as it was stored, and optimised.
+            requests: { cpu: "2", memory: 4Gi, ephemeral-storage: 10Gi }
             limits: { cpu: "2", memory: 4Gi }
           startupProbe:
             httpGet: { path: /health, port: http }

@@ -19,12 +19,13 @@ async function send(form, url, body, target) {
   button.disabled = false;
 }
 
-// An integer keeps its digits, as JavaScript's numbers cannot hold every int64.
+// A number goes as it was typed, since JavaScript's cannot hold every int64 and a number field
+// drops a decimal comma. Anything else goes as text, for the server to refuse by name.
 function cell(input) {
   if (input.type === "checkbox") return input.checked;
-  if (input.type === "text") return JSON.stringify(input.value);
-  if (input.value === "") return "null";
-  return /^-?\d+$/.test(input.value) ? BigInt(input.value) : Number(input.value);
+  if (!("number" in input.dataset)) return JSON.stringify(input.value);
+  const typed = input.value.trim().replace(/^(-?)\./, "$10.") || "null";
+  return /^(null|-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?)$/i.test(typed) ? typed : JSON.stringify(typed);
 }
 
 function bodyOf(form) {

@@ -1,0 +1,61 @@
+"""The page on which a version's text and image settings are stated."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.template.response import TemplateResponse
+
+from inference.adapters.detection import IMAGE, PROBLEM, STATED
+from inference.admin.base import actor, page_of, sentence
+from inference.admin.option_fields import SEPARATOR, fields_for, flatten, nest
+from inference.engine.signature import Signature
+from inference.errors import ServerError
+from inference.operations.adapter_settings import state_settings
+from models_app.models import Version
+
+
+def possible_kinds(version: Version) -> set[str]:
+    inputs = Signature.from_json(version.signature).inputs.values()
+    may_take_images = any(len(port.shape or ()) == 4 for port in inputs)
+    return {*version.adapters, *[IMAGE] * may_take_images}
+
+
+def in_effect(version: Version) -> dict[str, str]:
+    """The settings that could be stated, by their fields' names."""
+    return {
+        f"{kind}{SEPARATOR}{name}": f"{value:.6g}" if isinstance(value, float) else str(value)
+        for kind, found in version.adapters.items()
+        for name, value in found.items()
+        if name in STATED.fields[kind].fields and value is not None  # type: ignore[attr-defined]
+    }
+
+
+def settings_page(request: HttpRequest, version: Version, context: dict[str, Any]) -> HttpResponse:
+    initial = flatten(version.stated, STATED)
+    form = forms.Form(request.POST if request.method == "POST" else None, initial=initial)
+    form.fields.update(fields_for(STATED))
+    if form.is_valid():
+        try:
+            changes = dict.fromkeys(STATED.fields) | nest(form.cleaned_data)
+            state_settings(actor(request), version, changes)
+        except ServerError as error:
+            form.add_error(None, sentence(error))
+        else:
+            return HttpResponseRedirect(page_of(version))
+    for name, value in in_effect(version).items():
+        form.fields[name].help_text += f" In effect: {value}."
+    sections = [
+        (
+            kind,
+            group.help,
+            version.adapters.get(kind, {}).get(PROBLEM),
+            [field for field in form if field.name.startswith(kind)],
+        )
+        for kind, group in STATED.fields.items()
+        if kind in possible_kinds(version)
+    ]
+    context |= {"title": f"Text and images for {version}", "form": form, "sections": sections}
+    return TemplateResponse(
+        request, "admin/ortsite/adapter_settings.html", context | {"version": version}
+    )
