@@ -17,7 +17,7 @@ from pydoc_data.topics import topics
 
 import httpx
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from benchmarks import bare, load, models, servers
 from benchmarks.cases import Request
@@ -40,7 +40,7 @@ Rate = Callable[[], float]
 
 
 def sentences(count: int) -> list[str]:
-    """From Python's language reference, which has every length from 3 words to 100."""
+    """From Python's language reference, whose sentences have from a few words to dozens."""
     text = " ".join(" ".join(topics[name].split()) for name in sorted(topics))
     found = sorted(set(re.findall(r"(?<=\. )[A-Z][^.*=+|]{10,600}\.(?= [A-Z])", text)))
     return random.Random(0).sample(found, count)
@@ -154,8 +154,9 @@ class Inputs:
 
 
 def _top_class(model: Path, photo: bytes) -> int:
-    """By the bare runtime, after ImageNet's usual preprocessing."""
-    image = ImageOps.cover(Image.open(io.BytesIO(photo)), (256, 256))
+    """By the bare runtime, after ImageNet's usual preprocessing of a wide photo."""
+    original = Image.open(io.BytesIO(photo))
+    image = original.resize((256 * original.width // original.height, 256))
     left, top = ((side - 224) // 2 for side in image.size)
     pixels = np.asarray(image)[top : top + 224, left : left + 224] / 255
     scaled = ((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).astype(np.float32)
@@ -187,4 +188,4 @@ def measure_inputs(model_dir: Path, folder: Path, seconds: float, rounds: int) -
     ):
         api.headers["Authorization"] = f"Bearer {server.key}"
         inputs = Inputs(server, api, seconds, rounds)
-        return [*inputs.texts(peer), *inputs.photos(model_dir), *inputs.tables()]
+        return [*inputs.photos(model_dir), *inputs.texts(peer), *inputs.tables()]

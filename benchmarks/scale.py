@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+import numpy as np
 import psutil
 
 from benchmarks import load, models, servers
@@ -52,6 +53,7 @@ def measure_scale(model_dir: Path, folder: Path) -> Iterator[Row]:
     with servers.ortsite(folder / "data") as server, client_for(server) as client:
         yield from _memory(server, client, model_dir)
         yield from _beside_a_slow_model(server, client, model_dir)
+        yield from _through_nginx(server, client, model_dir)
         yield from _big_upload(server, folder)
         yield from _lists(server, client, model_dir)
 
@@ -123,6 +125,23 @@ def _beside_a_slow_model(
     wait_until_idle()
     yield "tiny at one connection: p50, p99", f"{alone.p50:.2f} ms, {alone.p99:.2f} ms"
     yield "The same, beside minilm8x128 at 16", f"{beside.p50:.2f} ms, {beside.p99:.2f} ms"
+
+
+def _through_nginx(server: servers.Ortsite, client: httpx.Client, model_dir: Path) -> Iterator[Row]:
+    """With nginx's default buffers, bodies of these sizes stall for 44 ms."""
+    if not servers.find_program("nginx"):
+        return
+    upload_case(client, model_dir, "tiny")
+    headers = {"Authorization": client.headers["Authorization"]}
+    with servers.nginx(server.port()) as proxy:
+        for kilobytes in (16, 100, 400):
+            rows = {"input": np.ones((kilobytes * 1000 // 16, 4), np.float32)}
+            request = make_request("binary", "tiny", "1", rows)
+            direct, through = (
+                load.wrk(url, request, headers, 1, 2) for url in (server.url, proxy.url)
+            )
+            figures = f"{direct.p50:.2f} ms, {through.p50:.2f} ms"
+            yield f"A body of {kilobytes} KB at one connection: direct, through nginx", figures
 
 
 def _big_upload(server: servers.Ortsite, folder: Path) -> Iterator[Row]:

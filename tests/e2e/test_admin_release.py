@@ -89,7 +89,7 @@ def test_from_the_first_login_to_a_rollback_with_no_failed_request(browser, star
             page.locator("#served").get_by_role("row").filter(has_text="churn/2")
         ).to_contain_text("production")
         expect(page.locator("#served").get_by_text("warm", exact=True)).to_have_count(3)
-        expect(page.locator("#memory")).to_contain_text("Host")
+        expect(page.locator("#memory")).to_contain_text("RAM, 2 workers")
         page.locator("#changes").get_by_role("link", name="Move alias").nth(1).click()
         expect(page.locator(".field-after")).to_contain_text("overridden")
         expect(page.locator(".field-actor")).to_contain_text("user admin")
