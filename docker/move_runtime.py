@@ -1,5 +1,6 @@
 """Moves the images and their docs to a release of ONNX Runtime. `make runtime` calls this."""
 
+import os
 import re
 import subprocess
 import sys
@@ -27,7 +28,8 @@ def install(pin: str, platform: str, python: str, *more: str) -> str:
     command = [sys.executable, "-m", "uv", "pip", "install", pin, "--no-deps", "--no-build"]
     command += ["--python", sys.executable, "--python-platform", platform]
     command += ["--python-version", python, *more]
-    done = subprocess.run(command, capture_output=True, text=True)
+    variables = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "26.0"}  # Any macOS's wheel will do.
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
     return done.stderr if done.returncode else ""
 
 

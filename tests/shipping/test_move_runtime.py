@@ -11,7 +11,7 @@ from benchmarks.servers import ROOT
 from docker.move_runtime import CPU, DOCKERFILE, DOCS, GPU
 from tests.support.models import zipped
 
-PLATFORMS = ("manylinux_2_28_x86_64", "manylinux_2_28_aarch64", "macosx_11_0_arm64")
+PLATFORMS = ("manylinux_2_28_x86_64", "manylinux_2_28_aarch64", "macosx_14_0_arm64")
 
 
 @pytest.fixture
