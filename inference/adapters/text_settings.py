@@ -53,7 +53,7 @@ def resolve(
     ids = signature.inputs["input_ids"]
     assert ids.sizes
     settings = {**_text_changes(folder), **stated}
-    if stated.get("pooling") != UNPOOLED:  # Then the model has all its modules within it.
+    if stated.get("pooling") != UNPOOLED:  # With none, the modules are all in the model.
         settings = _modules(folder, signature, bool(settings["prompt"])) | settings
     limits = [settings.get("max_tokens") or _max_tokens(folder), max(ids.sizes[1], 0)]
     if any(limits):

@@ -8,7 +8,7 @@ from django.conf import settings
 
 from inference.engine.report import Report
 from inference.errors import Conflict, NotFound
-from inference.operations.adapter_settings import save_adapters, work_out
+from inference.operations.adapter_settings import Adapters, save_adapters, work_out
 from inference.operations.changes import RACE, changing, record
 from inference.operations.lookups import check_unaliased, find_version, get_version
 from inference.operations.staging import Staged, storage_failures_explained
@@ -49,13 +49,7 @@ def serve(
     try:
         report = try_loading(content, preset_options, own)
         fields = {"preset": preset, "option": own, **session_fields(report, preset_options, own)}
-        adapters = staged and work_out(
-            content,
-            report.signature,
-            report.facts["operators"],
-            known.stated if known else {},
-            staged.stated,
-        )
+        adapters = staged and _adapters(known, staged, report)
         with storage_failures_explained(), _storing(staged), changing():
             version = check_servable(name, label, staged, replace)
             _check_unchanged(preset)
@@ -97,6 +91,14 @@ def check_servable(name: str, label: str, staged: Staged | None, replace: bool) 
             "use a new version"
         )
     return version
+
+
+def _adapters(known: Version | None, staged: Staged, report: Report) -> Adapters:
+    before = known.stated if known else {}
+    # What was stated for other content would override these files, and give wrong answers.
+    is_replaced = known and known.digest != staged.content.digest
+    changes = {**dict.fromkeys(before if is_replaced else ()), **staged.stated}
+    return work_out(staged.content, report.signature, report.facts["operators"], before, changes)
 
 
 def _check_same_store() -> None:

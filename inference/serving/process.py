@@ -176,9 +176,8 @@ class Process:
 
             def repeat(shadow: Served, infer: Infer) -> list[Any]:
                 """With its own tokenizer or preprocessing, as its callers would get."""
-                return adapt(self._target(shadow, kind, time.monotonic() + self._timeout)).run(
-                    infer
-                )
+                target = self._target(shadow, kind, time.monotonic() + self._timeout)
+                return adapt(target).run(infer)
 
             self._shadows.offer(Copy(route, repeat, outputs, runs.compute), size)
         return adapted, outputs, body

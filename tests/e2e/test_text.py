@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import openai
@@ -84,6 +85,25 @@ def test_a_huge_text_is_cut_as_if_all_of_it_had_been_read(api, minilm):
     np.testing.assert_allclose(found, RECORDED["embeddings"][[-1, -1, 0]], atol=1e-5)
 
 
+def test_a_quantised_model_s_embedding_does_not_depend_on_the_other_texts(server, api, minilm):
+    source = "hf:Xenova/all-MiniLM-L6-v2:onnx/model_quantized.onnx"
+    server.command("add", minilm, "int8", source)
+    texts = ["The ferry is late.", "Nobody expects the fog.", "Tea, please."]
+    together = vectors(embed(api, f"{minilm}:int8", texts))
+    assert together == [vectors(embed(api, f"{minilm}:int8", text))[0] for text in texts]
+
+
+def test_a_preset_merges_the_texts_of_different_callers(start):
+    server = start("--processes", "1")
+    preset = server.api.preset(max_batch_size=4, max_batch_wait_ms=10_000)
+    name = server.api.serve(models.zipped(models.words() | models.sentence_files()), preset=preset)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda text: vectors(embed(server.api, name, text)), "abcd"))
+    assert found == [[[at, 1]] for at in (1, 2, 3, 4)]
+    (counts,) = ok(server.api.get(f"/v2/models/{name}/stats"))["model_stats"]
+    assert (counts["inference_count"], counts["execution_count"]) == (4, 1)
+
+
 def test_files_that_disagree_on_case_are_refused(api):
     tokenizer = json.loads(models.words()["tokenizer.json"])
     flags = dict.fromkeys(("clean_text", "handle_chinese_chars", "lowercase"), True)
@@ -112,6 +132,17 @@ def test_add_with_settings_that_do_not_fit_changes_nothing(server, api, tmp_path
     done = server.command("add", name, "1", archive, "--text", '{"pooling": "max"}', status=1)
     assert "'normalize'" in done.stderr
     refused(api.get(f"/api/models/{name}"), 404)
+
+
+def test_what_was_stated_lasts_only_as_long_as_the_content(server, api, tmp_path):
+    name, archive = new_name(), tmp_path / "words.zip"
+    archive.write_bytes(models.zipped(models.words()))
+    server.command("add", name, "1", archive, "--text", '{"pooling": "max", "normalize": false}')
+    server.command("add", name, "1", archive)
+    assert vectors(embed(api, name, "a e")) == [[5, 1]]
+    archive.write_bytes(models.zipped(models.words() | models.sentence_files("mean")))
+    server.command("add", name, "1", archive)
+    assert vectors(embed(api, name, "a e")) == [[3, 1]]
 
 
 def test_without_the_files_pooling_must_be_stated(api):
