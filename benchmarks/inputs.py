@@ -22,6 +22,7 @@ from PIL import Image
 from benchmarks import bare, load, models, servers
 from benchmarks.cases import Request
 from benchmarks.comparison import CONNECTIONS, wait_until_idle
+from benchmarks.scale import client_for
 from inference.engine.resources import usable_cpus
 from inference.wire.json_out import dumps
 
@@ -54,22 +55,19 @@ class Inputs:
     rounds: int
 
     def rate(self, url: str, request: Request, connections: int) -> float:
-        return load.wrk(url, request, self._key(url), connections, self.seconds).rate
+        key = {"Authorization": f"Bearer {self.server.key}"} if url == self.server.url else {}
+        return load.wrk(url, request, key, connections, self.seconds).rate
 
     def slow_rate(self, url: str, request: Request, connections: int) -> float:
         """wrk would not count the requests that are under way at its end, and here that shows."""
 
         def call(_: int) -> None:
-            headers, target = self._key(url) | request.headers, url + request.path
-            self.api.post(target, content=request.body, headers=headers).raise_for_status()
+            self.api.post(url + request.path, content=request.body, headers=request.headers)
 
         started, calls = time.perf_counter(), 2 + 2 * connections
         with ThreadPoolExecutor(connections) as pool:
             list(pool.map(call, range(calls)))
         return calls / (time.perf_counter() - started)
-
-    def _key(self, url: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.server.key}"} if url == self.server.url else {}
 
     def ours(self, request: Request, connections: int) -> Rate:
         return partial(self.rate, self.server.url, request, connections)
@@ -184,8 +182,7 @@ def measure_inputs(model_dir: Path, folder: Path, seconds: float, rounds: int) -
     with (
         servers.ortsite(data) as server,
         servers.uvicorn(app, 1, {}, folder / "log", str(REFERENCE_PYTHON)) as peer,
-        httpx.Client(base_url=server.url, timeout=120) as api,
+        client_for(server) as api,
     ):
-        api.headers["Authorization"] = f"Bearer {server.key}"
         inputs = Inputs(server, api, seconds, rounds)
         return [*inputs.photos(model_dir), *inputs.texts(peer), *inputs.tables()]

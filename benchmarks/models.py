@@ -81,10 +81,8 @@ def resnet(depth: int) -> onnx.ModelProto:
     x = net("MaxPool", stem, kernel_shape=(3, 3), strides=(2, 2), pads=4 * [1])
     for block in sorted({name[: len("layer1.0")] for name in net.weights if "layer" in name}):
         stride = 1 + (block.endswith(".0") and block != "layer1.0")
-        strides, inner = (
-            (1, stride, 1) if f"{block}.conv3.weight" in net.weights else (stride, 1),
-            x,
-        )
+        strides = (1, stride, 1) if f"{block}.conv3.weight" in net.weights else (stride, 1)
+        inner = x
         for at, each in enumerate(strides, 1):
             inner = layer(inner, f"{block}.conv{at}", f"{block}.bn{at}", each)
             inner = net("Relu", inner) if at < len(strides) else inner

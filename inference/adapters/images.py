@@ -1,9 +1,7 @@
 """A request of image files, answered with the model's outputs or with each image's top classes."""
 
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +10,7 @@ import numpy as np
 from inference.adapters import pixels
 from inference.adapters.base import Infer, Target
 from inference.adapters.image_settings import CHANNEL_COUNTS
+from inference.engine.allowance import Allowance
 from inference.engine.element_types import Array
 from inference.errors import BadRequest, TimedOut, blaming
 from inference.wire.exchange import check_reply_size
@@ -23,32 +22,8 @@ MOST_IMAGES = 256
 CPU_IMAGES_A_RUN, GPU_IMAGES_A_RUN = 1, 32
 SPARE_PIXELS = 16_000_000  # so that usual photos go on beside one that is at the limit
 
-
-class Decoding:
-    """A file of a few bytes can decode to a gigabyte, so a worker holds only so many pixels."""
-
-    def __init__(self) -> None:
-        self._pixels = 0
-        self._changed = threading.Condition(threading.Lock())
-
-    @contextmanager
-    def room(self, needed: int, limit: int, deadline: float) -> Iterator[None]:
-        def fits() -> bool:
-            return not self._pixels or self._pixels + needed <= limit + SPARE_PIXELS
-
-        with self._changed:
-            if not self._changed.wait_for(fits, deadline - time.monotonic()):
-                raise TimedOut("the request's deadline passed while other images were decoded")
-            self._pixels += needed
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._pixels -= needed
-                self._changed.notify_all()
-
-
-_DECODING = Decoding()
+# A file of a few bytes can decode to a gigabyte, so a worker holds only so many pixels.
+_DECODING = Allowance(TimedOut, "the request's deadline passed while other images were decoded")
 
 
 @dataclass
@@ -96,7 +71,8 @@ class Images:
         for planes, at in zip(batch, places, strict=True):
             with blaming(f"image {at}"):
                 image = pixels.open_image(self.files[at], self.pixel_limit)
-                with _DECODING.room(pixels.cost(image), self.pixel_limit, self.target.deadline):
+                seconds = self.target.deadline - time.monotonic()
+                with _DECODING.share(pixels.cost(image), self.pixel_limit + SPARE_PIXELS, seconds):
                     pixels.fill(planes, image, settings)
         batch = batch.transpose(0, 2, 3, 1) if settings["channels_last"] else batch
         element = self.target.signature.inputs[settings["input"]].element

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from inference.adapters.files import CONFIG, LABELS, Folder, read_json, read_text
 from inference.errors import BadRequest
@@ -14,10 +15,11 @@ def read_labels(path: Path) -> list[str]:
         text = read_text(path).rstrip()
         return [line.strip() for line in text.split("\n") if text]
     table = read_json(path).get("id2label") or {}
-    labels = isinstance(table, dict) and [table.get(str(at)) for at in range(len(table))]
-    if labels is False or not all(isinstance(each, str) and is_unicode(each) for each in labels):
-        raise BadRequest(f"id2label in {CONFIG} must give a name for each number from 0 up")
-    return labels  # type: ignore[return-value]
+    if isinstance(table, dict):
+        labels: list[Any] = [table.get(str(at)) for at in range(len(table))]
+        if all(isinstance(each, str) and is_unicode(each) for each in labels):
+            return labels
+    raise BadRequest(f"id2label in {CONFIG} must give a name for each number from 0 up")
 
 
 def find_labels(folder: Folder) -> str | None:

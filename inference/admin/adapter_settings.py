@@ -21,12 +21,11 @@ def possible_kinds(version: Version) -> set[str]:
     return {*version.adapters, *[IMAGE] * may_take_images}
 
 
-def in_effect(version: Version) -> dict[str, str]:
-    """The settings that could be stated, by their fields' names."""
+def in_effect(version: Version, kind: str) -> dict[str, str]:
+    """Those of its settings that could be stated."""
     return {
-        f"{kind}{SEPARATOR}{name}": f"{value:.6g}" if isinstance(value, float) else str(value)
-        for kind, found in version.adapters.items()
-        for name, value in found.items()
+        name: f"{value:.6g}" if isinstance(value, float) else str(value)
+        for name, value in version.adapters.get(kind, {}).items()
         if name in STATED.fields[kind].fields and value is not None  # type: ignore[attr-defined]
     }
 
@@ -43,18 +42,13 @@ def settings_page(request: HttpRequest, version: Version, context: dict[str, Any
             form.add_error(None, sentence(error))
         else:
             return HttpResponseRedirect(page_of(version))
-    for name, value in in_effect(version).items():
-        form.fields[name].help_text += f" In effect: {value}."
-    sections = [
-        (
-            kind,
-            group.help,
-            version.adapters.get(kind, {}).get(PROBLEM),
-            [field for field in form if field.name.startswith(kind)],
-        )
-        for kind, group in STATED.fields.items()
-        if kind in possible_kinds(version)
-    ]
+    sections = []
+    for kind in sorted(possible_kinds(version), key=list(STATED.fields).index):
+        for name, value in in_effect(version, kind).items():
+            form.fields[kind + SEPARATOR + name].help_text += f" In effect: {value}."
+        fields = [form[name] for name in form.fields if name.startswith(kind)]
+        problem = version.adapters.get(kind, {}).get(PROBLEM)
+        sections.append((kind, STATED.fields[kind].help, problem, fields))
     context |= {"title": f"Text and images for {version}", "form": form, "sections": sections}
     return TemplateResponse(
         request, "admin/ortsite/adapter_settings.html", context | {"version": version}

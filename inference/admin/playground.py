@@ -82,10 +82,8 @@ def _classify(route: Route, body: bytes) -> Answer:
 def keep(request: HttpRequest, version: Version) -> HttpResponse:
     given = request.GET
     try:
-        inputs, tolerance = (
-            request.read().decode(),
-            float(given.get("tolerance") or DEFAULT_TOLERANCE),
-        )
+        inputs = request.read().decode()
+        tolerance = float(given.get("tolerance") or DEFAULT_TOLERANCE)
     except ValueError:
         return _refusal(request, BadRequest("the tolerance must be a number"))
     try:

@@ -6,11 +6,10 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 
-from inference.adapters.detection import NOUNS, PROBLEM
+from inference.adapters.detection import NOUNS, obstacle
 from inference.admin.adapter_settings import in_effect, possible_kinds
 from inference.admin.charts import charts_context
 from inference.admin.dashboard import alias_labels, mishap_row, state_of
-from inference.admin.option_fields import SEPARATOR
 from inference.engine.devices import describe_device, find_cuda
 from inference.engine.signature import Signature
 from inference.serving import samples
@@ -36,7 +35,10 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
         "opsets": version.opsets.items(),
         "metadata": version.metadata.items(),
         "operators": sorted(version.operators.items(), key=lambda pair: -pair[1]),
-        "adapters": [_adapter(version, kind) for kind in version.adapters],
+        "adapters": [
+            (NOUNS[kind], obstacle(version.adapters, kind), in_effect(version, kind).items())
+            for kind in version.adapters
+        ],
         "may_state": bool(possible_kinds(version)),
     }
     if served:
@@ -55,12 +57,6 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
             **charts_context(request, version),
         }
     return context
-
-
-def _adapter(version: Version, kind: str) -> tuple[str, str, list[tuple[str, str]]]:
-    named = ((*field.split(SEPARATOR), value) for field, value in in_effect(version).items())
-    shown = [(name, value) for own_kind, name, value in named if own_kind == kind]
-    return NOUNS[kind], version.adapters[kind].get(PROBLEM, ""), shown
 
 
 def _has_row_form(signature: Signature) -> bool:

@@ -153,10 +153,8 @@ def compare_versions(
 def _figures(
     differences: Sequence[Difference], pairs: Sequence[tuple[Answer, Answer]]
 ) -> dict[str, Any]:
-    rows, agreeing = (
-        sum(each.rows for each in differences),
-        sum(each.agreeing for each in differences),
-    )
+    rows = sum(each.rows for each in differences)
+    agreeing = sum(each.agreeing for each in differences)
     figures = {
         "largest_difference": max((each.largest for each in differences), default=None),
         "labels_agree_percent": 100 * agreeing / rows if rows else None,

@@ -1,9 +1,9 @@
 """Bounds the work that a worker takes on. The rest is refused before it costs anything."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
+from inference.engine.allowance import Allowance
 from inference.errors import Unavailable
 from inference.serving.served import Served
 
@@ -22,8 +22,11 @@ class Admission:
         self._most_bytes = max(BODIES_AT_THE_LIMIT * payload_limit, ALWAYS_ADMITTED * LARGE_BODY)
         self._timeout = timeout
         self._runs_at_once = runs_at_once
-        self._changed = threading.Condition(threading.Lock())
-        self._count = self._bytes = self._arriving = 0
+        self._lock = threading.Lock()
+        self._count = self._bytes = 0
+        self._arriving = Allowance(
+            Unavailable, "the server is overloaded: too many large bodies are arriving"
+        )
 
     def obstacle(self, served: Served, size: int) -> str:
         """Why a request would be refused now, or ""."""
@@ -51,33 +54,20 @@ class Admission:
             raise Unavailable(obstacle)
 
     def enter(self, served: Served, size: int) -> None:
-        with self._changed:
+        with self._lock:
             self.check(served, size)
             served.in_flight += 1
             self._count += 1
             self._bytes += size
 
     def leave(self, served: Served, size: int) -> None:
-        with self._changed:
+        with self._lock:
             served.in_flight -= 1
             self._count -= 1
             self._bytes -= size
 
-    @contextmanager
-    def receiving(self, size: int) -> Iterator[None]:
+    def receiving(self, size: int) -> AbstractContextManager[None]:
         """Room for a large body to arrive in. Not a place in a queue: its sender may be slow."""
         if size <= LARGE_BODY:
-            yield
-            return
-        with self._changed:
-            if not self._changed.wait_for(
-                lambda: self._arriving + size <= self._most_bytes, PATIENCE_SECONDS
-            ):
-                raise Unavailable("the server is overloaded: too many large bodies are arriving")
-            self._arriving += size
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._arriving -= size
-                self._changed.notify_all()
+            return nullcontext()
+        return self._arriving.share(size, self._most_bytes, PATIENCE_SECONDS)

@@ -6,6 +6,7 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
+from inference.engine.option_kinds import refusal
 from inference.engine.signature import Signature
 from inference.errors import BadRequest
 from inference.wire.document import ARRAYS, OBJECTS, Reader
@@ -83,7 +84,7 @@ def _from_split(reader: Reader, table: dict[str, Any], signature: Signature) -> 
     columns, rows = (reader.plain(table.get(key)) for key in ("columns", "data"))
     for key, value in (("columns", columns), ("data", rows)):
         if type(value) is not list:
-            raise BadRequest(f"{key}: expected an array, got {describe(value)}")
+            raise refusal(key, "an array", value)
     columns = list(map(str, columns))
     for name, uses in Counter(columns).items():
         if uses > 1 and name in signature.required_inputs:
