@@ -15,6 +15,7 @@ DEFAULT_PRESET = "auto"
 PRODUCTION = "production"
 LATEST = "latest"
 DEFAULT_TOLERANCE = 1e-3
+UNCHECKED = "it has not been checked yet"
 
 
 def random_id() -> int:
@@ -35,6 +36,8 @@ class Model(models.Model):
         help_text="Delete all but this many of the newest versions. Those that an alias names, "
         "or would roll back to, are always kept. Empty keeps all.",
     )
+    # This changes with the examples, so that a check can tell whether it ran on the current ones.
+    examples_revision = models.BigIntegerField(default=0, db_default=0, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:
@@ -69,6 +72,10 @@ class Version(models.Model):
     # How it takes text and images: what its user has stated, and that over what its files say.
     stated = models.JSONField(default=dict)
     adapters = models.JSONField(default=dict)
+    # Why the graph does not prove that requests can be merged. It is empty if the graph does.
+    unproved_because = models.TextField(blank=True, default=UNCHECKED, db_default=UNCHECKED)
+    # The edition of the rules that gave `adapters` and `unproved_because`. See operations.upgrade.
+    rules_edition = models.PositiveIntegerField(default=0, db_default=0, editable=False)
     # The preset and options of the session that Triton's unload ended, for its load to restore.
     unloaded_session = models.JSONField(null=True, blank=True)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
@@ -87,6 +94,40 @@ class Version(models.Model):
     def serving(self) -> "Session | None":
         """Its session, if it has one. Django's own `session` raises if it has not."""
         return getattr(self, "session", None)
+
+
+class RetiredName(models.Model):
+    """The label of a deleted version, or the name of a deleted alias. Callers may still use it."""
+
+    model = models.ForeignKey(Model, models.CASCADE, related_name="retired_names")
+    name = models.CharField(max_length=LONGEST_NAME)
+    digest = models.CharField(max_length=64, blank=True)  # An alias has none.
+    origin = models.CharField(max_length=16, choices=Origin, blank=True)  # It may not be known.
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["model", "name"], name="one_retirement_a_name")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.model.name}/{self.name}"
+
+
+class StorePlace(models.Model):
+    """Where content goes in the bucket, once it has been deleted from there.
+
+    Each deletion gives it a new place, so a delete that arrives late can hit only the old one.
+    """
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    number = models.BigIntegerField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.digest}.{self.number}"
 
 
 class Preset(models.Model):
@@ -260,6 +301,8 @@ class Revision(models.Model):
 
     # Random and not a count, so that a restored backup is never mistaken for the state it replaced.
     token = models.BigIntegerField(default=random_id)
+    # This never changes, so a data folder knows its database at any address.
+    database_id = models.BigIntegerField(default=random_id)
 
     class Meta:
         default_permissions = ()
