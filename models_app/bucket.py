@@ -48,34 +48,36 @@ def _keys(client: Any, bucket: str, prefix: str) -> list[str]:
     return [each["Key"] for page in pages for each in page.get("Contents", ())]
 
 
-def contents() -> dict[str, set[str]]:
-    """The names of the files that it has, by digest."""
+def contents(digest: str = "") -> dict[str, set[str]]:
+    """The names of the files in each place, or in each of one digest's places.
+
+    A place is a folder, whose name is a digest and, once that has been deleted, a number.
+    """
     found: dict[str, set[str]] = {}
     with _folder("") as (client, bucket, prefix):
-        for key in _keys(client, bucket, prefix):
-            digest, _, name = key.removeprefix(prefix).partition("/")
-            found.setdefault(digest, set()).add(name)
+        for key in _keys(client, bucket, prefix + digest):
+            place, _, name = key.removeprefix(prefix).partition("/")
+            found.setdefault(place, set()).add(name)
     return found
 
 
-def upload(digest: str, folder: Path, names: Iterable[str]) -> None:
+def upload(place: str, folder: Path, names: Iterable[str]) -> None:
     """Whatever is there already is written over, which repairs it if it was damaged."""
-    with _folder(f"{digest}/") as (client, bucket, prefix):
+    with _folder(f"{place}/") as (client, bucket, prefix):
         for name in names:
             client.upload_file(str(folder / name), bucket, prefix + name)
 
 
-def download(digest: str, folder: Path) -> None:
-    with _folder(f"{digest}/") as (client, bucket, prefix):
-        for key in _keys(client, bucket, prefix):
-            name = key.removeprefix(prefix)
+def download(place: str, folder: Path, names: Iterable[str]) -> None:
+    with _folder(f"{place}/") as (client, bucket, prefix):
+        for name in names:
             # We store no such names, and ".." among them would lead out of the folder.
             if all(part and not part.startswith(".") for part in name.split("/")):
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                client.download_file(bucket, key, str(folder / name))
+                client.download_file(bucket, prefix + name, str(folder / name))
 
 
-def delete(digest: str) -> None:
-    with _folder(f"{digest}/") as (client, bucket, prefix):
-        for key in _keys(client, bucket, prefix):
-            client.delete_object(Bucket=bucket, Key=key)
+def delete(place: str, names: Iterable[str]) -> None:
+    with _folder(f"{place}/") as (client, bucket, prefix):
+        for name in names:
+            client.delete_object(Bucket=bucket, Key=prefix + name)

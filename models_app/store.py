@@ -8,16 +8,18 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from django.conf import settings
+from django.db import transaction
+from django.db.models import F
 from filelock import FileLock
 
 from models_app import bucket
 from models_app.locks import everywhere
-from models_app.models import Version
+from models_app.models import Revision, StorePlace, Version, random_id
 
 logger = logging.getLogger(__name__)
 
@@ -49,11 +51,18 @@ def digest_of_folder(folder: Path) -> str:
 
 
 @contextmanager
-def storing(digest: str, folder: Path, names: Collection[str], repair: bool) -> Iterator[None]:
-    """Move the files in. They stay only if the block commits a version that has this digest."""
+def storing(
+    digest: str, folder: Path, names: Collection[str], repair: bool
+) -> Iterator[Callable[[], bool]]:
+    """Move the files in. They stay only if the block commits a version that has this digest.
+
+    It gives a function that says whether the files are still safe. The block must ask that within
+    the change that adds the version, since the lock here is lost if the database restarts.
+    """
     with _tending(digest):
+        place = _place_of(digest)
         put(digest, folder, names, repair)
-        yield
+        yield lambda: _place_of(digest) == place
 
 
 def put(digest: str, folder: Path, names: Collection[str], repair: bool) -> None:
@@ -69,21 +78,34 @@ def obtain(digest: str) -> str:
     if _is_whole(digest):
         return ""
     if not settings.STORE:
-        return _damage(local_path(digest))
-    draft = local_path(digest + DRAFT)
+        return _damage(bool(_files(local_path(digest))))
     with FileLock(_lock(digest)):
         if _is_whole(digest):
             return ""
-        try:
-            shutil.rmtree(draft, ignore_errors=True)
-            bucket.download(digest, draft)
-            if digest_of_folder(draft) != digest:
-                return _damage(draft)
-            _move_in(digest, draft, _files(draft))
-            _mark(digest, SHARED).write_text(settings.STORE)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-    return ""
+        # The database may be down, so it is not asked which place is current.
+        places = bucket.contents(digest)
+        for place, names in places.items():
+            try:
+                if _fetch(digest, place, names):
+                    return ""
+            except bucket.BucketError:
+                if len(places) == 1:  # Of several, an old one may be being deleted.
+                    raise
+    return _damage(bool(places))
+
+
+def _fetch(digest: str, place: str, names: Collection[str]) -> bool:
+    draft = local_path(digest + DRAFT)
+    try:
+        shutil.rmtree(draft, ignore_errors=True)
+        bucket.download(place, draft, names)
+        if digest_of_folder(draft) != digest:
+            return False
+        _move_in(digest, draft, _files(draft))
+        _mark(digest, SHARED).write_text(settings.STORE)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return True
 
 
 def share_missing() -> bool:
@@ -92,13 +114,14 @@ def share_missing() -> bool:
     That is what was stored before there was a bucket, and anything that it has lost.
     """
     used, present = used_digests(), bucket.contents()
+    moved = {each.digest: str(each) for each in StorePlace.objects.all()}
     for digest in used:
-        if _files(local_path(digest)).keys() - present.get(digest, set()):
+        if _files(local_path(digest)).keys() - present.get(moved.get(digest, digest), set()):
             with _tending(digest):
                 if _is_used(digest) and _is_whole(digest):
                     _share(digest)
                     present[digest] = set()
-    return not used or not used.isdisjoint(present)
+    return not used or not used.isdisjoint(place.partition(".")[0] for place in present)
 
 
 def release(digest: str) -> bool:
@@ -150,11 +173,33 @@ def _settle(digest: str, is_bucket_down: bool) -> None:
             return
         if settings.STORE:
             try:
-                bucket.delete(digest)
+                _delete_shared(digest)
             except bucket.BucketError as error:
                 logger.warning("Content %.12s will be deleted later: %s", digest, error)
                 return
     _mark(digest, PENDING).unlink()
+
+
+def _delete_shared(digest: str) -> None:
+    """Deleting takes long, and may outlast the lock. So first, the content is given a new place.
+
+    That is done under the lock of changes. An upload that commits before it keeps the files, one
+    that is under way is refused as it commits, and a later one goes to the new place.
+    """
+    places = bucket.contents(digest)
+    if not places:
+        return
+    with transaction.atomic(durable=True):
+        Revision.objects.update(token=F("token"))
+        if _is_used(digest):
+            return
+        StorePlace.objects.update_or_create(digest=digest, defaults={"number": random_id()})
+    for place, names in places.items():
+        bucket.delete(place, names)
+
+
+def _place_of(digest: str) -> str:
+    return str(StorePlace.objects.filter(digest=digest).first() or digest)
 
 
 def _move_in(digest: str, folder: Path, names: Collection[str]) -> None:
@@ -169,7 +214,7 @@ def _move_in(digest: str, folder: Path, names: Collection[str]) -> None:
 
 
 def _share(digest: str) -> None:
-    bucket.upload(digest, local_path(digest), _files(local_path(digest)))
+    bucket.upload(_place_of(digest), local_path(digest), _files(local_path(digest)))
     _mark(digest, SHARED).write_text(settings.STORE)
 
 
@@ -186,8 +231,8 @@ def _is_whole(digest: str) -> bool:
     return True
 
 
-def _damage(folder: Path) -> str:
-    state = "do not match their digest" if _files(folder) else "are missing"
+def _damage(has_files: bool) -> str:
+    state = "do not match their digest" if has_files else "are missing"
     where = f" in {settings.STORE}" if settings.STORE else ""
     return f"its stored files{where} {state}. Upload the same content again to repair it"
 

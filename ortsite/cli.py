@@ -53,6 +53,9 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
     for kind in ("text", "image"):
         add.add_argument(f"--{kind}", metavar="JSON", help=f"{kind} settings that its files lack")
     add.add_argument("--preset", metavar="P", help="(default: auto, or the one that it has)")
+    add.add_argument(
+        "--replace", action="store_true", help="let a label that was added here take other content"
+    )
 
     key = command("key", "create an API key, and print it", (flags.DATA_DIR,))
     key.add_argument("name", metavar="NAME")

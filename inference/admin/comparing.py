@@ -9,15 +9,15 @@ from django.template.response import TemplateResponse
 from inference.admin.base import actor, sentence
 from inference.errors import ServerError
 from inference.operations.evaluating import compare_versions
-from models_app.models import PRODUCTION, Model, Preset
+from inference.operations.lookups import find_default
+from models_app.models import Model, Preset
 
 
 class CompareForm(forms.Form):
     def __init__(self, model: Model, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         versions = model.versions.order_by("-id")
-        production = model.aliases.filter(name=PRODUCTION).first()
-        firsts = {"a": production.version if production else versions.last(), "b": versions.first()}
+        firsts = {"a": find_default(model.name) or versions.last(), "b": versions.first()}
         for side, first in firsts.items():
             self.fields[side] = forms.ModelChoiceField(versions, empty_label=None, initial=first)
             presets = forms.ModelChoiceField(

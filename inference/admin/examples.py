@@ -7,19 +7,20 @@ from django.utils.html import format_html
 
 from inference.admin.base import OperationAdmin, OperationForm
 from inference.operations.examples import delete_example, save_example
-from inference.operations.lookups import default_version
+from inference.operations.lookups import find_default, get_version
 from inference.serving.access import Caller
 from inference.wording import shorten
-from models_app.models import Example
+from models_app.models import LATEST, Example
 
 
 class ExampleForm(OperationForm):
     def perform(self, caller: Caller) -> Example:
         example, given = self.instance, self.cleaned_data
         values = example.name, example.inputs, example.outputs
-        return save_example(
-            caller, default_version(example.model.name), *values, given["rule"], given["tolerance"]
-        )[0]
+        # The example has its own answer, so the version serves only to read its values.
+        name = example.model.name
+        version = find_default(name) or get_version(name, LATEST)
+        return save_example(caller, version, *values, given["rule"], given["tolerance"])[0]
 
 
 @admin.register(Example)

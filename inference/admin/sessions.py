@@ -7,7 +7,9 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from inference.admin.base import OperationAdmin, OperationForm, link_to
+from inference.admin.base import OperationForm, link_to
+from inference.admin.way_back import WayBackAdmin
+from inference.operations.names import check_unneeded
 from inference.operations.sessions import end_session
 from inference.operations.versions import set_session
 from inference.serving.access import Caller
@@ -29,7 +31,7 @@ class SessionForm(OperationForm):
 
 
 @admin.register(Session)
-class SessionAdmin(OperationAdmin):
+class SessionAdmin(WayBackAdmin):
     form = SessionForm
     list_display = ["__str__", "preset", "own_options", "created_at"]
     list_filter = ["preset"]
@@ -44,8 +46,12 @@ class SessionAdmin(OperationAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ["served_version", "own_options"] if obj else []
 
-    def perform_delete(self, caller: Caller, record: Session) -> None:
-        end_session(caller, record.version.model.name, record.version.label, spare_aliased=True)
+    def version_of(self, record: Session) -> Version:
+        return record.version
+
+    def remove(self, caller: Caller, version: Version, force: bool) -> None:
+        check_unneeded(version, force)  # Only onnxruntime-server's clients are excused from this.
+        end_session(caller, version.model.name, version.label, force)
 
     @admin.display(description="Version")
     def served_version(self, session: Session) -> str:

@@ -12,9 +12,10 @@ from django.views.decorators.http import require_POST
 
 from inference.admin import playground
 from inference.admin.adapter_settings import settings_page
-from inference.admin.base import OperationAdmin, OperationForm, page_of
+from inference.admin.base import OperationForm, page_of
 from inference.admin.uploads import StagingHandler
 from inference.admin.version_page import version_context
+from inference.admin.way_back import WayBackAdmin
 from inference.operations import versions
 from inference.operations.staging import Staged
 from inference.serving.access import Caller
@@ -77,7 +78,7 @@ class ServedFilter(admin.SimpleListFilter):
 
 
 @admin.register(Version)
-class VersionAdmin(OperationAdmin):
+class VersionAdmin(WayBackAdmin):
     list_display = [
         "__str__",
         "served",
@@ -149,8 +150,11 @@ class VersionAdmin(OperationAdmin):
             context.update(version_context(request, version), title=str(version), subtitle=None)
         return super().render_change_form(request, context, *args, **kwargs)
 
-    def perform_delete(self, caller: Caller, record: Version) -> None:
-        versions.delete_version(caller, record.model.name, record.label)
+    def version_of(self, record: Version) -> Version:
+        return record
+
+    def remove(self, caller: Caller, version: Version, force: bool) -> None:
+        versions.delete_version(caller, version.model.name, version.label, force)
 
     @admin.display(boolean=True)
     def served(self, version: Version) -> bool:

@@ -2,20 +2,29 @@
 
 import time
 from typing import Any
+from urllib.parse import parse_qsl
 
 from django.db import connection
 from rest_framework.views import APIView
 
 from inference.api.authentication import ApiKeyAuthentication
 from inference.api.failures import as_server_error
-from inference.api.messages import OVERLOADED, ApiRequest, Reply, error_reply
+from inference.api.messages import OVERLOADED, ApiRequest, Reply, error_reply, ignored_header
+from inference.engine.option_kinds import Choice, Group
 from inference.errors import MethodNotAllowed, NotFound, ServerError
 from inference.serving.process import current
 from inference.wording import quote
 from models_app.models import Scope
 
 READ, INFER, UPLOAD, MANAGE = Scope.values
+WAY_BACK = "Go ahead even if an alias would roll back to this version."
+NO_PARAMETERS = Group()
 _AUTHENTICATION = ApiKeyAuthentication()
+
+
+def forcing(meaning: str) -> dict[str, Group]:
+    """Returns the `parameters` of a DELETE that takes ?force=true."""
+    return {"DELETE": Group(fields={"force": Choice(meaning, ("true", "false"))})}
 
 
 class ApiView(APIView):
@@ -26,6 +35,8 @@ class ApiView(APIView):
     default_response_headers: dict[str, str] = {}
     # The scope that each method needs. One that is left out needs `manage`.
     scopes = {"GET": READ, "HEAD": READ}
+    # The query parameters that each method takes.
+    parameters: dict[str, Group] = {}
 
     @staticmethod
     def answers_at_once(environ: dict[str, Any], **arguments: str) -> bool:
@@ -46,6 +57,25 @@ class ApiView(APIView):
     def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
         request.user = caller = _AUTHENTICATION.authenticate(request)[0]
         caller.require(self.scopes.get(request.method, MANAGE), kwargs.get("model"))
+        if request.META.get("QUERY_STRING") and self.refuses_unknown_parameters(request):
+            self.query(request)
+
+    def refuses_unknown_parameters(self, request: ApiRequest) -> bool:
+        """A change must not go ahead without a guard that was meant for it.
+
+        Other calls report them, as proxies and Triton's clients add parameters of their own.
+        """
+        return request.method not in ("GET", "HEAD") and request.META["PATH_INFO"].startswith(
+            "/api/"
+        )
+
+    def query(self, request: ApiRequest) -> dict[str, Any]:
+        return self.parameters.get(request.method, NO_PARAMETERS).clean(
+            request.query(), "the query"
+        )
+
+    def is_forced(self, request: ApiRequest) -> bool:
+        return self.query(request).get("force") == "true"
 
     def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         allowed = ", ".join(self.allowed_methods)
@@ -65,6 +95,11 @@ class ApiView(APIView):
         return error.as_json()
 
     def finalize_response(self, request: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
+        if query := request.META.get("QUERY_STRING"):
+            known = self.parameters.get(request.method, NO_PARAMETERS).fields
+            unknown = [name for name, _ in parse_qsl(query, True) if name not in known]
+            if unknown and response.status < 400:
+                response.headers.append(ignored_header(unknown))
         if request.served is None:
             connection.close()  # Django's signals, which would do this, are not sent.
         return response
@@ -88,6 +123,9 @@ class InferenceView(ApiView):
         # A refusal is quick too. It is settled now, lest the queue should have room a moment later.
         environ[OVERLOADED] = "" if route.split else process.admission.obstacle(route.main, size)
         return bool(environ[OVERLOADED])
+
+    def refuses_unknown_parameters(self, request: ApiRequest) -> bool:
+        return request.method == "DELETE"
 
     def handle_exception(self, exc: Exception) -> Any:
         request: Any = self.request

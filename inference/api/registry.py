@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import Prefetch, QuerySet
 
 from inference.adapters.detection import STATED
-from inference.api.base import UPLOAD, ApiView
+from inference.api.base import UPLOAD, WAY_BACK, ApiView, forcing
 from inference.api.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.serializers import ModelSerializer, VersionSerializer
 from inference.engine.option_kinds import Group, Text
@@ -16,7 +16,7 @@ from inference.operations.lookups import get_model, get_preset, get_version
 from inference.operations.staging import MODEL_FILE, Staged, check_size, staging
 from models_app.models import Model, Origin, Version
 
-PRESET_CHOICE = Group(fields={"preset": Text()})
+PRESET_CHOICE = Group(fields={"preset": Text("By default `auto`, or the one that it has.")})
 VERSION_CHANGE = Group(fields={**PRESET_CHOICE.fields, **STATED.fields})
 
 
@@ -36,6 +36,8 @@ class Models(ApiView):
 
 
 class OneModel(ApiView):
+    parameters = forcing("Delete it with its aliases, versions and examples.")
+
     def get(self, request: ApiRequest, model: str) -> Reply:
         return json_reply(ModelSerializer(get_model(model)).data)
 
@@ -44,7 +46,7 @@ class OneModel(ApiView):
         return json_reply(ModelSerializer(changed).data)
 
     def delete(self, request: ApiRequest, model: str) -> Reply:
-        versions.delete_model(request.user, model)
+        versions.delete_model(request.user, model, self.is_forced(request))
         return no_content()
 
 
@@ -58,12 +60,13 @@ class Versions(ApiView):
 
 class OneVersion(ApiView):
     scopes = {**ApiView.scopes, "PUT": UPLOAD}
+    parameters = {"PUT": PRESET_CHOICE, **forcing(WAY_BACK)}
 
     def get(self, request: ApiRequest, model: str, version: str) -> Reply:
         return json_reply(VersionSerializer(get_version(model, version)).data)
 
     def put(self, request: ApiRequest, model: str, version: str) -> Reply:
-        preset = PRESET_CHOICE.clean(request.query(), "the query").get("preset")
+        preset = self.query(request).get("preset")
         versions.check_upload(request.user, model, version, preset)
         check_size(request.left or 0)
         with staging() as stage:
@@ -85,5 +88,5 @@ class OneVersion(ApiView):
         return json_reply(_version_json(versions.set_session(request.user, found, preset, own)))
 
     def delete(self, request: ApiRequest, model: str, version: str) -> Reply:
-        versions.delete_version(request.user, model, version)
+        versions.delete_version(request.user, model, version, self.is_forced(request))
         return no_content()

@@ -20,9 +20,8 @@ from inference.api import (
 )
 from inference.api import schema_parts as parts
 from inference.api.authentication import ApiKeyAuthentication
-from inference.api.base import MANAGE
+from inference.api.base import MANAGE, NO_PARAMETERS
 from inference.api.image_bodies import MULTIPART
-from inference.api.image_bodies import OPTIONS as IMAGE_OPTIONS
 from inference.api.messages import BINARY, JSON, PLAIN_TEXT
 from inference.api.schema_parts import BOOLEAN, BYTES, STRING, array, record
 from inference.api.serializers import ModelSerializer, VersionSerializer
@@ -60,7 +59,6 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         parts.TENSORS,
         parts.TENSORS_OR_ROWS,
         request_types=(JSON, BINARY, MULTIPART),
-        parameters=(OpenApiParameter("top", int, description=IMAGE_OPTIONS.fields["top"].help),),
     ),
     (embeddings.Embed, "POST"): Operation("Embed texts", parts.EMBEDDINGS, parts.TEXTS),
     (embeddings.TextModels, "GET"): Operation(
@@ -68,7 +66,7 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
     ),
     (embeddings.TextModel, "GET"): Operation("Describe a name that takes text", parts.TEXT_MODEL),
     (sessions.OneSession, "DELETE"): Operation(
-        "Stop serving a version, and keep it stored", BOOLEAN
+        "Stop serving a version, and keep it stored. 409 if an alias needs it", BOOLEAN
     ),
     (registry.Models, "GET"): Operation("List the models", ModelSerializer(many=True)),
     (registry.OneModel, "GET"): Operation("Describe a model", ModelSerializer),
@@ -84,7 +82,6 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         BYTES,
         statuses=(200, 201),
         request_types=(BINARY,),
-        parameters=(OpenApiParameter("preset", description="By default, `auto`."),),
     ),
     (registry.OneVersion, "PATCH"): Operation(
         "Serve a version with another preset, or state how it takes text or images",
@@ -190,8 +187,13 @@ class TableSchema(AutoSchema):
 
     def get_override_parameters(self) -> list[Any]:
         names = re.findall(r"{(\w+)}", self.path)
+        query = getattr(self.view, "parameters", {}).get(self.method, NO_PARAMETERS).fields
         return [
             *(OpenApiParameter(name, parts.A_NAME, "path") for name in names),
+            *(
+                OpenApiParameter(name, option.value_schema(), description=option.help)
+                for name, option in query.items()
+            ),
             *self._operation.parameters,
         ]
 

@@ -123,7 +123,7 @@ NEW_EXAMPLE = record(
         "oneOf": [TENSORS, array(STRING)],
         "description": "The right values, or the outputs (by default, all) to take from `version`.",
     },
-    version=STRING | {"description": "By default `production`, or else `latest`."},
+    version=STRING | {"description": "By default, the model's default version."},
     check=RULE.schema(),
     tolerance=TOLERANCE.schema(),
 )

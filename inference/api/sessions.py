@@ -3,11 +3,13 @@
 from typing import Any
 
 from inference.adapters.detection import IMAGE
-from inference.api.base import ApiView, InferenceView, PublicView
+from inference.api.base import WAY_BACK, ApiView, InferenceView, PublicView, forcing
+from inference.api.image_bodies import OPTIONS as IMAGE_OPTIONS
 from inference.api.image_bodies import has_images, read_images
 from inference.api.messages import PLAIN_TEXT, ApiRequest, Reply, json_reply
 from inference.engine import runtime
 from inference.engine.option_kinds import refusal
+from inference.errors import BadRequest
 from inference.operations.creating import create_session
 from inference.operations.sessions import end_session
 from inference.operations.staging import Readable
@@ -15,6 +17,9 @@ from inference.serving.access import Caller
 from inference.serving.descriptions import describe_session, describe_sessions
 from inference.serving.process import current
 from inference.wire.sessions import SessionsExchange
+from inference.wording import quote, suggestion
+
+CREATE_FIELDS = ("model", "version", "option", "api_key")
 
 
 class Health(PublicView):
@@ -36,6 +41,8 @@ class Sessions(ApiView):
 
 
 class OneSession(InferenceView):
+    parameters = {"POST": IMAGE_OPTIONS, **forcing(WAY_BACK)}
+
     def get(self, request: ApiRequest, model: str, version: str) -> Reply:
         return json_reply(describe_session(request.catalogue.resolve(model, version, request.user)))
 
@@ -46,18 +53,21 @@ class OneSession(InferenceView):
         if body[:1] != b"{" and has_images(body):
             adapt = read_images(request, body)
             return Reply(process.answer_adapted(route, served, len(body), IMAGE, adapt)[2])
+        if request.META.get("QUERY_STRING") and "top" in request.query():
+            raise BadRequest("`top` ranks the classes of image files, and this body is JSON")
         return Reply(process.answer(route, served, len(body), SessionsExchange, body)[1])
 
     def delete(self, request: ApiRequest, model: str, version: str) -> Reply:
-        end_session(
-            request.user, model, request.catalogue.resolve(model, version, request.user).version
-        )
+        request.catalogue.resolve(model, version, request.user)  # This words a 404 as GET does.
+        end_session(request.user, model, version, self.is_forced(request))
         return json_reply(True)
 
 
 def create_from_json(
     caller: Caller, body: dict[str, Any], posted: Readable | None = None
 ) -> dict[str, Any]:
+    for name in body.keys() - CREATE_FIELDS:
+        raise BadRequest(f"unknown field {quote(name)}; {suggestion(name, CREATE_FIELDS)}")
     for name in ("model", "version"):
         if not isinstance(body.get(name), str):
             raise refusal(name, "a string", body.get(name))

@@ -9,11 +9,12 @@ from inference.errors import BadRequest, Conflict, NotFound
 from inference.operations import gates
 from inference.operations.changes import RACE, changing, record
 from inference.operations.gates import Finding
-from inference.operations.lookups import check_name, find_version, get_model, get_version
+from inference.operations.lookups import check_name, find_default, get_model, get_version
+from inference.operations.names import check_alias_may_take, retire
 from inference.operations.retention import prune
 from inference.serving.access import Caller
 from inference.wording import quote
-from models_app.models import LATEST, Alias, Scope, Version, random_id
+from models_app.models import LATEST, PRODUCTION, Alias, Scope, Version, random_id
 
 PERCENT = Number("Of the alias's requests.", 0.001, 100)
 
@@ -33,14 +34,25 @@ class Move:
     override: Collection[str] = ()  # of gates.GATES
 
 
+@dataclass(frozen=True)
+class Plan:
+    """A move, with the records that it names."""
+
+    alias: Alias | None  # as it is now
+    current: Version | None  # the version that the name's callers get now
+    fields: dict[str, Any]  # of the alias, as they would be
+
+    def evidence(self) -> object:
+        versions = [self.current, *self.fields.values()]
+        return self.alias and describe(self.alias), [
+            gates.evidence(each) for each in versions if isinstance(each, Version)
+        ]
+
+
 class Refused(Conflict):
     def __init__(self, findings: list[Finding]) -> None:
         self.findings = findings
-        reasons = (
-            f"Version {each.version} fails the check '{each.check}': {each.summary} "
-            f"({'; '.join(each.differences)})."
-            for each in findings
-        )
+        reasons = map(str, findings)
         names = ", ".join(dict.fromkeys(f'"{each.check}"' for each in findings))
         super().__init__(
             f'the alias has not moved. {" ".join(reasons)} To go ahead, send "override": [{names}]'
@@ -64,22 +76,23 @@ def describe(alias: Alias) -> dict[str, Any]:
 def check_move(actor: Caller, model: str, name: str, move: Move) -> list[Finding]:
     """A dry run: what the checks find. Raises if the move is impossible whatever is overridden."""
     actor.require(Scope.UPLOAD, model)
-    return _check(*_read(model, name, move))
+    return _check(_read(model, name, move))
 
 
 def move_alias(actor: Caller, model: str, name: str, move: Move) -> Alias:
     actor.require(Scope.MANAGE, model)
-    alias, fields = _read(model, name, move)
-    failed = [each for each in _check(alias, fields) if not each.passed]
+    plan = _read(model, name, move)
+    evidence = plan.evidence()
+    failed = [each for each in _check(plan) if not each.passed]
     if blocking := [each for each in failed if each.check not in move.override]:
         raise Refused(blocking)
     with changing():
-        if _state(*_read(model, name, move)) != _state(alias, fields):
-            raise Conflict(f"{model}/{name}, or a version that it would name, {RACE}")
+        if _read(model, name, move).evidence() != evidence:
+            raise Conflict(f"{model}/{name}, or an example or version that was checked, {RACE}")
         overridden = (
             {"overridden": [f"{each.check}: {each.summary}" for each in failed]} if failed else {}
         )
-        moved = point_alias(actor, name, fields, note=overridden)
+        moved = point_alias(actor, name, plan.fields, note=overridden)
     prune(actor, model)
     return moved
 
@@ -114,21 +127,18 @@ def point_alias(
     if known and (known.version, known.shadow) != (version, fields["shadow"]):
         fields["counter_id"] = random_id()
     alias, _ = Alias.objects.update_or_create(model=version.model, name=name, defaults=fields)
+    version.model.retired_names.filter(name=name).delete()
     before = known and describe(known)
     if before != describe(alias):
         record(actor, action, alias, before, describe(alias) | (note or {}))
     return alias
 
 
-def _read(model: str, name: str, move: Move) -> tuple[Alias | None, dict[str, Any]]:
-    """The alias as it is, and its fields as they would be."""
+def _read(model: str, name: str, move: Move) -> Plan:
     if check_name(name, "an alias") == LATEST:
         raise BadRequest(f"'{LATEST}' always means the latest version, so it cannot be an alias")
     fields: dict[str, Any] = {"version": get_version(model, move.version)}
-    if find_version(model, name):
-        raise Conflict(
-            f"{quote(name)} is a version of {quote(model)}, so it cannot be an alias too"
-        )
+    check_alias_may_take(model, name)
     for role, share in (("split", move.split), ("shadow", move.shadow)):
         if share:
             fields[role] = get_version(model, share.version)
@@ -137,7 +147,9 @@ def _read(model: str, name: str, move: Move) -> tuple[Alias | None, dict[str, An
                 raise BadRequest(f"the {role} must go to another version than the alias's own")
     alias = fields["version"].model.aliases.filter(name=name).first()
     _check_condition(alias, move.if_version)
-    return alias, fields
+    if alias:
+        return Plan(alias, alias.version, fields)
+    return Plan(None, find_default(model) if name == PRODUCTION else None, fields)
 
 
 def _check_condition(alias: Alias | None, if_version: str | None) -> None:
@@ -149,26 +161,22 @@ def _check_condition(alias: Alias | None, if_version: str | None) -> None:
         )
 
 
-def _check(alias: Alias | None, fields: dict[str, Any]) -> list[Finding]:
-    """Only a version that would get more traffic than it has now is checked."""
+def _check(plan: Plan) -> list[Finding]:
+    """Only a version that would get more traffic, or share it with another, is checked."""
+    alias, fields = plan.alias, plan.fields
     main, split, found = fields["version"], fields.get("split"), []
     for version in filter(None, (main, split, fields.get("shadow"))):
         gates.check_loads(version)
     if alias is None or alias.version != main:
-        found += gates.findings(main, alias.version if alias else None)
+        found += gates.findings(main, None if plan.current == main else plan.current)
     is_unchanged = (
-        alias and alias.split == split and alias.split_percent >= fields.get("split_percent", 0)
+        alias
+        and (alias.version, alias.split) == (main, split)
+        and alias.split_percent >= fields.get("split_percent", 0)
     )
-    if split and not is_unchanged and not (alias and alias.version == split):
+    if split and not is_unchanged and split != plan.current:
         found += gates.findings(split, main)
     return found
-
-
-def _state(alias: Alias | None, fields: dict[str, Any]) -> object:
-    versions = [each for each in fields.values() if isinstance(each, Version)]
-    return alias and describe(alias), [
-        (each.pk, each.digest, bool(each.serving)) for each in versions
-    ]
 
 
 def get_alias(model: str, name: str) -> Alias:
@@ -181,6 +189,11 @@ def get_alias(model: str, name: str) -> Alias:
 def delete_alias(actor: Caller, model: str, name: str) -> None:
     actor.require(Scope.MANAGE, model)
     with changing():
-        alias = get_alias(model, name)
-        record(actor, "delete alias", alias, describe(alias))
-        alias.delete()
+        remove_alias(actor, get_alias(model, name))
+
+
+def remove_alias(actor: Caller, alias: Alias) -> None:
+    """For use within a change."""
+    record(actor, "delete alias", alias, describe(alias))
+    retire(alias)
+    alias.delete()

@@ -19,7 +19,7 @@ def create_session(
     label: str,
     option: Any,
     posted: Readable | None = None,
-    replace: bool = False,
+    exist_ok: bool = False,
 ) -> Version:
     actor.require(Scope.MANAGE, name)
     check_name(name, "a model's name")
@@ -27,7 +27,7 @@ def create_session(
     own = clean_request_options(option)
     confinement.check_options(actor, own, kept={})
     preset = get_preset(own["preset"]) if "preset" in own else None
-    check_servable(name, label, None, replace)
+    check_servable(name, label, None, exist_ok)
     with staging() as stage:
         origin = Origin.FOLDER
         if posted:
@@ -47,4 +47,4 @@ def create_session(
                     f"has no {name}/{label}/{MODEL_FILE} or {name}/{label}.onnx"
                 )
         staged = Staged(stage.finish(), origin) if len(stage) else None
-        return serve(actor, name, label, preset, own, staged=staged, replace=replace)
+        return serve(actor, name, label, preset, own, staged=staged, exist_ok=exist_ok)[0]

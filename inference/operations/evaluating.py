@@ -2,15 +2,18 @@
 
 import pickle
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 from inference.engine.agreement import Difference, compare
 from inference.engine.child import call_in_child
+from inference.engine.report import Report
 from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest, Conflict, blaming
 from inference.operations.evaluation_child import Answer
+from inference.operations.staging import Content
 from inference.operations.trial import stored_content, try_loading
 from inference.serving.access import Caller
 from inference.serving.loading import make_spec, options_in_effect, trials
@@ -18,7 +21,7 @@ from inference.serving.spool import spool_folder
 from inference.wire.plain_json import parse_object
 from inference.wire.sessions import SessionsExchange
 from inference.wording import quote, suggestion
-from models_app.models import DEFAULT_PRESET, Check, Example, Preset, Scope, Version
+from models_app.models import DEFAULT_PRESET, Check, Example, Model, Preset, Scope, Version
 
 
 @dataclass(frozen=True)
@@ -28,32 +31,54 @@ class Outcome:
     detail: str  # why it is less than 1
 
 
-def answers_of(
-    version: Version, bodies: Sequence[str], preset: Preset | None = None
-) -> list[Answer]:
-    """With the version's own preset and options, unless another preset is given."""
-    session = None if preset else version.serving
-    preset = session.preset if session else preset or Preset.objects.get(name=DEFAULT_PRESET)
-    chosen, own = preset.options if preset else None, session.option if session else {}
-    with blaming(version):
+@dataclass(frozen=True)
+class Candidate:
+    """Content with the options that it runs with. It need not be stored yet."""
+
+    model: Model
+    label: str
+    content: Content
+    preset: Preset | None
+    own: Mapping[str, Any]  # the session's own options
+    adapters: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, version: Version, preset: Preset | None = None) -> Self:
+        """Takes the version's own preset and options, unless another preset is given."""
+        session = None if preset else version.serving
+        preset = session.preset if session else preset or Preset.objects.get(name=DEFAULT_PRESET)
+        own = session.option if session else {}
         content = stored_content(version)
-        signature = try_loading(content, chosen, own).signature.narrowed(own)
-        if not bodies:
-            return []
-        spec = make_spec(
-            content.digest, content.folder / content.entry, options_in_effect(chosen, own)
-        )
-        with spool_folder() as folder:
-            (folder / "bodies").write_bytes(pickle.dumps([body.encode() for body in bodies]))
+        return cls(version.model, version.label, content, preset, own, version.adapters)
+
+    def __str__(self) -> str:
+        return f"{self.model.name}/{self.label}"
+
+    @cached_property
+    def report(self) -> Report:
+        """Raises BadRequest if it does not load."""
+        with blaming(self):
+            return try_loading(self.content, self.preset.options if self.preset else None, self.own)
+
+    def call_in_child(self, function: str, given: Any) -> Any:
+        """Gives what a function of the child leaves in its folder. It finds `given` there."""
+        options = options_in_effect(self.preset.options if self.preset else None, self.own)
+        content, signature = self.content, self.report.signature
+        with blaming(self), spool_folder() as folder:
+            spec = make_spec(content.digest, content.folder / content.entry, options)
+            (folder / "bodies").write_bytes(pickle.dumps(given))
             arguments = {"path": str(spec.path), "options": spec.options, "gpu": spec.gpu}
-            arguments |= {"signature": signature.to_json(), "folder": str(folder)}
-            call_in_child(
-                "inference.operations.evaluation_child:evaluate",
-                arguments,
-                trials().seconds,
-                trials().memory,
-            )
-            return list(pickle.loads((folder / "answers").read_bytes()))
+            arguments |= {
+                "signature": signature.narrowed(self.own).to_json(),
+                "folder": str(folder),
+            }
+            call_in_child(function, arguments, trials().seconds, trials().memory)
+            return pickle.loads((folder / "answers").read_bytes())
+
+
+def answers_of(candidate: Candidate, bodies: Sequence[str]) -> list[Answer]:
+    function = "inference.operations.evaluation_child:evaluate"
+    return list(candidate.call_in_child(function, [body.encode() for body in bodies]))
 
 
 def read_expected(text: str, signature: Signature) -> dict[str, Any]:
@@ -77,11 +102,10 @@ def _as_expected(port: Port) -> Port:
     return replace(port, shape=port.shape and (None,) * len(port.shape))
 
 
-def check_examples(version: Version) -> list[Outcome]:
-    """Raises BadRequest if the version does not load."""
-    examples = list(version.model.examples.all())
-    signature = Signature.from_json(version.signature)
-    answers = answers_of(version, [each.inputs for each in examples])
+def check_examples(candidate: Candidate) -> list[Outcome]:
+    """Raises BadRequest if it does not load, whether or not there are examples."""
+    examples, signature = list(candidate.model.examples.all()), candidate.report.signature
+    answers = answers_of(candidate, [each.inputs for each in examples]) if examples else []
     return [_judge(*pair, signature) for pair in zip(examples, answers, strict=True)]
 
 
@@ -127,7 +151,7 @@ def compare_versions(
     if not examples:
         raise Conflict(f"{quote(model.name)} has no examples to compare on; add some first")
     left, right = (
-        answers_of(version, [each.inputs for each in examples], preset) for version, preset in sides
+        answers_of(Candidate.of(*side), [each.inputs for each in examples]) for side in sides
     )
     rows, differences = [], []
     for example, a, b in zip(examples, left, right, strict=True):

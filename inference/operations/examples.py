@@ -14,13 +14,13 @@ from inference.engine.option_kinds import Choice, Number
 from inference.engine.signature import Signature
 from inference.errors import BadRequest, Conflict, NotFound, TooLarge, blaming
 from inference.operations.changes import changing, record
-from inference.operations.evaluating import answers_of, read_expected
+from inference.operations.evaluating import Candidate, answers_of, read_expected
 from inference.operations.lookups import check_name, get_model
 from inference.serving.access import Caller
 from inference.wire.json_out import dumps
 from inference.wire.sessions import SessionsExchange
 from inference.wording import quote, size_text, suggestion
-from models_app.models import DEFAULT_TOLERANCE, Check, Example, Scope, Version
+from models_app.models import DEFAULT_TOLERANCE, Check, Example, Model, Scope, Version, random_id
 
 MOST_TEXT = 256 * 2**20  # for all of a model's examples, which every check loads at once
 RULE = Choice(
@@ -77,6 +77,7 @@ def save_example(
         if (others["size"] or 0) + len(inputs) + len(text) > MOST_TEXT:
             raise TooLarge(f"a model's examples may take at most {size_text(MOST_TEXT)} in all")
         example, is_new = Example.objects.update_or_create(model=model, name=name, defaults=fields)
+        _mark_changed(model)
         record(
             actor,
             "add example" if is_new else "change example",
@@ -85,6 +86,10 @@ def save_example(
             _summary(example),
         )
     return example, is_new
+
+
+def _mark_changed(model: Model) -> None:
+    Model.objects.filter(pk=model.pk).update(examples_revision=random_id())
 
 
 def usual_rule(outputs: Iterable[Any]) -> str:
@@ -102,7 +107,7 @@ def _names_classes(output: Any) -> bool:
 
 
 def _answer(version: Version, inputs: str, names: list[str] | None) -> Mapping[str, Any]:
-    (answer,) = answers_of(version, [inputs])
+    (answer,) = answers_of(Candidate.of(version), [inputs])
     if answer.error:
         raise BadRequest(answer.error)
     for name in set(names or ()) - answer.outputs.keys():
@@ -136,3 +141,4 @@ def delete_example(actor: Caller, model: str, name: str) -> None:
         example = get_example(model, name)
         record(actor, "delete example", example, _summary(example))
         example.delete()
+        _mark_changed(example.model)

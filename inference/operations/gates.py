@@ -6,9 +6,10 @@ from inference.adapters.detection import NOUNS, obstacle
 from inference.engine.compatibility import breaks
 from inference.engine.signature import Signature
 from inference.errors import Conflict
-from inference.operations.evaluating import check_examples
+from inference.operations.evaluating import Candidate, check_examples
+from inference.operations.names import aliases_needing
 from inference.serving.fleet import Fleet
-from inference.wording import LONGEST_LIST
+from inference.wording import LONGEST_LIST, quote_all
 from models_app.models import Version
 
 GATES = ("signature", "examples")
@@ -22,6 +23,12 @@ class Finding:
     summary: str
     differences: list[str]
 
+    def __str__(self) -> str:
+        return (
+            f"Version {self.version} fails the check '{self.check}': {self.summary} "
+            f"({'; '.join(self.differences)})."
+        )
+
 
 def check_loads(version: Version) -> None:
     """No override gets past this."""
@@ -33,9 +40,35 @@ def check_loads(version: Version) -> None:
         raise Conflict(f"{version} cannot take traffic: {failure}")
 
 
-def findings(candidate: Version, current: Version | None) -> list[Finding]:
+def findings(version: Version, current: Version | None) -> list[Finding]:
     """`current` is the version that the alias's callers are used to."""
-    return [_signature(candidate, current), _examples(candidate)]
+    return [_signature(version, current), *_on_answers(Candidate.of(version), current)]
+
+
+def check_replacement(candidate: Candidate, current: Version) -> None:
+    """Other content beneath an alias must give the right answers, as a move would have to."""
+    aliases = aliases_needing(current)
+    findings = _on_answers(candidate, current) if aliases else []
+    if failed := [str(each) for each in findings if not each.passed]:
+        raise Conflict(
+            f"{current} keeps its content, as the alias {quote_all(aliases)} needs it. "
+            f"{' '.join(failed)} Add the new content under a new label, and move the alias"
+        )
+
+
+def evidence(version: Version) -> object:
+    """Returns all that a check of this version rests on, which a change compares as it commits."""
+    model, session = version.model, version.serving
+    preset = session and session.preset
+    return (
+        (model.examples_revision, model.min_pass_percent),
+        (version.pk, version.digest, version.adapters),
+        session and (session.option, preset and preset.options),
+    )
+
+
+def _on_answers(candidate: Candidate, current: Version | None) -> list[Finding]:
+    return [_examples(candidate)]
 
 
 def _served_signature(version: Version) -> Signature:
@@ -59,7 +92,7 @@ def _signature(candidate: Version, current: Version | None) -> Finding:
     )
 
 
-def _examples(candidate: Version) -> Finding:
+def _examples(candidate: Candidate) -> Finding:
     outcomes = check_examples(candidate)
     if not outcomes:
         return Finding("examples", candidate.label, True, "the model has no examples", [])

@@ -2,18 +2,14 @@
 
 import re
 
-from django.db.models import Q
-
-from inference.errors import BadRequest, Conflict, NotFound
-from inference.serving.catalogue import latest
-from inference.wording import is_unicode, quote, quote_all, suggestion
+from inference.errors import BadRequest, NotFound
+from inference.wording import is_unicode, quote, suggestion
+from models_app.defaults import default_names, latest, why_no_default
 from models_app.models import (
     LATEST,
     LONGEST_NAME,
     NAME,
     NAME_RULE,
-    PRODUCTION,
-    Alias,
     Model,
     Preset,
     Version,
@@ -69,20 +65,17 @@ def get_version(name: str, label: str) -> Version:
     return version
 
 
+def find_default(name: str) -> Version | None:
+    """The version that answers callers who name none."""
+    label = default_names(Model.objects.filter(name=name)).get(name)
+    return get_version(name, label) if label else None
+
+
 def default_version(name: str) -> Version:
-    has_production = get_model(name).aliases.filter(name=PRODUCTION).exists()
-    return get_version(name, PRODUCTION if has_production else LATEST)
-
-
-def users_of(version: Version) -> list[str]:
-    """The aliases that send it traffic."""
-    uses = Q(version=version) | Q(split=version) | Q(shadow=version)
-    return list(Alias.objects.filter(uses).values_list("name", flat=True))
-
-
-def check_unaliased(version: Version) -> None:
-    if aliases := users_of(version):
-        raise Conflict(f"{version} is in use: move or delete the alias {quote_all(aliases)} first")
+    version = find_default(get_model(name).name)
+    if version is None:
+        raise NotFound(why_no_default(name))
+    return version
 
 
 def get_preset(name: str, error: type[BadRequest | NotFound] = BadRequest) -> Preset:

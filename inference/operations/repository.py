@@ -8,17 +8,29 @@ from typing import Any
 
 from django.conf import settings
 
-from inference.errors import BadRequest, Conflict, NotFound, blaming
+from inference.errors import BadRequest, NotFound, blaming
 from inference.operations import model_folder, triton_config
 from inference.operations.changes import changing
 from inference.operations.creating import create_session
-from inference.operations.lookups import check_label, check_name, find_version, get_preset, users_of
-from inference.operations.sessions import check_servable, remove_session, serve, session_settings
+from inference.operations.lookups import (
+    check_label,
+    check_name,
+    find_default,
+    find_version,
+    get_preset,
+)
+from inference.operations.names import aliases_needing
+from inference.operations.sessions import (
+    check_servable,
+    remove_session,
+    serve,
+    session_settings,
+    try_serving,
+)
 from inference.operations.staging import Stage, Staged, staging
-from inference.operations.trial import stored_content, try_loading
 from inference.serving.access import Caller
-from inference.serving.catalogue import latest
 from inference.wording import quote, quote_all
+from models_app.defaults import latest
 from models_app.models import DEFAULT_PRESET, Origin, Preset, Scope, Session, Version
 
 logger = logging.getLogger(__name__)
@@ -62,16 +74,17 @@ def load_model(
         # All are tried before any is served, so that one which fails leaves everything as it was.
         for label, staged in plan.items():
             with blaming(f"version {label}"):
-                _try(name, label, staged, *chosen[label])
+                known = check_servable(name, label, staged, exist_ok=True)
+                try_serving(known, staged, *chosen[label])
         for label, staged in plan.items():
-            serve(actor, name, label, *chosen[label], staged=staged, replace=True)
+            serve(actor, name, label, *chosen[label], staged=staged, exist_ok=True)
     if any(plan.values()):
         replaced = Version.objects.filter(
             model__name=name, origin__in=(Origin.FOLDER, Origin.POSTED)
         )
         _unload(
             actor,
-            [each.pk for each in replaced.exclude(label__in=plan) if not users_of(each)],
+            [each.pk for each in replaced.exclude(label__in=plan) if not aliases_needing(each)],
             remember=False,
         )
 
@@ -91,7 +104,7 @@ def load_folder(actor: Caller) -> None:
                 load_model(actor, name, None, {})
             else:
                 for label in labels:
-                    create_session(actor, name, label, _kept_option(name, label), replace=True)
+                    create_session(actor, name, label, _kept_option(name, label), exist_ok=True)
 
 
 def unload_model(actor: Caller, name: str) -> None:
@@ -158,16 +171,17 @@ def _by_policy(labels: list[str], config: Any) -> list[str]:
 
 
 def _to_restore(name: str, is_in_folder: bool) -> list[str]:
-    """The stored versions that unload ended or, if nothing else would be served, the latest."""
+    """The stored versions that unload ended or, if nothing else would be served, the default."""
     replaced = (Origin.FOLDER, Origin.POSTED) if is_in_folder else (Origin.FOLDER,)
     stored = Version.objects.filter(model__name=name).select_related("session")
-    kept = [each for each in stored if each.origin not in replaced or users_of(each)]
+    kept = [each for each in stored if each.origin not in replaced or aliases_needing(each)]
     if not kept and not is_in_folder:
         raise NotFound(f"it is not uploaded, and the model folder has no {name}/VERSION/model.onnx")
     ended = [each.label for each in kept if each.unloaded_session is not None]
     if ended or is_in_folder or any(each.serving for each in kept):
         return ended
-    return [latest(each.label for each in kept)]
+    default = find_default(name)
+    return [default.label if default else latest(each.label for each in kept)]
 
 
 def _settings(name: str, label: str, config: Any) -> tuple[Preset | None, dict[str, Any]]:
@@ -184,19 +198,3 @@ def _settings(name: str, label: str, config: Any) -> tuple[Preset | None, dict[s
     if kinds in ({"KIND_CPU"}, {"KIND_GPU"}):
         own = {**own, "cuda": (own.get("cuda") or {}) if "KIND_GPU" in kinds else False}
     return preset, own
-
-
-def _try(
-    name: str, label: str, staged: Staged | None, preset: Preset | None, own: dict[str, Any]
-) -> None:
-    known = check_servable(name, label, staged, replace=True)
-    if (
-        staged
-        and known
-        and known.origin == Origin.COMMAND
-        and known.digest != staged.content.digest
-    ):
-        raise Conflict("it was added on the command line, with other content than this")
-    assert staged or known
-    content = staged.content if staged else stored_content(known)  # type: ignore[arg-type]
-    try_loading(content, preset.options if preset else None, own)

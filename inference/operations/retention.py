@@ -1,10 +1,12 @@
 """Deletes the old versions of a model that keeps only its last few."""
 
 from inference.operations.changes import changing, record
+from inference.operations.lookups import find_default
+from inference.operations.names import aliases_needing, retire
 from inference.operations.sessions import free_content, remove_session
 from inference.serving.access import Caller
-from inference.serving.catalogue import latest
-from models_app.models import PRODUCTION, Model
+from models_app.defaults import latest
+from models_app.models import Model, Version
 
 
 def prune(actor: Caller, name: str) -> None:
@@ -14,20 +16,23 @@ def prune(actor: Caller, name: str) -> None:
     freed = set()
     with changing():
         for model in models:
-            named = {
-                each
-                for row in model.aliases.values_list("version", "previous", "split", "shadow")
-                for each in row
-            }
             served = model.versions.filter(session__isnull=False).values_list("label", flat=True)
-            called = (PRODUCTION, served and latest(served))  # by those who name no version
+            default, newest = find_default(name), served and latest(served)
             for version in model.versions.order_by("-id")[model.keep_versions :]:
-                if version.pk not in named and version.label not in called:
-                    if version.serving:
-                        remove_session(actor, version.session)
-                    reason = {"because": f"the model keeps its last {model.keep_versions}"}
-                    record(actor, "delete version", version, {"digest": version.digest}, reason)
-                    version.delete()
+                if version != default and version.label != newest and not aliases_needing(version):
+                    remove_version(
+                        actor, version, f"the model keeps its last {model.keep_versions}"
+                    )
                     freed.add(version.digest)
     for digest in freed:
         free_content(digest)
+
+
+def remove_version(actor: Caller, version: Version, reason: str = "") -> None:
+    """For use within a change, after which the caller frees the content."""
+    if version.serving:
+        remove_session(actor, version.session)
+    after = {"because": reason} if reason else None
+    record(actor, "delete version", version, {"digest": version.digest}, after)
+    retire(version)
+    version.delete()

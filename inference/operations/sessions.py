@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
 
 from inference.engine.report import Report
 from inference.errors import Conflict, NotFound
+from inference.operations import gates, names
 from inference.operations.adapter_settings import Adapters, save_adapters, work_out
 from inference.operations.changes import RACE, changing, record
-from inference.operations.lookups import check_unaliased, find_version, get_version
+from inference.operations.evaluating import Candidate
+from inference.operations.lookups import find_version, get_version
 from inference.operations.staging import Staged, storage_failures_explained
 from inference.operations.trial import session_fields, stored_content, try_loading
 from inference.serving.access import Caller
@@ -19,6 +21,17 @@ from inference.serving.loading import trials
 from inference.wording import quote
 from models_app import store
 from models_app.models import Alias, Model, Origin, Preset, Scope, Session, Version
+
+# onnxruntime-server's clients destroy and create their sessions, whatever aliases there are.
+SESSION_ORIGINS = (Origin.FOLDER, Origin.PATH, Origin.POSTED)
+
+
+class Tried(NamedTuple):
+    """What the trial of a session has found."""
+
+    report: Report
+    fields: dict[str, Any]  # of the Session
+    adapters: Adapters | None  # for new files
 
 
 def serve(
@@ -29,68 +42,85 @@ def serve(
     own: Mapping[str, Any],
     *,
     staged: Staged | None = None,
-    replace: bool = False,
-    also: Callable[[Version, bool], None] | None = None,
-) -> Version:
-    """Serve the `staged` files under a label, or else the version that has it.
+    exist_ok: bool = False,
+    overwrite: bool = False,
+    around: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> tuple[Version, bool]:
+    """Serve the `staged` files under a label, or else the version that has it. Say if it is new.
 
-    The caller has been checked. Unless `replace` is set, a session that exists is a Conflict.
-    `also(version, is_new)` runs in the same transaction.
+    The caller has been checked. A session that exists is a Conflict unless `exist_ok` is set.
+    `overwrite` lets a label from the command line take other content. The version is saved within
+    `around()`, in the same transaction.
     """
-    known = check_servable(name, label, staged, replace)
+    known = check_servable(name, label, staged, exist_ok, overwrite)
     if staged:
-        content = staged.content
         _check_same_store()
+        digest = staged.content.digest
     elif known:
-        content = stored_content(known)
+        digest = known.digest
     else:
         raise NotFound(f"{quote(name)} has no version {quote(label)}")
-    preset_options = preset.options if preset else None
+    replacement = _replacement(known, digest)
     try:
-        report = try_loading(content, preset_options, own)
-        fields = {"preset": preset, "option": own, **session_fields(report, preset_options, own)}
-        adapters = staged and _adapters(known, staged, report)
-        with storage_failures_explained(), _storing(staged), changing():
-            version = check_servable(name, label, staged, replace)
-            _check_unchanged(preset)
-            is_new, replaced = version is None, version and version.digest
-            if staged and adapters:
-                version = _save_version(actor, name, label, version, staged, report)
-                save_adapters(actor, version, adapters)
-            elif version is None or replaced != content.digest:
+        tried = try_serving(known, staged, preset, own)
+        with storage_failures_explained(), _storing(staged) as is_stored, changing(), around():
+            version = check_servable(name, label, staged, exist_ok, overwrite)
+            is_as_tried = (version or staged) and _replacement(version, digest) == replacement
+            if not is_as_tried or not is_stored():
                 raise Conflict(f"{name}/{label} {RACE}")
-            if also:
-                also(version, is_new)
-            _save_session(actor, version, fields)
+            _check_unchanged(preset)
+            is_new = version is None
+            if staged and tried.adapters:
+                version = _save_version(actor, name, label, version, staged, tried.report)
+                save_adapters(actor, version, tried.adapters)
+            assert version
+            _save_session(actor, version, tried.fields)
     except Exception:
-        if staged and not Version.objects.filter(digest=content.digest).exists():
-            trials().forget(content.digest)
+        if staged and not Version.objects.filter(digest=digest).exists():
+            trials().forget(digest)
         raise
-    if replaced and replaced != content.digest:
-        free_content(replaced)
-    return version
+    if known and replacement:
+        free_content(known.digest)
+    return version, is_new
 
 
-def check_servable(name: str, label: str, staged: Staged | None, replace: bool) -> Version | None:
+def check_servable(
+    name: str, label: str, staged: Staged | None, exist_ok: bool, overwrite: bool = False
+) -> Version | None:
     """The version that has this label, if there is one and it may be served anew."""
     if Alias.objects.filter(model__name=name, name=label).exists():
         raise Conflict(
             f"{quote(label)} is an alias of {quote(name)}, so it cannot be a version too"
         )
     version = find_version(name, label)
-    if version and version.serving and not replace:
+    if version and version.serving and not exist_ok:
         raise Conflict(f"the session {version} already exists")
-    if (
-        version
-        and staged
-        and staged.content.digest != version.digest
-        and Origin.UPLOAD in (staged.origin, version.origin)
-    ):
-        raise Conflict(
-            f"{version} already exists with other content, and an uploaded version never changes; "
-            "use a new version"
-        )
+    if staged:
+        names.check_label_may_take(name, label, staged, overwrite)
     return version
+
+
+def try_serving(
+    known: Version | None, staged: Staged | None, preset: Preset | None, own: Mapping[str, Any]
+) -> Tried:
+    """Runs every check that needs the model loaded, and changes nothing."""
+    content = staged.content if staged else known and stored_content(known)
+    assert content
+    options = preset.options if preset else None
+    report = try_loading(content, options, own)
+    fields = {"preset": preset, "option": own, **session_fields(report, options, own)}
+    adapters = _adapters(known, staged, report) if staged else None
+    if known and adapters and known.digest != content.digest:
+        candidate = Candidate(known.model, known.label, content, preset, own, adapters.in_effect)
+        gates.check_replacement(candidate, known)
+    return Tried(report, fields, adapters)
+
+
+def _replacement(version: Version | None, digest: str) -> object:
+    """What the check of other content for this version rests on. None if it keeps its own."""
+    if version is None or version.digest == digest:
+        return None
+    return gates.evidence(version), names.aliases_needing(version)
 
 
 def _adapters(known: Version | None, staged: Staged, report: Report) -> Adapters:
@@ -117,9 +147,9 @@ def _check_unchanged(preset: Preset | None) -> None:
         raise Conflict(f"the preset {quote(preset.name)} {RACE}")
 
 
-def _storing(staged: Staged | None) -> AbstractContextManager[None]:
+def _storing(staged: Staged | None) -> AbstractContextManager[Callable[[], bool]]:
     if staged is None:
-        return nullcontext()
+        return nullcontext(lambda: True)
     # The others come again at every start, which must not wait for the store or need it.
     content, repair = staged.content, staged.origin == Origin.UPLOAD
     return store.storing(content.digest, content.folder, content.files, repair)
@@ -133,7 +163,10 @@ def _save_version(
         if staged.origin == Origin.UPLOAD:  # From now on, its content never changes.
             Version.objects.filter(pk=version.pk).update(origin=Origin.UPLOAD)
         return version
-    before = version and {"digest": version.digest}
+    before, origin = version and {"digest": version.digest}, staged.origin
+    if retired := names.find_retired(name, label):
+        origin = Origin.UPLOAD if retired.origin == Origin.UPLOAD else origin
+        retired.delete()
     version, _ = Version.objects.update_or_create(
         model=Model.objects.get_or_create(name=name)[0],
         label=label,
@@ -143,7 +176,7 @@ def _save_version(
             "files": content.files,
             "size": content.size,
             "triton_config": content.triton_config,
-            "origin": staged.origin,
+            "origin": origin,
             "signature": report.stored_signature,
             **report.facts,
         },
@@ -172,16 +205,16 @@ def session_settings(session: Session) -> dict[str, Any]:
     return {"preset": session.preset and session.preset.name, "option": session.option}
 
 
-def end_session(actor: Caller, name: str, label: str, spare_aliased: bool = False) -> None:
-    """The version stays stored. onnxruntime-server's clients may end one that an alias names."""
+def end_session(actor: Caller, name: str, label: str, force: bool = False) -> None:
+    """The version stays stored. `force` ends a session that only a rollback needs."""
     actor.require(Scope.MANAGE, name)
     with changing():
-        session = get_version(name, label).serving
-        if session is None:
+        version = get_version(name, label)
+        if version.serving is None:
             raise NotFound(f"there is no session of {quote(name)} at version {quote(label)}")
-        if spare_aliased:
-            check_unaliased(session.version)
-        remove_session(actor, session)
+        if version.origin not in SESSION_ORIGINS or label != version.label:
+            names.check_unneeded(version, force)
+        remove_session(actor, version.session)
 
 
 def remove_session(actor: Caller, session: Session) -> None:

@@ -1,30 +1,33 @@
 """Adds and deletes versions and models."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from inference.engine.option_kinds import Number, Whole, refusal
 from inference.errors import BadRequest, Conflict
 from inference.operations import confinement
-from inference.operations.aliases import point_alias
+from inference.operations.aliases import point_alias, remove_alias
 from inference.operations.changes import changing, record
 from inference.operations.lookups import (
     check_description,
     check_label,
     check_name,
-    check_unaliased,
+    find_default,
     find_version,
     get_model,
     get_preset,
     get_version,
 )
-from inference.operations.retention import prune
-from inference.operations.sessions import free_content, serve
+from inference.operations.names import check_unneeded
+from inference.operations.retention import prune, remove_version
+from inference.operations.sessions import SESSION_ORIGINS, free_content, serve
 from inference.operations.staging import Staged
 from inference.serving.access import Caller
-from inference.serving.catalogue import latest
 from inference.wording import quote, quote_all, suggestion
-from models_app.models import DEFAULT_PRESET, PRODUCTION, Model, Preset, Scope, Version
+from models_app.defaults import default_names
+from models_app.models import DEFAULT_PRESET, PRODUCTION, Model, Preset, RetiredName, Scope, Version
 
 MODEL_SETTINGS = {
     "min_pass_percent": Number("The share of the examples that a version must pass.", 0, 100),
@@ -42,7 +45,10 @@ def check_upload(actor: Caller, name: str, label: str, preset: str | None) -> No
 
 
 def next_label(name: str) -> str:
-    labels = Version.objects.filter(model__name=name).values_list("label", flat=True)
+    labels = [
+        *Version.objects.filter(model__name=name).values_list("label", flat=True),
+        *RetiredName.objects.filter(model__name=name).values_list("name", flat=True),
+    ]
     return str(max((int(label) for label in labels if label.isdecimal()), default=0) + 1)
 
 
@@ -52,6 +58,7 @@ def add_version(
     label: str,
     staged: Staged,
     preset: str | None = None,
+    overwrite: bool = False,
 ) -> tuple[Version, bool]:
     """Store and serve a version, and say whether it is new. With no preset it keeps its own."""
     check_upload(actor, name, label, preset)
@@ -64,27 +71,41 @@ def add_version(
         and (not session or chosen != session.preset)
     ):
         actor.require(Scope.MANAGE, name)  # This would undo what someone with that scope did.
-    added = []
-
-    def keep_traffic_where_it_is(version: Version, is_new: bool) -> None:
-        added.append(is_new)
-        model = version.model
-        taken = model.aliases.filter(name=PRODUCTION) or model.versions.filter(label=PRODUCTION)
-        if is_new and not taken:
-            # With no such alias, callers who name no version have been getting the latest.
-            served = {each.label: each for each in model.versions.filter(session__isnull=False)}
-            point_alias(
-                actor, PRODUCTION, {"version": served[latest(served)] if served else version}
-            )
-
     own = dict(session.option) if session else {}
     if session and chosen != session.preset:
         own.pop("preset", None)
-    version = serve(
-        actor, name, label, chosen, own, staged=staged, replace=True, also=keep_traffic_where_it_is
+    around = partial(_keeping_default, actor, name, label)
+    added = serve(
+        actor,
+        name,
+        label,
+        chosen,
+        own,
+        staged=staged,
+        exist_ok=True,
+        overwrite=overwrite,
+        around=around,
     )
     prune(actor, name)
-    return version, added[0]
+    return added
+
+
+@contextmanager
+def _keeping_default(actor: Caller, name: str, label: str) -> Iterator[None]:
+    """Callers who name no version keep theirs. A model's first upload becomes `production`."""
+    versions = Version.objects.filter(model__name=name)
+    default, is_new = find_default(name), not versions.filter(label=label).exists()
+    is_first = not (
+        versions.exclude(origin__in=SESSION_ORIGINS).exists()
+        or RetiredName.objects.filter(model__name=name).exists()
+    )
+    yield
+    if default_names(Model.objects.filter(name=name)).get(name) == PRODUCTION:
+        return
+    if default and (is_new or find_default(name) != default):
+        point_alias(actor, PRODUCTION, {"version": default})
+    elif is_new and is_first:
+        point_alias(actor, PRODUCTION, {"version": get_version(name, label)})
 
 
 def set_session(
@@ -96,20 +117,20 @@ def set_session(
     session = version.serving
     confinement.check_options(actor, own, kept=session.option if session else {})
     own = {key: value for key, value in own.items() if key != "preset"}
-    return serve(actor, name, version.label, preset, own, replace=True)
+    return serve(actor, name, version.label, preset, own, exist_ok=True)[0]
 
 
-def delete_version(actor: Caller, name: str, label: str) -> None:
+def delete_version(actor: Caller, name: str, label: str, force: bool = False) -> None:
+    """`force` deletes a version that only a rollback needs."""
     actor.require(Scope.MANAGE, name)
     with changing():
         version = get_version(name, label)
-        check_unaliased(version)
+        check_unneeded(version, force)
         if version.serving:
             raise Conflict(
                 f"{version} is in use: end its session first (DELETE /api/sessions/{version})"
             )
-        record(actor, "delete version", version, {"digest": version.digest})
-        version.delete()
+        remove_version(actor, version)
     free_content(version.digest)
 
 
@@ -138,15 +159,27 @@ def change_model(actor: Caller, name: str, changes: Mapping[str, Any]) -> Model:
     return get_model(name)
 
 
-def delete_model(actor: Caller, name: str) -> None:
+def delete_model(actor: Caller, name: str, force: bool = False) -> None:
+    """`force` deletes it with its aliases, versions and examples."""
     actor.require(Scope.MANAGE, name)
     with changing():
         model = get_model(name)
-        if labels := [version.label for version in model.versions.all()]:
+        versions, examples = list(model.versions.all()), model.examples.count()
+        if not force and (versions or examples):
+            labels = quote_all(version.label for version in versions)
+            held = f"versions ({labels})" if versions else f"{examples} examples"
             raise Conflict(
-                f"{quote(name)} is in use: delete its versions first ({quote_all(labels)})"
+                f"{quote(name)} is in use: delete its {held} first, or add ?force=true to delete "
+                "it with all that it holds"
             )
-        if count := model.examples.count():
-            raise Conflict(f"{quote(name)} is in use: delete its {count} examples first")
-        record(actor, "delete model", model, {"description": model.description})
+        for alias in model.aliases.all():
+            remove_alias(actor, alias)
+        for version in versions:
+            remove_version(actor, version)
+        record(
+            actor, "delete model", model, {"description": model.description, "examples": examples}
+        )
+        model.examples.all().only("pk").delete()
         model.delete()
+    for digest in {version.digest for version in versions}:
+        free_content(digest)

@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -15,13 +15,8 @@ from inference.errors import NotFound, Unauthorized
 from inference.serving.access import Caller, key_digest
 from inference.serving.served import Served
 from inference.wording import nearest, quote, quote_all
-from models_app.models import LATEST, PRODUCTION
-
-
-def latest(labels: Iterable[str]) -> str:
-    """The highest label if all are integers, else the last. `labels` is oldest first."""
-    labels = list(labels)
-    return max(labels, key=int) if all(map(str.isdecimal, labels)) else labels[-1]
+from models_app.defaults import latest, why_no_default
+from models_app.models import LATEST
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,28 +53,26 @@ class Catalogue:
             self.sessions.append(served)
             self.versions.setdefault(served.model, {})[served.version] = served
         self.aliases = {(alias["model"], alias["name"]): alias for alias in snapshot["aliases"]}
+        self._defaults: Mapping[str, str] = snapshot["defaults"]
         self.routes = dict(self._every_route())
+        for model, name in self._defaults.items():
+            if route := self.routes.get((model, name)):
+                self.routes[model, None] = route
         self._keys = {key["digest"]: _caller(key) for key in snapshot["keys"]}
         scope = None if settings.ANONYMOUS == "none" else settings.ANONYMOUS
         self._anonymous = Caller("anonymous", scope, is_anonymous=True)
 
     def _every_route(self) -> Iterator[tuple[tuple[str, str | None], Route]]:
-        """By label, alias, `latest`, and None for the model's default."""
+        """By label, alias and `latest`."""
         for model, versions in self.versions.items():
             yield (model, LATEST), Route(versions[latest(versions)])
             yield from (((model, label), Route(served)) for label, served in versions.items())
-            # If production's version is not served, no other may quietly take its place.
-            if (model, PRODUCTION) not in self.aliases:
-                yield (model, None), Route(versions.get(PRODUCTION) or versions[latest(versions)])
         for (model, name), alias in self.aliases.items():
             versions = self.versions.get(model, {})
             if main := versions.get(alias["version"]):
                 split = versions.get(alias["split"]), alias["split_percent"] / 100
                 shadow = versions.get(alias["shadow"]), alias["shadow_percent"] / 100
-                route = Route(main, *split, *shadow, alias["counter_id"])
-                yield (model, name), route
-                if name == PRODUCTION:
-                    yield (model, None), route
+                yield (model, name), Route(main, *split, *shadow, alias["counter_id"])
 
     def find(self, model: str, version: str | None) -> Served | None:
         route = self.routes.get((model, version))
@@ -101,7 +94,9 @@ class Catalogue:
             return f"{quote(model)} is not served" + (
                 f"; did you mean {quote(near)}?" if near else ""
             )
-        version = version or PRODUCTION
+        version = version or self._defaults.get(model)
+        if version is None:
+            return why_no_default(model)
         if alias := self.aliases.get((model, version)):
             label = quote(alias["version"])
             return f"{quote(model)} {quote(version)} names version {label}, which is not served"

@@ -11,11 +11,12 @@ from filelock import FileLock
 
 from inference.engine.shared_files import map_integers
 from inference.serving.json_files import read_json, write_json
-from models_app.models import Alias, ApiKey, Preset, Revision, Session
+from models_app.defaults import default_names
+from models_app.models import Alias, ApiKey, Model, Preset, Revision, Session
 
 CHANNEL = "ortsite_changes"
 GENERATION, TOKEN = range(2)
-EMPTY: dict[str, Any] = {"presets": {}, "sessions": [], "aliases": [], "keys": []}
+EMPTY: dict[str, Any] = {"presets": {}, "sessions": [], "aliases": [], "defaults": {}, "keys": []}
 
 SESSION_FIELDS = {
     "model": "version__model__name",
@@ -100,6 +101,7 @@ def _query() -> dict[str, Any]:
         "presets": dict(Preset.objects.values_list("name", "options")),
         "sessions": [dict(zip(SESSION_FIELDS, row, strict=True)) for row in sessions],
         "aliases": [dict(zip(ALIAS_FIELDS, row, strict=True)) for row in aliases],
+        "defaults": default_names(Model.objects.all()),
         "keys": list(
             keys.values("name", "prefix", "digest", "scope", "allowed_models", "expires_at")
         ),

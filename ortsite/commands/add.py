@@ -28,7 +28,12 @@ def run(arguments: Namespace) -> None:
     settings = {kind: _read_settings(kind, text) for kind, text in given.items()}
     migrate()
     version = add_source(
-        arguments.name, arguments.version, arguments.source, arguments.preset, settings
+        arguments.name,
+        arguments.version,
+        arguments.source,
+        arguments.preset,
+        settings,
+        arguments.replace,
     )
     print(f"{version} is served ({size_text(version.size)}, digest {version.digest})")
     for kind in version.adapters:
@@ -47,6 +52,7 @@ def add_source(
     source: str | Path,
     preset: str | None = None,
     stated: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> Version:
     check_upload(OPERATOR, name, label, preset)
     with staging() as stage:
@@ -57,4 +63,4 @@ def add_source(
         else:
             stage.add_path(Path(source))
         staged = Staged(stage.finish(), Origin.COMMAND, stated or {})
-        return add_version(OPERATOR, name, label, staged, preset)[0]
+        return add_version(OPERATOR, name, label, staged, preset, overwrite)[0]

@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> None:
             load_folder(OPERATOR)
             continue
         with blaming(f"{entry.model}:{entry.version}"):
-            create_session(OPERATOR, entry.model, entry.version, entry.option, replace=True)
+            create_session(OPERATOR, entry.model, entry.version, entry.option, exist_ok=True)
     trials().sweep(specs_of(Catalogue(snapshot.read(), 0, None).sessions), spare_recent=False)
     listeners.listen(sockets)
     urls = {protocol: listeners.url(protocol, sock) for protocol, sock in sockets.items()}
@@ -107,7 +107,7 @@ def _serve_files(files: list[Path], example: bool) -> list[str]:
                 raise BadRequest(f"two files would be served as {quote(name)}; use `ortsite add`")
         for name, file in zip(names, files, strict=True):
             with blaming(str(file)):
-                add_source(name, FILE_VERSION, file)
+                add_source(name, FILE_VERSION, file, overwrite=True)
     return names
 
 

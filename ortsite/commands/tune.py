@@ -17,6 +17,7 @@ from inference.operations.lookups import (
     get_preset,
     get_version,
 )
+from inference.operations.names import find_retired
 from inference.operations.presets import save_preset
 from inference.operations.staging import Staged, external_data, staging
 from inference.operations.trial import stored_content
@@ -71,8 +72,9 @@ def _check_names_are_free(version: Version, arguments: Namespace) -> None:
     preset, label = arguments.save_preset, arguments.save_version
     if preset and Preset.objects.filter(name=check_name(preset, "a preset's name")).exists():
         raise Conflict(f"the preset {quote(preset)} already exists")
-    if label and find_version(version.model.name, check_label(label)):
-        raise Conflict(f"the version {quote(label)} already exists")
+    name = version.model.name
+    if label and (find_version(name, check_label(label)) or find_retired(name, label)):
+        raise Conflict(f"the version {quote(label)} already exists, or has existed")
 
 
 def _read(path: Path, signature: Signature) -> Tensors:
