@@ -3,6 +3,8 @@
 import os
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from inference import VERSION
 from inference.errors import ServerError
 from inference.wording import quote, suggestion
 from ortsite import flags
+from ortsite.owner import become_owner
 
 EPILOG = """\
 Django's commands work too, such as `ortsite changepassword admin`.
@@ -113,14 +116,21 @@ def main() -> None:
         return
     arguments = parser.parse_args()
     flags.export(arguments)
+    become_owner(flags.DATA_DIR.value(), is_server=arguments.command == "serve")
     if arguments.command == "serve":
         _open_log_files()
     else:
         os.environ.pop(flags.FLAGS["log_file"].variable, None)
         os.environ.setdefault(flags.FLAGS["log_level"].variable, "warn")
     django.setup()
-    try:
+    with _failures_explained():
         import_module(f"ortsite.commands.{arguments.command}").run(arguments)
+
+
+@contextmanager
+def _failures_explained() -> Iterator[None]:
+    try:
+        yield
     except ServerError as error:
         raise SystemExit(f"ortsite: {error}") from None
     except DatabaseError as error:
@@ -146,9 +156,12 @@ def _run_django_command(ours: list[str]) -> None:
     flags.add_arguments(parser, (flags.DATA_DIR,))
     arguments, rest = parser.parse_known_args()
     flags.export(arguments)
+    become_owner(flags.DATA_DIR.value(), is_server=False)
     django.setup()
     if rest[0] not in (*get_commands(), "help"):
         raise SystemExit(
             f"ortsite: there is no command {quote(rest[0])}; {suggestion(rest[0], ours)}"
         )
+    with _failures_explained():
+        import_module("inference.serving.snapshot").check_database()
     execute_from_command_line(["ortsite", *rest])

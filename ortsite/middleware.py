@@ -6,6 +6,7 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
+from inference.api.failures import is_disk_full
 from inference.api.handler import client_address
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -26,9 +27,12 @@ def secure_cookies(get_response: Handler) -> Handler:
 
 class DatabaseOutage(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
-        if not isinstance(exception, OperationalError | InterfaceError):
+        if is_disk_full(exception):
+            text = "The disk is full, so nothing has been changed. Models are still being served."
+        elif isinstance(exception, OperationalError | InterfaceError):
+            text = "The database does not answer. Models are still being served."
+        else:
             return None
-        text = "The database does not answer. Models are still being served."
         return HttpResponse(
             text, content_type="text/plain", status=503, headers={"Retry-After": "5"}
         )

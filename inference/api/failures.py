@@ -1,17 +1,31 @@
 """Turns any exception into the error that its caller is told."""
 
+import errno
 import logging
+import sqlite3
 
 from django.db import InterfaceError, OperationalError
+from psycopg.errors import DiskFull
 
 from inference.errors import ServerError, Unavailable
 
 logger = logging.getLogger(__name__)
 
 
+def is_disk_full(error: BaseException) -> bool:
+    cause = error.__cause__  # Django wraps the database driver's own error.
+    return (
+        isinstance(cause, DiskFull)
+        or getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+        or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    )
+
+
 def as_server_error(error: Exception) -> ServerError:
     if isinstance(error, ServerError):
         return error
+    if is_disk_full(error):
+        return Unavailable("the disk is full, so nothing has been changed")
     if isinstance(error, OperationalError | InterfaceError):
         logger.warning("The database does not answer: %s", error)
         return Unavailable("the database does not answer, so this call cannot be done now")

@@ -7,13 +7,14 @@ import threading
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
 
 from inference.engine.element_types import Array
-from inference.engine.shared_files import map_integers
+from inference.engine.shared_files import map_integers, private_integers, reserve
 
 
 class Column(IntEnum):
@@ -44,6 +45,7 @@ LATENCIES = slice(Column.HISTOGRAM, Column.BATCHES)
 NO_SESSION = -1  # counts the requests that were refused before a version was found
 WIDTH = 64
 CAPACITY = 65_536  # The file is sparse, so unused rows cost nothing. Row 0 counts the used ones.
+ROWS_AHEAD = 512  # These have their disk space already, for when the disk is full.
 
 
 class Tally:
@@ -83,8 +85,15 @@ class Tally:
 
 
 class Counters:
+    """One worker's rows. Those that the disk has no room for are counted where no one reads."""
+
     def __init__(self, folder: Path, slot: int, live: Callable[[], Container[int]]) -> None:
-        self._cells = map_integers(folder / f"counters-{slot}", (CAPACITY + 1) * WIDTH)
+        self._path = folder / f"counters-{slot}"
+        try:
+            self._cells = map_integers(self._path, (CAPACITY + 1) * WIDTH, used=WIDTH)
+            self._reserve_ahead()
+        except OSError:
+            self._cells = private_integers((CAPACITY + 1) * WIDTH)
         self._live = live
         self._lock = threading.Lock()
         self._rows = {self._cells[row * WIDTH]: row for row in range(1, self._cells[0] + 1)}
@@ -93,14 +102,24 @@ class Counters:
     def tally(self, session: int) -> Tally:
         with self._lock:
             if session not in self._tallies:
-                row = self._rows.get(session) or self._allocate(session)
-                self._tallies[session] = Tally(self._cells[row * WIDTH : (row + 1) * WIDTH])
+                try:
+                    row = self._rows.get(session) or self._allocate(session)
+                    cells = self._cells[row * WIDTH : (row + 1) * WIDTH]
+                except OSError:
+                    cells = private_integers(WIDTH)
+                self._tallies[session] = Tally(cells)
             return self._tallies[session]
+
+    def _reserve_ahead(self) -> None:
+        with suppress(OSError):
+            reserve(self._path, 0, (self._cells[0] + ROWS_AHEAD) * WIDTH)
 
     def _allocate(self, session: int) -> int:
         if self._cells[0] < CAPACITY:
-            self._cells[0] += 1
-            row = self._cells[0]
+            row = self._cells[0] + 1
+            self._reserve_ahead()
+            reserve(self._path, row * WIDTH, (row + 1) * WIDTH)
+            self._cells[0] = row
         else:
             live = self._live()
             ended = next(each for each in self._rows if each not in live)

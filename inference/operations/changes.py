@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from django.db import Error as DatabaseError
 from django.db import transaction
 
+from inference.errors import Unavailable
 from inference.serving import snapshot
 from inference.serving.access import Caller
 from models_app.models import Change, Revision, random_id
@@ -22,8 +24,15 @@ def changing() -> Iterator[None]:
     with transaction.atomic(durable=True):
         Revision.objects.update(token=random_id())
         snapshot.wake_other_hosts()
-        transaction.on_commit(snapshot.publish, robust=True)  # If that fails, the steward retries.
         yield
+    try:
+        snapshot.publish()
+    except (DatabaseError, OSError) as error:
+        logger.error("A change could not be published: %s", error)
+        raise Unavailable(
+            "the change is saved, but is not in effect yet: this host could not read it back. It "
+            "will take effect as soon as that works"
+        ) from None
 
 
 def record(

@@ -11,7 +11,7 @@ from typing import Any
 from django.conf import settings
 
 from inference.engine.counters import NO_SESSION
-from inference.errors import NotFound, Unauthorized
+from inference.errors import NotFound, Unauthorized, Unavailable
 from inference.serving.access import Caller, key_digest
 from inference.serving.served import Served
 from inference.wording import nearest, quote, quote_all
@@ -59,6 +59,7 @@ class Catalogue:
             if route := self.routes.get((model, name)):
                 self.routes[model, None] = route
         self._keys = {key["digest"]: _caller(key) for key in snapshot["keys"]}
+        self.is_unknown: bool = snapshot.get("is_unknown", False)
         scope = None if settings.ANONYMOUS == "none" else settings.ANONYMOUS
         self._anonymous = Caller("anonymous", scope, is_anonymous=True)
 
@@ -121,6 +122,8 @@ class Catalogue:
         return [served for served in self.sessions if caller.may_use(served.model)]
 
     def identify(self, secret: str | None) -> Caller:
+        if self.is_unknown:
+            raise Unavailable("this host's disk is full, and the database does not answer")
         if secret is None:
             return self._anonymous
         digest = key_digest(secret)

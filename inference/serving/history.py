@@ -55,7 +55,8 @@ def flush_usage(sessions: Iterable[Served]) -> None:
             if versions.get(session) in stored:
                 _add(versions[session], minute, gain)
         _add(None, minute, np.sum(list(gains.values()), axis=0))
-    write_json(path, counted)
+        # If this fails the rows are rolled back, or the same requests would be added again.
+        write_json(path, counted)
 
 
 def _add(version: int | None, minute: datetime, gain: Array) -> None:

@@ -15,7 +15,7 @@ from inference.engine.board import WARM
 from inference.engine.child import private_memory
 from inference.engine.resources import return_free_memory
 from inference.errors import TimedOut, TooLarge
-from inference.serving import snapshot
+from inference.serving import home, snapshot
 from inference.serving.catalogue import Catalogue
 from inference.serving.process import Process
 from inference.serving.served import Served, specs_of
@@ -33,6 +33,7 @@ STUCK_SECONDS = 2  # beyond the request timeout
 
 
 def keep_house(process: Process) -> None:
+    home.mark_running()
     if not snapshot.marks()[snapshot.GENERATION]:  # It was not started by `ortsite serve`.
         with suppress(DatabaseError):
             snapshot.publish()

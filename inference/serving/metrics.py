@@ -21,6 +21,7 @@ from inference.engine.counters import (
     Column,
     Totals,
 )
+from inference.serving import snapshot
 from inference.serving.loading import limits
 from inference.serving.served import Served
 from inference.serving.status import Workers, read_workers
@@ -119,6 +120,11 @@ class Metrics(Collector):
             used,
             budget,
             GaugeMetricFamily("ortsite_workers", "Worker processes.", status.count),
+            GaugeMetricFamily(
+                "ortsite_database_age_seconds",
+                "Since the database last confirmed that this host has every change.",
+                snapshot.age(),
+            ),
         )
 
 

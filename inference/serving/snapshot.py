@@ -1,21 +1,30 @@
 """The file that tells this host's workers what is served, and the number that says it changed."""
 
+import logging
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
+from django.db import Error as DatabaseError
 from django.db import connection, transaction
 from filelock import FileLock
 
 from inference.engine.shared_files import map_integers
+from inference.serving import home
 from inference.serving.json_files import read_json, write_json
+from models_app.deadlines import database_deadline
 from models_app.defaults import default_names
 from models_app.models import Alias, ApiKey, Model, Preset, Revision, Session
 
+logger = logging.getLogger(__name__)
+
 CHANNEL = "ortsite_changes"
-GENERATION, TOKEN = range(2)
+GENERATION, TOKEN, UNSAVED, CONFIRMED_AT = range(4)
+QUERY_SECONDS = 10
 EMPTY: dict[str, Any] = {"presets": {}, "sessions": [], "aliases": [], "defaults": {}, "keys": []}
 
 SESSION_FIELDS = {
@@ -42,8 +51,12 @@ ALIAS_FIELDS = {
 
 @cache
 def marks() -> memoryview:
-    """The snapshot's generation, and the database's revision that it was made from."""
-    return map_integers(settings.RUN_DIR / "generation", 2)
+    """The integers that describe the snapshot. Writing them needs no room on the disk.
+
+    They are its generation, the database's revision that it stands for, whether its file is out of
+    date, and the Unix time at which the database last confirmed it.
+    """
+    return map_integers(settings.RUN_DIR / "generation", 4)
 
 
 def _path() -> Path:
@@ -51,7 +64,23 @@ def _path() -> Path:
 
 
 def read() -> dict[str, Any]:
-    return read_json(_path()) or EMPTY
+    """If the file could not be written, the database is asked, once for each change."""
+    if not marks()[UNSAVED]:
+        return read_json(_path()) or EMPTY
+    # On a thread of its own, as the caller's connection may be in use.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_read_from_database).result()
+
+
+def _read_from_database() -> dict[str, Any]:
+    try:
+        return _query()[1]
+    except DatabaseError:
+        # The old snapshot may have a revoked key, so no call is let in until the steward announces.
+        marks()[TOKEN] = 0
+        return EMPTY | {"is_unknown": True}
+    finally:
+        connection.close()
 
 
 def announce() -> None:
@@ -63,18 +92,38 @@ def announce() -> None:
 def publish() -> None:
     """Replace the snapshot. It is read under the lock, so an older one never follows a newer."""
     with FileLock(settings.RUN_DIR / "catalogue.lock"):
-        with transaction.atomic():
-            if connection.vendor == "postgresql":
-                connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            token, content = Revision.objects.get().token, _query()
-        write_json(_path(), content)
-        marks()[TOKEN] = token
-        marks()[GENERATION] += 1
+        check_database()
+        revision, content = _query()
+        with suppress(OSError):
+            home.claim_folder(revision.database_id)
+        cells = marks()
+        try:
+            write_json(_path(), content)
+            cells[UNSAVED] = False
+        except OSError as error:
+            if cells[UNSAVED] and cells[TOKEN] == revision.token:
+                return
+            logger.warning("Workers will ask the database, as %s is unwritable: %s", _path(), error)
+            cells[UNSAVED] = True
+        cells[TOKEN] = revision.token
+        cells[GENERATION] += 1
+
+
+def check_database() -> None:
+    home.check_database(was_used=bool(marks()[TOKEN]))
 
 
 def publish_if_behind() -> None:
-    if Revision.objects.get().token != marks()[TOKEN] or not _path().exists():
+    with database_deadline(QUERY_SECONDS):
+        token = Revision.objects.get().token
+    if token != marks()[TOKEN] or marks()[UNSAVED] or not _path().exists():
         publish()
+    marks()[CONFIRMED_AT] = int(time.time())
+
+
+def age() -> float:
+    """The seconds since the database last confirmed that this host has every change."""
+    return max(0, time.time() - marks()[CONFIRMED_AT])
 
 
 def wake_other_hosts() -> None:
@@ -88,12 +137,19 @@ def wait_for_change(seconds: float) -> None:
     if connection.vendor != "postgresql":
         time.sleep(seconds)
         return
-    connection.cursor().execute(f"LISTEN {CHANNEL}")
-    with connection.wrap_database_errors:
+    with database_deadline(seconds + QUERY_SECONDS), connection.wrap_database_errors:
+        connection.cursor().execute(f"LISTEN {CHANNEL}")
         list(connection.connection.notifies(timeout=seconds, stop_after=1))
 
 
-def _query() -> dict[str, Any]:
+def _query() -> tuple[Revision, dict[str, Any]]:
+    with database_deadline(QUERY_SECONDS), transaction.atomic():
+        if connection.vendor == "postgresql":
+            connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        return Revision.objects.get(), _content()
+
+
+def _content() -> dict[str, Any]:
     sessions = Session.objects.order_by("version_id").values_list(*SESSION_FIELDS.values())
     aliases = Alias.objects.values_list(*ALIAS_FIELDS.values())
     keys = ApiKey.objects.filter(revoked_at=None)

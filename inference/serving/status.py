@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections import Counter, deque
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,7 +54,7 @@ class Status:
             self._errors.pop(session, None)
         errors = [tuple(each) for kept in list(self._errors.values()) for each in list(kept)]
         content = {"pid": os.getpid(), "errors": errors, **fields}
-        with self._writing:
+        with self._writing, suppress(OSError):  # On a full disk, the last report stays.
             if content != self._written:
                 write_json(self._path, content)
                 self._written = content

@@ -16,7 +16,7 @@ from inference.serving.catalogue import Catalogue
 from inference.serving.loading import trials
 from inference.serving.served import specs_of
 from models_app import store
-from models_app.bucket import BucketError
+from models_app.deadlines import database_deadline
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Steward:
             for chore, seconds in self._chores.items():
                 if time.monotonic() > self._due[chore]:
                     self._due[chore] = time.monotonic() + seconds
-                    chore()
+                    _attempt(chore)
             snapshot.wait_for_change(POLL_SECONDS)
         except DatabaseError as error:
             connection.close()
@@ -86,6 +86,14 @@ class Steward:
             self._sweeper.start()
 
 
+def _attempt(chore: Callable[[], None]) -> None:
+    """A full disk, or a row that a frozen backend has locked, must not hold up the changes."""
+    with database_deadline(snapshot.QUERY_SECONDS), suppress(OSError):
+        if connection.vendor == "postgresql":
+            connection.cursor().execute("SET lock_timeout = '2s'")
+        chore()
+
+
 def _sweep_store() -> None:
-    with suppress(DatabaseError, BucketError), closing(connection):
+    with suppress(DatabaseError, OSError), closing(connection):
         store.sweep()

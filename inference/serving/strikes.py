@@ -5,6 +5,7 @@ import logging
 import re
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from django.conf import settings
 from filelock import FileLock
 
 from inference.engine.counters import Column, Totals
-from inference.engine.shared_files import map_integers
+from inference.engine.shared_files import map_integers, private_integers
 from inference.serving import snapshot
 from inference.serving.json_files import read_json, write_json
 from inference.serving.served import Served
@@ -57,7 +58,8 @@ def strike(served: Served, reason: str) -> None:
             "at": now,
             "until": until,
         }
-        write_json(_path(), strikes)
+        with suppress(OSError):  # On a full disk, the worker must still be replaced.
+            write_json(_path(), strikes)
     logger.error("%s/%s %s (%d in a row)", served.model, served.version, reason, count)
     snapshot.announce()
 
@@ -82,7 +84,10 @@ class BlackBox:
     """Tells the next worker in this slot which version, if any, killed this one."""
 
     def __init__(self, slot: int) -> None:
-        self._cells = map_integers(settings.RUN_DIR / f"flights-{slot}", 2 * MOST_THREADS)
+        try:
+            self._cells = map_integers(settings.RUN_DIR / f"flights-{slot}", 2 * MOST_THREADS)
+        except OSError:  # A worker must start on a full disk too.
+            self._cells = private_integers(2 * MOST_THREADS)
         self._lock = threading.Lock()
         self._flights = Flights()
         path = Path(settings.RUN_DIR, f"crash-{slot}")

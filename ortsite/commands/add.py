@@ -14,7 +14,7 @@ from inference.serving.access import OPERATOR
 from inference.wire.plain_json import parse_strict_object
 from inference.wording import size_text
 from models_app.models import Origin, Version
-from ortsite.commands.database import migrate
+from ortsite.commands.database import migrate, why_unserved
 
 HUB_PREFIX = "hf:"
 ROUTES = {
@@ -35,7 +35,9 @@ def run(arguments: Namespace) -> None:
         settings,
         arguments.replace,
     )
-    print(f"{version} is served ({size_text(version.size)}, digest {version.digest})")
+    details = f"({size_text(version.size)}, digest {version.digest})"
+    unserved = why_unserved()
+    print(f"{version} {details} is {unserved}" if unserved else f"{version} is served {details}")
     for kind in version.adapters:
         reason = obstacle(version.adapters, kind)
         print(f"It takes no {NOUNS[kind]}: {reason}" if reason else ROUTES[kind].format(version))

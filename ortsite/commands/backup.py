@@ -24,9 +24,10 @@ from inference.errors import BadRequest, Conflict
 from inference.serving.spool import PREFIX
 from inference.wording import quote_all, size_text
 from models_app import store
-from models_app.models import Host, Revision, Version
+from models_app.models import Host, Revision, StorePlace, Version
 from ortsite.commands.database import migrate
 
+FORMAT = 2
 MANIFEST = "manifest.json"
 RECORDS = "records.json"
 CONTENT = "content"
@@ -39,11 +40,11 @@ class ExactEncoder(DjangoJSONEncoder):
 
 
 def backed_up_tables() -> list[type[Record]]:
-    """Logins in progress and the admin's list of recent actions are left out."""
+    """Logins, the admin's recent actions, and what describes one installation are left out."""
     ours = [
         each
         for each in apps.get_app_config("models_app").get_models()
-        if each not in (Host, Revision)
+        if each not in (Host, Revision, StorePlace)
     ]
     return [apps.get_model("auth.Group"), apps.get_model("auth.User"), *ours]
 
@@ -72,7 +73,11 @@ def run(arguments: Namespace) -> None:
                 if store.local_path(digest).exists():
                     shutil.copytree(store.local_path(digest), held / digest, copy_function=_link)
         damaged = [digest for digest in versions if store.digest_of_folder(held / digest) != digest]
-        manifest = {"records_sha256": hashlib.sha256(records).hexdigest(), "damaged": damaged}
+        manifest = {
+            "format": FORMAT,
+            "records_sha256": hashlib.sha256(records).hexdigest(),
+            "damaged": damaged,
+        }
         _write(target, {MANIFEST: json.dumps(manifest).encode(), RECORDS: records}, held)
     print(f"Wrote {target} ({size_text(target.stat().st_size)}). It holds password and key hashes.")
     if damaged:

@@ -7,7 +7,8 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from inference.serving import snapshot
+from inference.serving import home, snapshot
+from inference.serving.fleet import other_hosts
 from models_app.locks import everywhere
 
 
@@ -17,8 +18,23 @@ def alone() -> AbstractContextManager[None]:
 
 
 def migrate() -> None:
+    snapshot.check_database()
+    update_tables()
+    snapshot.publish()
+
+
+def update_tables() -> None:
     with alone():
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
-    snapshot.publish()
+
+
+def why_unserved() -> str:
+    """A change in a folder that no server uses may well have gone to the wrong folder."""
+    if home.has_server() or other_hosts():
+        return ""
+    return (
+        f"stored in {settings.DATA_DIR}, where no server is running. Start one with "
+        "`ortsite serve`, or name its folder with --data-dir"
+    )

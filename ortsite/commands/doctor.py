@@ -13,7 +13,8 @@ from inference.engine import runtime
 from inference.engine.devices import find_cuda
 from inference.engine.spec import ModelSpec
 from inference.engine.trials import Trials
-from inference.errors import LoadFailed
+from inference.errors import Conflict, LoadFailed
+from inference.serving import snapshot
 from inference.serving.loading import limits
 from inference.wording import size_text
 from models_app import bucket
@@ -50,8 +51,9 @@ def _cpu_works() -> bool:
 
 def _database_works() -> bool:
     try:
+        snapshot.check_database()
         connection.ensure_connection()
-    except OperationalError as error:
+    except (OperationalError, Conflict) as error:
         print(f"database: not usable: {error}")
         return False
     print(f"database: works ({connection.display_name})")

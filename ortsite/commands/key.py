@@ -1,12 +1,15 @@
 """ortsite key NAME"""
 
+import sys
 from argparse import Namespace
 
 from inference.operations.keys import create_key
 from inference.serving.access import OPERATOR
-from ortsite.commands.database import migrate
+from ortsite.commands.database import migrate, why_unserved
 
 
 def run(arguments: Namespace) -> None:
     migrate()
     print(create_key(OPERATOR, arguments.name, arguments.scope, arguments.model)[1])
+    if unserved := why_unserved():
+        print(f"The key is {unserved}", file=sys.stderr)

@@ -5,8 +5,11 @@ import json
 import shutil
 import tarfile
 from argparse import Namespace
+from importlib import import_module
 from pathlib import Path, PurePosixPath
+from typing import Any
 
+from django.apps import apps
 from django.conf import settings
 from django.contrib.auth.models import Group, User
 from django.core import serializers
@@ -15,26 +18,35 @@ from django.db import connection
 
 from inference.errors import BadRequest, Conflict
 from inference.operations.changes import changing, record
+from inference.serving import home, snapshot
 from inference.serving.access import OPERATOR
 from inference.serving.json_files import read_json
 from inference.serving.spool import spool_folder
 from models_app import store
 from models_app.models import ApiKey, Change, Model, Preset, Usage, Version
-from ortsite.commands.backup import CONTENT, MANIFEST, RECORDS, backed_up_tables
-from ortsite.commands.database import migrate
+from ortsite.commands.backup import CONTENT, FORMAT, MANIFEST, RECORDS, backed_up_tables
+from ortsite.commands.database import update_tables
+
+# By a backup's format, the data migration that brings its records to the next.
+UPGRADES = {
+    1: import_module("models_app.migrations.0003_retire_deleted_names").retire_deleted_names
+}
 
 
 def run(arguments: Namespace) -> None:
-    migrate()
+    # With no server on it, the folder may change databases, as a trial does that moves to Postgres.
+    if home.has_server():
+        snapshot.check_database()
+    update_tables()
     _check_empty()
     with spool_folder() as folder:
         _unpack(arguments.file, folder)
-        text, damaged = _read_records(folder)
+        text, manifest = _read_records(folder)
         stored = (row["fields"] for row in json.loads(text) if row["model"] == "models_app.version")
         versions = {
             fields["digest"]: fields["files"]
             for fields in stored
-            if fields["digest"] not in damaged
+            if fields["digest"] not in manifest["damaged"]
         }
         for digest in versions:
             if store.digest_of_folder(folder / CONTENT / digest) != digest:
@@ -42,6 +54,7 @@ def run(arguments: Namespace) -> None:
         # The files go first. If this is cut short, the database is still empty for another try.
         for digest, files in versions.items():
             store.put(digest, folder / CONTENT / digest, files, repair=True)
+        home.claim_folder(None)
         with changing():
             _check_empty()
             for table in (Group, Preset, Usage):  # What a new installation starts with.
@@ -50,17 +63,21 @@ def run(arguments: Namespace) -> None:
                 row.save()
             for statement in connection.ops.sequence_reset_sql(no_style(), backed_up_tables()):
                 connection.cursor().execute(statement)
+            for number in range(manifest.get("format", 1), FORMAT):
+                UPGRADES[number](apps)
             record(OPERATOR, "restore backup", arguments.file.name)
     print(f"Restored {Version.objects.count()} versions into {settings.DATA_DIR}.")
 
 
-def _read_records(folder: Path) -> tuple[str, list[str]]:
-    """And the digests of the content that was damaged already when the backup was taken."""
+def _read_records(folder: Path) -> tuple[str, dict[str, Any]]:
+    """Returns the records, and the manifest, which lists the content that was damaged already."""
     records = (folder / RECORDS).read_bytes()
     manifest = read_json(folder / MANIFEST) or {}
     if manifest.get("records_sha256") != hashlib.sha256(records).hexdigest():
         raise BadRequest("the backup is damaged: its records do not match their digest")
-    return records.decode(), manifest["damaged"]
+    if manifest.get("format", 1) > FORMAT:
+        raise BadRequest("the backup is from a later release of ortsite; restore it with that one")
+    return records.decode(), manifest
 
 
 def _check_empty() -> None:

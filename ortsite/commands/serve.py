@@ -21,7 +21,7 @@ from inference.operations.changes import record
 from inference.operations.creating import create_session
 from inference.operations.keys import create_key
 from inference.operations.repository import load_folder
-from inference.serving import snapshot
+from inference.serving import home, snapshot
 from inference.serving.access import OPERATOR
 from inference.serving.catalogue import Catalogue
 from inference.serving.loading import limits, trials
@@ -57,6 +57,7 @@ def run(arguments: Namespace) -> None:
             create_session(OPERATOR, entry.model, entry.version, entry.option, exist_ok=True)
     trials().sweep(specs_of(Catalogue(snapshot.read(), 0, None).sessions), spare_recent=False)
     listeners.listen(sockets)
+    os.set_inheritable(home.mark_running(), True)
     urls = {protocol: listeners.url(protocol, sock) for protocol, sock in sockets.items()}
     (settings.RUN_DIR / "url").write_text(urls.get("http") or urls["https"])  # for health checks
     print("\n".join(_banner(urls, named)), flush=True)

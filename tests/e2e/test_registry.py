@@ -48,11 +48,9 @@ def test_the_very_next_request_sees_a_change_on_any_worker(api):
             )
             == 60
         )
-        ok(api.delete(f"/api/sessions/{name}/2"))
+        ok(api.delete(f"/api/sessions/{name}/1?force=true"))
         for each in (one, two, three):
-            refused(each.run(name, {"x": [1]}, "2"), 404)
-    # No other version quietly stands in for production.
-    refused(api.get(f"/v2/models/{name}"), 404, "names version '2', which is not served")
+            refused(each.run(name, {"x": [1]}, "1"), 404)
 
 
 def test_labels_and_aliases_share_one_namespace(api):
@@ -169,7 +167,8 @@ def test_the_commands_work_beside_a_running_server(server, api, tmp_path):
     key = server.command("key", "caller", "--model", name).stdout.strip()
     with Api(server.url, key) as caller:
         assert ok(caller.run(name, {"x": [1, 2]})) == {"y": [2, 4]}
-        server.command("add", name, "1", models.write(tmp_path, models.with_external_data(3)))
+        models.write(tmp_path, models.with_external_data(3))
+        assert "is served" in server.command("add", name, "1", tmp_path, "--replace").stdout
         assert ok(caller.run(name, {"x": [1, 2]})) == {"y": [3, 6]}
     assert ok(api.get(f"/api/sessions/{name}/1"))["preset"] == "cpu"
     assert (

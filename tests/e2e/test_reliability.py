@@ -373,6 +373,7 @@ def test_memory_levels_off_over_loads_and_over_sizes(start):
     server = start("--processes", "1")
     api, (content, _) = server.api, models.dense(2240)
     name, samples = api.serve(content), []
+    ok(api.delete(f"/api/models/{name}/aliases/production"), 204)
     for _ in range(50):
         ok(api.delete(f"/api/sessions/{name}/1"))
         eventually(lambda: not metric(api, "warm_workers"))

@@ -7,12 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+import psutil
+import psycopg
 import pytest
 
 from benchmarks.servers import free_port, nginx, ortsite
 from tests.support import models, needs
 from tests.support.clients import Api, command, eventually, new_name, ok, refused, traffic
+from tests.support.injection import injecting
 from tests.support.s3 import BUCKET, running_s3
+
+OTHER_BACKENDS = (
+    "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+)
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +69,7 @@ def answer(api, name, body, version="1"):
 
 
 def stored(s3, variables, digest):
-    prefix = variables["ONNX_SERVER_STORE"].removeprefix(f"s3://{BUCKET}/") + f"/{digest}/"
+    prefix = variables["ONNX_SERVER_STORE"].removeprefix(f"s3://{BUCKET}/") + f"/{digest}"
     listed = s3.client.list_objects_v2(Bucket=BUCKET, Prefix=prefix)
     return [each["Key"] for each in listed.get("Contents", ())]
 
@@ -202,3 +209,65 @@ def test_what_would_break_the_other_hosts_is_refused(pair, tmp_path):
     assert "the same --store" in failure("add", "m", "1", model, ONNX_SERVER_STORE="")
     assert "(--store) failed" in failure("add", "m", "1", model, AWS_SECRET_ACCESS_KEY="wrong")
     refused(pair.a.get("/api/models/m"), 404)
+
+
+def test_a_delete_that_outlives_its_lock_loses_no_upload(s3, installation, tmp_path):
+    variables, content = installation(), models.zipped(models.with_external_data(17))
+    begun, uploaded = tmp_path / "begun", tmp_path / "uploaded"
+    slow_delete = f"""
+import pathlib, time
+from models_app import bucket
+delete = bucket.delete
+def slow(*arguments):
+    pathlib.Path({str(begun)!r}).touch()
+    while not pathlib.Path({str(uploaded)!r}).exists():
+        time.sleep(0.01)
+    delete(*arguments)
+bucket.delete = slow
+"""
+    slow = variables | injecting(tmp_path / "site", slow_delete)
+    with (
+        ortsite(tmp_path / "a", "--processes", "1", environment=slow) as a,
+        ortsite(tmp_path / "b", "--processes", "1", environment=variables) as b,
+        Api(a.url, a.key) as first,
+        Api(b.url, a.key) as second,
+        ThreadPoolExecutor() as pool,
+    ):
+        deleting = pool.submit(first.delete, f"/api/models/{first.serve(content)}?force=true")
+        eventually(begun.exists)
+        with psycopg.connect(variables["DATABASE_URL"]) as database:  # As a restart would.
+            database.execute(f"SELECT pg_terminate_backend(pid) {OTHER_BACKENDS}")
+        name = second.serve(content)
+        uploaded.touch()
+        deleting.result()
+    with ortsite(tmp_path / "c", environment=variables) as c, Api(c.url, a.key) as api:
+        assert ok(api.run(name, {"x": [1, 2]})) == {"y": [17, 34]}
+        digest = ok(api.get(f"/api/sessions/{name}/1"))["digest"]
+        assert len(stored(s3, variables, digest)) == 2
+        api.remove(name)
+        assert stored(s3, variables, digest) == []
+
+
+def test_a_host_whose_connection_is_frozen_notices_and_catches_up(start, installation, tmp_path):
+    database = {"DATABASE_URL": installation()["DATABASE_URL"]}
+    server = start(environment=database)
+    with psycopg.connect(database["DATABASE_URL"], autocommit=True) as connection:
+        listening = f"SELECT pid {OTHER_BACKENDS} AND state = 'idle' AND query LIKE 'LISTEN%'"
+        backend = psutil.Process(eventually(lambda: connection.execute(listening).fetchone())[0])
+
+    def age():
+        return float(re.search(r"^ortsite_database_age_seconds (.*)", metrics(), re.M)[1])
+
+    def metrics():
+        return server.api.get("/metrics").text
+
+    backend.suspend()
+    try:
+        key = command("key", "k", "--data-dir", tmp_path / "other", environment=database).stdout
+        eventually(lambda: age() > 4)
+        with Api(server.url, key.strip()) as api:
+            eventually(lambda: api.get("/api/sessions").is_success, 30)
+    finally:
+        backend.resume()
+    eventually(lambda: age() < 3)
+    assert "The database does not answer" in server.log.read_text()

@@ -13,7 +13,7 @@ import httpx
 
 from benchmarks.servers import ORTSITE, clean_environment
 
-CREATE, EXECUTE, DESTROY, LIST, GET = 1, 5, 9, 21, 22
+CREATE, EXECUTE, DESTROY, LIST, GET, ERROR = 1, 5, 9, 21, 22, -1
 _numbers = itertools.count()
 
 
@@ -63,9 +63,8 @@ class Api(httpx.Client):
         return name
 
     def remove(self, name):
-        """The one version that `serve` has added, with its files."""
-        for path in ("models/{}/aliases/production", "sessions/{}/1", "models/{}/versions/1"):
-            self.delete(f"/api/{path.format(name)}").raise_for_status()
+        """The model, with all that it holds."""
+        self.delete(f"/api/models/{name}?force=true").raise_for_status()
 
     def run(self, name, body, version="1"):
         content = body if isinstance(body, bytes | str) else json.dumps(body)
