@@ -3,6 +3,9 @@
 A protocol describes its body once, as a function of a Reader. That runs first with the fast
 reader, which only ever accepts. On any doubt or error it runs again with the plain one, and so the
 result and the message never depend on which of them got there.
+
+Both round a decimal to a float64. Where that could make it pass for an integer, the body is read
+once more, with such decimals marked.
 """
 
 from collections.abc import Callable, Container, Iterable
@@ -16,7 +19,7 @@ import simdjson
 from inference.engine.element_types import Array, ElementType
 from inference.errors import BadRequest
 from inference.wire.casts import OutOfRange, cast_floats, cast_integers
-from inference.wire.plain_json import SEND_RECORDS, Members, parse_json
+from inference.wire.plain_json import SEND_RECORDS, Members, may_have_rounded, parse_json
 from inference.wire.values import HIGHEST_RANK, to_array
 from inference.wording import describe, quote
 
@@ -33,7 +36,17 @@ ARRAYS = (list, simdjson.Array)
 OBJECTS = (dict, simdjson.Object)
 
 
+class Inexact(Exception):
+    """A float that is wanted as an integer may not have been written as a whole number."""
+
+
 class Reader:
+    __slots__ = ("_unchecked",)
+
+    def __init__(self, body: bytes | None) -> None:
+        """`body` is the text, or None if its rounded decimals have been marked."""
+        self._unchecked = body
+
     def members(self, value: Any, where: str, used: Container[str] | None = None) -> dict[str, Any]:
         """An object's members. Those that are `used` (by default, all) may appear only once."""
         if not isinstance(value, dict):
@@ -50,7 +63,16 @@ class Reader:
         return value
 
     def array(self, value: Any, element: ElementType, where: str) -> Array:
-        return to_array(value, element, where)
+        return self.plain_array(value, element, where)
+
+    def plain_array(self, value: Any, element: ElementType, where: str) -> Array:
+        """From a part of the document that is ordinary Python values already."""
+        return to_array(value, element, where, self._check_decimals)
+
+    def _check_decimals(self) -> None:
+        body, self._unchecked = self._unchecked, None
+        if body and may_have_rounded(body):
+            raise Inexact
 
     def plain(self, value: Any) -> Any:
         """As ordinary Python values, for a part in which a repeated key would not matter."""
@@ -76,7 +98,8 @@ class FastReader(Reader):
 
     __slots__ = ("_arrays", "_buffered")
 
-    def __init__(self) -> None:
+    def __init__(self, body: bytes) -> None:
+        self._unchecked = body
         self._arrays = 0
         self._buffered: list[tuple[simdjson.Array, int]] = []
 
@@ -99,13 +122,13 @@ class FastReader(Reader):
 
     def array(self, value: Any, element: ElementType, where: str) -> Array:
         if type(value) is not simdjson.Array:
-            return to_array(value, element, where)
+            return self.plain_array(value, element, where)
         if element.kind != "string":
             try:
                 return self._numbers(value, element)
             except (*REFUSALS, OutOfRange):
                 pass
-        return to_array(value.as_list(), element, where)
+        return self.plain_array(value.as_list(), element, where)
 
     def _numbers(self, value: simdjson.Array, element: ElementType) -> Array:
         if element.kind == "float":
@@ -202,14 +225,19 @@ class Document:
                 self._body, self._lazy = inner, simdjson.Parser().parse(inner)
 
     def read(self, build: Callable[..., Result], *arguments: Any) -> Result:
-        """Give `build(reader, the top-level value, *arguments)`, which may be called twice."""
-        if not self._is_plain:
-            reader = FastReader()
-            try:
-                result = build(reader, self._lazy, *arguments)
-                reader.confirm(self._body)
-                return result
-            except (HandOver, BadRequest):
-                self._lazy = None
-            self._plain, self._is_plain = parse_json(self._body), True
-        return build(Reader(), self._plain, *arguments)
+        """Give `build(reader, the top-level value, *arguments)`, which may be called again."""
+        try:
+            if not self._is_plain:
+                reader = FastReader(self._body)
+                try:
+                    result = build(reader, self._lazy, *arguments)
+                    reader.confirm(self._body)
+                    return result
+                except (HandOver, BadRequest):
+                    self._lazy = None
+                self._plain, self._is_plain = parse_json(self._body), True
+            return build(Reader(self._body), self._plain, *arguments)
+        except Inexact:
+            self._lazy = self._plain = None
+        self._plain, self._is_plain = parse_json(self._body, mark_rounded=True), True
+        return build(Reader(None), self._plain, *arguments)

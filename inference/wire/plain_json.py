@@ -2,16 +2,34 @@
 
 import json
 from collections import Counter
-from typing import Any
+from decimal import Decimal
+from typing import Any, Self
 
 from inference.errors import BadRequest
 from inference.wording import describe, quote
 
 SEND_RECORDS = 'send the rows as df.to_json(orient="records"), or with orient="split"'
+# From here on, a float may be the rounding of another integer than the one that was written.
+LARGEST_EXACT_FLOAT = 2**53
+_DIGITS_TO_ZEROS = bytes.maketrans(b"123456789.E", b"0000000000e")
 
 
 class Token(float):
     """A bare NaN, Infinity or -Infinity. A plain float that is infinite was a number like 1e999."""
+
+
+class Rounded(float):
+    """A decimal that is not whole, though the nearest float64 is. It prints as it was written."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class Members(dict[str, Any]):
@@ -20,11 +38,19 @@ class Members(dict[str, Any]):
     repeated: set[str]
 
 
-def parse_json(body: bytes) -> Any:
+def may_have_rounded(body: bytes) -> bool:
+    """A float64 keeps 15 digits, so only a longer decimal, or a tiny one, can become whole."""
+    outline = body.translate(_DIGITS_TO_ZEROS)
+    return b"0" * 16 in outline or b"e-000" in outline
+
+
+def parse_json(body: bytes, mark_rounded: bool = False) -> Any:
     try:
-        value = _loads(body.decode("utf-8-sig"))
+        value = _loads(body.decode("utf-8-sig"), mark_rounded)
         if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-            value = _loads(value)  # As `requests.post(json=json.dumps(...))` sends it.
+            value = _loads(
+                value, mark_rounded
+            )  # As `requests.post(json=json.dumps(...))` sends it.
     except UnicodeDecodeError as error:
         raise BadRequest(
             f"the body is not UTF-8 (at byte {error.start}); save it as UTF-8"
@@ -65,8 +91,18 @@ def parse_strict_object(body: bytes) -> dict[str, Any]:
     return document
 
 
-def _loads(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=_members, parse_constant=Token)
+def _loads(text: str, mark_rounded: bool) -> Any:
+    to_float = _float_or_rounded if mark_rounded else float
+    return json.loads(text, object_pairs_hook=_members, parse_constant=Token, parse_float=to_float)
+
+
+def _float_or_rounded(text: str) -> float:
+    number = float(text)
+    if not number.is_integer() or abs(number) >= LARGEST_EXACT_FLOAT:
+        return number
+    # A zero's exponent does not matter, and may be larger than Decimal allows.
+    written = Decimal(text if number else text.lower().partition("e")[0])
+    return number if written == int(number) else Rounded(text)
 
 
 def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -12,7 +12,6 @@ from inference.wire.document import Document, FastReader, HandOver, Reader
 from inference.wire.json_out import dumps, memory_to_dump
 from inference.wire.shapes import check_together, fit_nested
 from inference.wire.tables import read_table, refuse_table
-from inference.wire.values import to_array
 from inference.wording import quote
 
 SMALL_COLUMN = 200  # bytes
@@ -66,7 +65,7 @@ def _read_together(reader: FastReader, value: Any, signature: Signature) -> dict
     tensors: dict[str, Any] = {}
     for names in signature.columns:
         port = signature.inputs[names[0]]
-        stacked = to_array([sent[name] for name in names], port.element, port.label)
+        stacked = reader.plain_array([sent[name] for name in names], port.element, port.label)
         shape = fit_nested(stacked[0, ...], port).shape
         tensors.update(zip(names, stacked.reshape(len(names), *shape), strict=True))
     check_together(tensors, signature, sent)

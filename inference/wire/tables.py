@@ -12,7 +12,6 @@ from inference.errors import BadRequest
 from inference.wire.document import ARRAYS, OBJECTS, Reader
 from inference.wire.plain_json import SEND_RECORDS
 from inference.wire.shapes import check_shape, describe_missing
-from inference.wire.values import to_array
 from inference.wording import describe, quote
 
 RECORDS_KEY, SPLIT_KEY = "dataframe_records", "dataframe_split"  # MLflow's
@@ -27,7 +26,7 @@ def read_table(
 ) -> dict[str, Any] | None:
     """None if the body is an object of tensors. Such a body is never taken for a table."""
     if type(value) in ARRAYS:
-        return _from_records(reader.records(value, where), signature)
+        return _from_records(reader, reader.records(value, where), signature)
     if not isinstance(value, OBJECTS):
         return None
     first = next((name for name in signature.inputs if name in value), None)
@@ -39,7 +38,7 @@ def read_table(
     if len(wrappers) + any(name in sent for name in signature.inputs.keys() - WRAPPING) > 1:
         raise BadRequest(f"{where} has both {quote(wrappers[0])} and other rows; send one table")
     if wrappers == [RECORDS_KEY]:
-        return _from_records(reader.records(sent[RECORDS_KEY], RECORDS_KEY), signature)
+        return _from_records(reader, reader.records(sent[RECORDS_KEY], RECORDS_KEY), signature)
     if wrappers:
         table = reader.members(sent[SPLIT_KEY], SPLIT_KEY) if SPLIT_KEY in wrappers else sent
         return _from_split(reader, table, signature)
@@ -48,7 +47,8 @@ def read_table(
         raise BadRequest(f"{where} is in none of the forms that a table may have; {SEND_RECORDS}")
     if not some or any(type(each) in ARRAYS for each in some):
         return None
-    return _from_records([{name: reader.plain(each) for name, each in sent.items()}], signature)
+    row = {name: reader.plain(each) for name, each in sent.items()}
+    return _from_records(reader, [row], signature)
 
 
 def refuse_table(value: Any, signature: Signature, where: str) -> None:
@@ -70,9 +70,9 @@ def _wrappers(sent: Any, signature: Signature) -> list[str]:
     return [key for key in (RECORDS_KEY, SPLIT_KEY) if key in sent] + ["data"] * is_split
 
 
-def _from_records(rows: list[Any], signature: Signature) -> dict[str, Any]:
+def _from_records(reader: Reader, rows: list[Any], signature: Signature) -> dict[str, Any]:
     try:
-        return _gather(rows, lambda names: itemgetter(*names), signature)
+        return _gather(reader, rows, lambda names: itemgetter(*names), signature)
     except KeyError:
         at, row = next(
             pair for pair in enumerate(rows) if not pair[1].keys() >= signature.required_inputs
@@ -97,10 +97,12 @@ def _from_split(reader: Reader, table: dict[str, Any], signature: Signature) -> 
                 got = f"one of {len(row)}" if type(row) is list else describe(row)
                 raise BadRequest(f"row {at}: expected an array of {len(columns)} cells, got {got}")
     places = {name: at for at, name in enumerate(columns)}
-    return _gather(rows, lambda names: itemgetter(*map(places.get, names)), signature)
+    return _gather(reader, rows, lambda names: itemgetter(*map(places.get, names)), signature)
 
 
-def _gather(rows: list[Any], picker: Picker, signature: Signature) -> dict[str, Any]:
+def _gather(
+    reader: Reader, rows: list[Any], picker: Picker, signature: Signature
+) -> dict[str, Any]:
     """The columns of one type are converted together."""
     tensors: dict[str, Any] = {}
     for names in signature.columns:
@@ -108,11 +110,11 @@ def _gather(rows: list[Any], picker: Picker, signature: Signature) -> dict[str, 
         picked = map(picker(names), rows)
         cells = list(chain.from_iterable(picked) if len(names) > 1 else picked)
         try:
-            flat = to_array(cells, port.element, port.label)
+            flat = reader.plain_array(cells, port.element, port.label)
         except BadRequest:
             flat = None
         if flat is None or flat.ndim > 1:
-            raise _bad_cell(cells, names, signature)
+            raise _bad_cell(reader, cells, names, signature)
         shape = (len(rows), 1)[: len(port.sizes or ())]
         check_shape(shape, port)
         by_column = flat.reshape(len(rows), len(names)).T.copy().reshape(len(names), *shape)
@@ -120,7 +122,9 @@ def _gather(rows: list[Any], picker: Picker, signature: Signature) -> dict[str, 
     return tensors
 
 
-def _bad_cell(cells: list[Any], names: Sequence[str], signature: Signature) -> BadRequest:
+def _bad_cell(
+    reader: Reader, cells: list[Any], names: Sequence[str], signature: Signature
+) -> BadRequest:
     """Found by halves, as converting each cell alone would take microseconds."""
     element, start, end = signature.inputs[names[0]].element, 0, len(cells)
 
@@ -129,7 +133,9 @@ def _bad_cell(cells: list[Any], names: Sequence[str], signature: Signature) -> B
         if list in set(map(type, cells[start:end])):
             return BadRequest(f"{where}: expected a single value, got an array")
         try:
-            to_array(cells[start] if end - start == 1 else cells[start:end], element, where)
+            reader.plain_array(
+                cells[start] if end - start == 1 else cells[start:end], element, where
+            )
         except BadRequest as error:
             return error
         return None

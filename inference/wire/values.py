@@ -13,12 +13,10 @@ import numpy as np
 from inference.engine.element_types import Array, ElementType
 from inference.errors import BadRequest
 from inference.wire.casts import OutOfRange, cast_floats
-from inference.wire.plain_json import Token
+from inference.wire.plain_json import LARGEST_EXACT_FLOAT, Rounded, Token
 from inference.wording import describe, is_unicode
 
 HIGHEST_RANK = 32
-# From here on, a float may be the rounding of another integer than the one that was written.
-LARGEST_EXACT_FLOAT = 2**53
 NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, None: math.nan}
 
 
@@ -26,8 +24,13 @@ class Misfit(Exception):
     """One value cannot be held. The argument says what was expected."""
 
 
-def to_array(value: Any, element: ElementType, where: str) -> Array:
-    """The array that nested lists spell, in their own shape."""
+def to_array(
+    value: Any, element: ElementType, where: str, on_decimals: Callable[[], None] | None = None
+) -> Array:
+    """The array that nested lists spell, in their own shape.
+
+    `on_decimals` is called before any float is taken for an integer.
+    """
     shape, leaves = _flatten(value, where)
 
     def each(convert: Callable[[Any, ElementType], Any]) -> list[Any]:
@@ -54,6 +57,8 @@ def to_array(value: Any, element: ElementType, where: str) -> Array:
             return cast_floats(floats, element).reshape(shape)
         except OutOfRange as error:
             raise _refusal(where, shape, leaves, error.index, _float_range(element)) from None
+    if on_decimals and float in types:
+        on_decimals()
     plain = types <= {bool} or (
         types <= {int, bool} and element.lowest <= min(leaves) and max(leaves) <= element.highest
     )
@@ -122,7 +127,7 @@ def _float(value: Any, element: ElementType) -> float:
 
 
 def _integer(value: Any, element: ElementType) -> int:
-    if isinstance(value, float) and value.is_integer():
+    if isinstance(value, float) and value.is_integer() and type(value) is not Rounded:
         if LARGEST_EXACT_FLOAT <= abs(value) <= element.highest:
             raise Misfit("an integer this large to be written with no point or exponent")
         value = int(value)
