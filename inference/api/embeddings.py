@@ -6,6 +6,7 @@ from typing import Any
 from inference.adapters.detection import TEXT
 from inference.adapters.text import LARGEST_BODY, REQUEST, Embeddings
 from inference.api.base import ApiView, InferenceView
+from inference.api.ignored import report_ignored
 from inference.api.messages import ApiRequest, Reply, json_reply, read_fields
 from inference.errors import ServerError
 from inference.serving.served import Served
@@ -40,7 +41,8 @@ class Embed(OpenAiView, InferenceView):
         request.user.require(Scope.INFER, model)
         route, served = request.choose(model, version)
         size, adapt = sum(map(len, fields["input"])), partial(Embeddings, request=fields)
-        return Reply(request.process.answer_adapted(route, served, size, TEXT, adapt)[2])
+        reply = Reply(request.process.answer_adapted(route, served, size, TEXT, adapt)[2])
+        return report_ignored(reply, fields.keys() & {"user"})
 
 
 class TextModels(OpenAiView):

@@ -71,4 +71,6 @@ def _read_form(request: ApiRequest, body: bytes) -> tuple[list[bytes], dict[str,
             "the form has no files, or a part that is neither `top` nor a file. Give each image a "
             "name and a filename, as curl -F a=@photo.jpg does"
         )
+    if len({*fields.getlist("top"), request.query().get("top")} - {None}) > 1:
+        raise BadRequest("`top` is given more than once, with different values")
     return [b"".join(chunks) for chunks in handler.files], fields.dict()

@@ -2,6 +2,7 @@
 
 from inference import VERSION
 from inference.api.base import ApiView, InferenceView, PublicView
+from inference.api.ignored import report_ignored
 from inference.api.messages import BINARY, JSON, ApiRequest, Reply, json_reply
 from inference.errors import BadRequest, Unavailable
 from inference.serving.admission import LARGE_BODY
@@ -106,6 +107,8 @@ def _reply(request: ApiRequest, exchange: V2Exchange, body: bytes) -> Reply:
     reply = Reply(body, JSON if exchange.header_length is None else BINARY)
     if exchange.header_length is not None:
         reply.headers.append((HEADER_LENGTH, str(exchange.header_length)))
+    if exchange.ignored:
+        report_ignored(reply, exchange.ignored)
     accepted = request.META.get("HTTP_ACCEPT_ENCODING")
     if accepted and (encoding := choose_encoding(accepted, len(body))):
         reply.body = deflate(body, encoding)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from inference.engine.element_types import BY_DTYPE, Array
+from inference.errors import BadRequest
 
 
 def top_classes(scores: Array, count: int, by_row: bool, labels: Sequence[str]) -> Array:
@@ -15,6 +16,8 @@ def top_classes(scores: Array, count: int, by_row: bool, labels: Sequence[str]) 
     )
     if BY_DTYPE[scores.dtype].kind == "float":
         rows, style = rows.astype(np.float64), ".6f"
+        if (has_nan := np.isnan(rows).any(axis=1)).any():
+            raise BadRequest(f"row {has_nan.argmax()} has NaN, so its classes cannot be ranked")
         descending = -rows
     else:
         descending, style = ~rows, "d"  # Unlike negation, this cannot overflow.

@@ -41,11 +41,14 @@ class Inexact(Exception):
 
 
 class Reader:
-    __slots__ = ("_unchecked",)
+    """One reading of a document. `ignored` gathers the names in it that have no effect."""
+
+    __slots__ = ("_unchecked", "ignored")
 
     def __init__(self, body: bytes | None) -> None:
         """`body` is the text, or None if its rounded decimals have been marked."""
         self._unchecked = body
+        self.ignored: list[str] = []
 
     def members(self, value: Any, where: str, used: Container[str] | None = None) -> dict[str, Any]:
         """An object's members. Those that are `used` (by default, all) may appear only once."""
@@ -56,6 +59,9 @@ class Reader:
                 if used is None or key in used:
                     raise BadRequest(f"{where}: {quote(key)} is given more than once")
         return value
+
+    def ignore_others(self, names: Iterable[str], used: Container[str], prefix: str = "") -> None:
+        self.ignored += [prefix + name for name in names if name not in used]
 
     def items(self, value: Any, where: str) -> list[Any]:
         if not isinstance(value, list):
@@ -100,6 +106,7 @@ class FastReader(Reader):
 
     def __init__(self, body: bytes) -> None:
         self._unchecked = body
+        self.ignored = []
         self._arrays = 0
         self._buffered: list[tuple[simdjson.Array, int]] = []
 

@@ -13,6 +13,7 @@ class Exchange(Protocol):
     tensors: dict[str, Any]
     output_names: list[str]
     timeout: float | None  # seconds
+    ignored: list[str]  # the names in the request that have no effect
 
     def memory_to_encode(self, outputs: Sequence[Any]) -> int: ...
 

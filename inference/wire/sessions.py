@@ -10,25 +10,42 @@ from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest
 from inference.wire.document import Document, FastReader, HandOver, Reader
 from inference.wire.json_out import dumps, memory_to_dump
-from inference.wire.shapes import check_together, fit_nested
+from inference.wire.shapes import check_together, check_unknown_keys, fit_nested
 from inference.wire.tables import read_table, refuse_table
 from inference.wording import quote
 
 SMALL_COLUMN = 200  # bytes
+FRAME_KEYS = {"api_key", "model", "version", "data"}
 
 
 class SessionsExchange:
-    __slots__ = ("output_names", "tensors", "timeout")
+    __slots__ = ("ignored", "output_names", "tensors", "timeout")
 
     def __init__(self, signature: Signature, body: bytes | Document) -> None:
         """`body` is a REST body, or a TCP frame's document, which has the inputs under `data`."""
         self.tensors: dict[str, Any]
+        self.ignored: list[str]
         if isinstance(body, Document):
-            self.tensors = body.read(_read_data, signature)
+            body.read(self._read_frame, signature)
         else:
-            self.tensors = Document(body).read(_read_body, signature, "the body", len(body))
+            Document(body).read(self._read, signature, "the body", len(body))
         self.output_names = signature.output_names
         self.timeout: float | None = None
+
+    def _read(
+        self, reader: Reader, value: Any, signature: Signature, where: str, size: float
+    ) -> None:
+        self.tensors = _read_body(reader, value, signature, where, size)
+        self.ignored = reader.ignored
+        if reader.ignored:
+            check_unknown_keys(reader.ignored, self.tensors, signature, where)
+
+    def _read_frame(self, reader: Reader, value: Any, signature: Signature) -> None:
+        frame = reader.members(value, "the JSON")
+        self._read(reader, frame.get("data"), signature, "data", math.inf)
+        if not frame.keys() <= FRAME_KEYS:
+            unknown = [key for key in frame if key not in FRAME_KEYS]
+            check_unknown_keys(unknown, self.tensors, signature, "the JSON, outside `data`")
 
     def memory_to_encode(self, outputs: Sequence[Any]) -> int:
         return sum(map(memory_to_dump, outputs))
@@ -37,12 +54,8 @@ class SessionsExchange:
         return dumps(dict(zip(self.output_names, outputs)))  # noqa: B905
 
 
-def _read_data(reader: Reader, frame: Any, signature: Signature) -> dict[str, Any]:
-    return _read_body(reader, reader.members(frame, "the JSON").get("data"), signature, "data")
-
-
 def _read_body(
-    reader: Reader, value: Any, signature: Signature, where: str, size: float = math.inf
+    reader: Reader, value: Any, signature: Signature, where: str, size: float
 ) -> dict[str, Any]:
     if signature.is_table and (tensors := read_table(reader, value, signature, where)):
         return tensors
@@ -69,6 +82,8 @@ def _read_together(reader: FastReader, value: Any, signature: Signature) -> dict
         shape = fit_nested(stacked[0, ...], port).shape
         tensors.update(zip(names, stacked.reshape(len(names), *shape), strict=True))
     check_together(tensors, signature, sent)
+    if len(sent) > len(tensors):
+        reader.ignore_others(sent, tensors)
     return tensors
 
 
@@ -78,9 +93,11 @@ def _read_inputs(reader: Reader, value: Any, signature: Signature, where: str) -
     tensors: dict[str, Any] = {}
     for name, item in sent.items():
         port = ports.get(name)
-        if port is None or (item is None and not port.required):
+        if port is None:
+            reader.ignored.append(name)
+        elif item is None and not port.required:
             continue
-        if port.container == "tensor":
+        elif port.container == "tensor":
             tensors[name] = fit_nested(reader.array(item, port.element, port.label), port)
         elif port.container == "map":
             tensors[name] = _read_map(reader, item, port, port.label)

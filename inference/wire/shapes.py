@@ -1,14 +1,14 @@
 """Checks a request's tensors against the model's signature."""
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from inference.engine.element_types import Array
 from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest
-from inference.wording import LONGEST_LIST, nearest, quote
+from inference.wording import LONGEST_LIST, nearest, quote, quote_all
 
 
 def check_shape(shape: Sequence[int], port: Port) -> None:
@@ -73,6 +73,24 @@ def check_together(tensors: Mapping[str, Any], signature: Signature, sent: Itera
                         f"input {quote(name)}, axis {axis} ({quote(axis_name)}): expected size "
                         f"{expected} as in input {quote(other)}, got {size}"
                     )
+
+
+def check_unknown_keys(
+    unknown: Collection[str], tensors: Container[str], signature: Signature, where: str
+) -> None:
+    """Refuses them if an optional input was left out, since one of them may be meant for it."""
+    left_out = [name for name in signature.inputs if name not in tensors]
+    if not (unknown and left_out):
+        return
+    for key in islice(unknown, LONGEST_LIST):
+        if near := nearest(key, left_out):
+            raise BadRequest(
+                f"{where}: unknown key {quote(key)}; did you mean the input {quote(near)}?"
+            )
+    raise BadRequest(
+        f"{where}: unknown key {quote(next(iter(unknown)))}. Remove it, or send each optional "
+        f"input: {quote_all(left_out)}"
+    )
 
 
 def describe_missing(

@@ -37,6 +37,8 @@ def read_table(
     wrappers = _wrappers(sent, signature)
     if len(wrappers) + any(name in sent for name in signature.inputs.keys() - WRAPPING) > 1:
         raise BadRequest(f"{where} has both {quote(wrappers[0])} and other rows; send one table")
+    if wrappers in ([RECORDS_KEY], [SPLIT_KEY]):
+        reader.ignore_others(sent, wrappers)
     if wrappers == [RECORDS_KEY]:
         return _from_records(reader, reader.records(sent[RECORDS_KEY], RECORDS_KEY), signature)
     if wrappers:
@@ -71,6 +73,8 @@ def _wrappers(sent: Any, signature: Signature) -> list[str]:
 
 
 def _from_records(reader: Reader, rows: list[Any], signature: Signature) -> dict[str, Any]:
+    if sum(map(len, rows)) > len(rows) * len(signature.inputs):
+        reader.ignore_others(sorted(set().union(*rows)), signature.inputs)
     try:
         return _gather(reader, rows, lambda names: itemgetter(*names), signature)
     except KeyError:
@@ -96,6 +100,8 @@ def _from_split(reader: Reader, table: dict[str, Any], signature: Signature) -> 
             if type(row) is not list or len(row) != len(columns):
                 got = f"one of {len(row)}" if type(row) is list else describe(row)
                 raise BadRequest(f"row {at}: expected an array of {len(columns)} cells, got {got}")
+    reader.ignore_others(table, ("columns", "data"))
+    reader.ignore_others(columns, signature.inputs)
     places = {name: at for at, name in enumerate(columns)}
     return _gather(reader, rows, lambda names: itemgetter(*map(places.get, names)), signature)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from inference.engine.element_types import BY_DTYPE, Array
 from inference.engine.option_kinds import refusal
 from inference.engine.signature import Port, Signature
-from inference.errors import BadRequest
+from inference.errors import BadRequest, blaming
 from inference.wire.binary import LENGTH, read_tensor, write_tensor
 from inference.wire.classification import top_classes
 from inference.wire.document import Document, Reader
@@ -19,6 +19,14 @@ from inference.wording import is_unicode, quote, quote_all, suggestion
 # An empty tensor costs its sender nothing, whatever its other axes say.
 LARGEST_EMPTY_SHAPE = 2**27
 NO_PARAMETERS: dict[str, Any] = {}
+# What has an effect. Anything else is reported as ignored.
+REQUEST_FIELDS = {"id", "inputs", "outputs", "parameters"}
+INPUT_FIELDS = {"name", "datatype", "shape", "data", "parameters"}
+OUTPUT_FIELDS = {"name", "parameters"}
+REQUEST_PARAMETERS = {"binary_data_output", "timeout"}
+INPUT_PARAMETERS = {"binary_data_size"}
+OUTPUT_PARAMETERS = {"binary_data", "classification"}
+SEQUENCE_PARAMETERS = ("sequence_id", "sequence_start", "sequence_end")
 
 
 class Subject(Protocol):
@@ -48,6 +56,7 @@ class V2Exchange:
         "_subject",
         "_wanted",
         "header_length",
+        "ignored",
         "output_names",
         "tensors",
         "timeout",
@@ -62,7 +71,9 @@ class V2Exchange:
         self.timeout: float | None = None
         self.header_length: int | None = None  # of the reply, once encoded, if it has a binary tail
         self.tensors: dict[str, Any]
+        self.ignored: list[str]
         if header is None:
+            self.ignored = []
             self.tensors = _read_raw(signature, tail)
             self._choose_all_outputs(signature, binary=True)
         else:
@@ -73,7 +84,9 @@ class V2Exchange:
         self._id = request.get("id")
         if self._id is not None and (type(self._id) is not str or not is_unicode(self._id)):
             raise refusal("id", "a string", self._id)
-        parameters = "parameters" in request and _parameters(reader, request, "parameters")
+        parameters = NO_PARAMETERS
+        if "parameters" in request:
+            parameters = _parameters(reader, request, "parameters")
         self.tensors = _read_inputs(reader, request.get("inputs"), signature, tail)
         binary = False
         if parameters:
@@ -86,6 +99,25 @@ class V2Exchange:
             self.output_names, self._wanted = list(wanted), list(wanted.values())
         else:
             self._choose_all_outputs(signature, binary)
+        if not (request.keys() <= REQUEST_FIELDS and parameters.keys() <= REQUEST_PARAMETERS):
+            self._check_unused(request, parameters, signature)
+            reader.ignore_others(request, REQUEST_FIELDS)
+            reader.ignore_others(parameters, REQUEST_PARAMETERS, "parameters.")
+        self.ignored = reader.ignored
+
+    def _check_unused(
+        self, request: dict[str, Any], parameters: dict[str, Any], signature: Signature
+    ) -> None:
+        """Refuses what the caller expects to change the answer."""
+        for name in SEQUENCE_PARAMETERS:
+            if parameters.get(name) not in (None, 0, ""):
+                raise BadRequest(
+                    f"parameters.{name}: sequences are not supported, as no state is kept between "
+                    "requests. Send the state as an input"
+                )
+        for name in (request.keys() - REQUEST_FIELDS) | (parameters.keys() - REQUEST_PARAMETERS):
+            if name in signature.inputs and name not in self.tensors:
+                raise BadRequest(f"{quote(name)} is an input of the model; send it in `inputs`")
 
     def _choose_all_outputs(self, signature: Signature, binary: bool) -> None:
         for port in signature.outputs.values():
@@ -109,7 +141,8 @@ class V2Exchange:
             if array is None:
                 continue  # An optional output that the model left out.
             if classes:
-                array = top_classes(array, classes, subject.takes_batches, subject.labels(name))
+                with blaming(f"output {quote(name)}"):
+                    array = top_classes(array, classes, subject.takes_batches, subject.labels(name))
             entry = {"name": name, "datatype": BY_DTYPE[array.dtype].v2_name, "shape": array.shape}
             if binary:
                 buffers.append(write_tensor(array))
@@ -157,6 +190,9 @@ def _read_inputs(reader: Reader, value: Any, signature: Signature, tail: bytes) 
             raise refusal(f"{where}, datatype", repr(element.v2_name), entry.get("datatype"))
         shape = _read_shape(reader, entry.get("shape"), port)
         parameters = _parameters(reader, entry, where) if "parameters" in entry else NO_PARAMETERS
+        if not (entry.keys() <= INPUT_FIELDS and parameters.keys() <= INPUT_PARAMETERS):
+            reader.ignore_others(entry, INPUT_FIELDS, f"inputs.{port.name}.")
+            reader.ignore_others(parameters, INPUT_PARAMETERS, f"inputs.{port.name}.parameters.")
         data = entry.get("data")
         if "binary_data_size" in parameters:
             size = _count(parameters["binary_data_size"], f"{where}, binary_data_size")
@@ -235,6 +271,9 @@ def _read_outputs(
             raise _inexpressible_output(port, signature)
         where = f"output {quote(port.name)}"
         parameters = _parameters(reader, entry, where)
+        if not (entry.keys() <= OUTPUT_FIELDS and parameters.keys() <= OUTPUT_PARAMETERS):
+            reader.ignore_others(entry, OUTPUT_FIELDS, f"outputs.{port.name}.")
+            reader.ignore_others(parameters, OUTPUT_PARAMETERS, f"outputs.{port.name}.parameters.")
         classes = _count(parameters.get("classification", 0), f"{where}, classification")
         if classes and port.element.kind in ("string", "boolean"):
             raise BadRequest(f"{where}: classification needs numbers, and it is {port.describe()}")
