@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,6 +11,7 @@ import onnx
 import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
+from inference.engine.blank_flow import find_blank_rules
 from inference.engine.element_types import BY_RUNTIME_NAME, UNSUPPORTED
 from inference.engine.signature import Axis, Container, Port, Signature
 from inference.errors import LoadFailed
@@ -149,7 +151,15 @@ def read_signature(session: ort.InferenceSession, model: onnx.ModelProto) -> Sig
             raise LoadFailed(
                 f"{port.label} is {port.describe()}, and the runtime takes only maps of float32"
             )
-    return Signature({port.name: port for port in inputs}, {port.name: port for port in outputs})
+    ports = Signature({port.name: port for port in inputs}, {port.name: port for port in outputs})
+    operators = Counter(node.op_type for node in all_nodes(model))
+    nested = operators - Counter(node.op_type for node in model.graph.node)
+    axes = (axis for value in model.graph.input for axis in _tensor_type(value.type).shape.dim)
+    return replace(
+        ports,
+        blank_rules=find_blank_rules(model, ports, nested.keys()),
+        axis_names=sorted({_text(axis.dim_param) for axis in axes if axis.dim_param}),
+    )
 
 
 def _port(value: ort.NodeArg, declared: dict[str, onnx.TypeProto], default: bool = False) -> Port:

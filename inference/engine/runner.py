@@ -5,6 +5,7 @@ from typing import Any
 
 import onnxruntime as ort
 
+from inference.engine.blanks import BlankCheck
 from inference.engine.narrow import run_narrow
 from inference.engine.runtime import (
     CUDA_PROVIDER,
@@ -27,12 +28,20 @@ class Runner:
         ports = (*signature.inputs.values(), *signature.outputs.values())
         self._on_gpu = CUDA_PROVIDER in session.get_providers()
         self._narrow = any(port.element.narrow for port in ports)
+        self._check = signature.blank_rules and BlankCheck(signature, signature.blank_rules)
 
     def run(
         self,
         tensors: Mapping[str, Any],
         output_names: Sequence[str],
         options: ort.RunOptions = _UNWATCHED,
+    ) -> list[Any]:
+        if self._check:
+            return self._check.run(self._run, tensors, output_names, options)
+        return self._run(tensors, output_names, options)
+
+    def _run(
+        self, tensors: Mapping[str, Any], output_names: Sequence[str], options: ort.RunOptions
     ) -> list[Any]:
         try:
             if self._narrow:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
@@ -92,9 +92,26 @@ class Port:
 
 
 @dataclass(frozen=True)
+class BlankRules:
+    """What a model's graph shows about a blank (NaN) in its inputs."""
+
+    # The inputs that must have values, each with the columns that must, or None for all.
+    needed: dict[str, list[int] | None]
+    # The outputs that are a model's prediction, and not its inputs passed on one by one.
+    predictions: list[str]
+    # For an output that is a label, the outputs with the scores that it was ranked from.
+    scores: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
 class Signature:
     inputs: dict[str, Port]
     outputs: dict[str, Port]
+    blank_rules: BlankRules | None = None
+    # The names of the inputs' axes in the file, before any override. None if they were not read.
+    axis_names: list[str] | None = None
+    # A session's `output_shape`. Exporters often declare sizes wrongly, so only these are checked.
+    output_shapes: dict[str, list[int]] = field(default_factory=dict)
 
     @cached_property
     def required_inputs(self) -> frozenset[str]:
@@ -146,12 +163,33 @@ class Signature:
                 if name not in ports:
                     raise BadRequest(f"{where}: no such name; {suggestion(name, ports)}")
                 ports[name] = ports[name].narrowed(sizes, where)
-        return Signature(*sides.values())
+        return replace(
+            self,
+            inputs=sides["input_shape"],
+            outputs=sides["output_shape"],
+            output_shapes=option.get("output_shape", {}),
+        )
+
+    def check_outputs(self, names: Sequence[str], outputs: Sequence[Any]) -> None:
+        """Refuses a run's outputs if they do not fit the session's `output_shape`."""
+        for name, output in zip(names, outputs, strict=True):
+            sizes = self.output_shapes.get(name)
+            if sizes is None or output is None:
+                continue
+            pairs = zip(sizes, output.shape, strict=False)
+            if len(sizes) != output.ndim or any(size not in (got, -1) for size, got in pairs):
+                raise BadRequest(
+                    f"output {quote(name)}: expected the session's output_shape, {sizes}, got the "
+                    f"shape {list(output.shape)}"
+                )
 
     def to_json(self) -> dict[str, Any]:
         return {
             "inputs": [port.to_json() for port in self.inputs.values()],
             "outputs": [port.to_json() for port in self.outputs.values()],
+            "blank_rules": self.blank_rules and asdict(self.blank_rules),
+            "axis_names": self.axis_names,
+            "output_shapes": self.output_shapes,
         }
 
     @classmethod
@@ -160,4 +198,8 @@ class Signature:
             {port["name"]: Port.from_json(port) for port in stored[side]}
             for side in ("inputs", "outputs")
         )
-        return cls(inputs, outputs)
+        # A signature that an earlier release stored has only its ports.
+        rules = BlankRules(**stored["blank_rules"]) if stored.get("blank_rules") else None
+        return cls(
+            inputs, outputs, rules, stored.get("axis_names"), stored.get("output_shapes", {})
+        )
