@@ -150,7 +150,9 @@ REQUEST_OPTIONS = Group(
         "extensions": EXTENSIONS,
         "ortextensions_path": Text("One more custom-op library."),
         "input_shape": Table("Narrows the declared shapes of inputs.", _SHAPES),
-        "output_shape": Table("Narrows the declared shapes of outputs.", _SHAPES),
+        "output_shape": Table(
+            "Narrows the declared shapes of outputs, which must then fit.", _SHAPES
+        ),
         "path": Text("The model file, in the model folder."),
     },
 )

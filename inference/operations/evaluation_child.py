@@ -46,6 +46,7 @@ def _answer(runner: Runner, signature: Signature, body: bytes) -> Answer:
             started = time.perf_counter()
             outputs = runner.run(tensors, signature.output_names)
             timings.append(time.perf_counter() - started)
+        signature.check_outputs(signature.output_names, outputs)
     except ServerError as error:
         return Answer({}, error=error.as_json()["error"])
     return Answer(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from inference.engine.option_effects import check_preset
 from inference.engine.options import PRESET_OPTIONS
 from inference.errors import Conflict, NotFound, blaming
 from inference.operations import confinement
@@ -25,6 +26,8 @@ def save_preset(
     options = PRESET_OPTIONS.clean(options, "options")
     known = Preset.objects.filter(name=name).first()
     confinement.check_options(actor, options, kept=known.options if known else {})
+    if not known or known.options != options:
+        check_preset(options)
     sessions = _sessions(name)
     reloaded = [] if not replace or (known and known.options == options) else sessions
     found = [_try(session, options) for session in reloaded]

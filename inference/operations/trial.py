@@ -1,9 +1,16 @@
 """Proves that a version loads with its options, before any change that would serve it commits."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from inference.engine.option_effects import (
+    check_axis_overrides,
+    check_stated_shapes,
+    ignored_options,
+)
+from inference.engine.options import resolve
 from inference.engine.report import Report
 from inference.errors import BadRequest, LoadFailed, blaming
 from inference.operations.staging import Content
@@ -18,6 +25,8 @@ from inference.serving.loading import (
 from inference.wording import quote, size_text
 from models_app import store
 from models_app.models import Version
+
+logger = logging.getLogger(__name__)
 
 
 def stored_content(version: Version) -> Content:
@@ -65,10 +74,15 @@ def try_loading(
 def session_fields(
     report: Report, preset: Mapping[str, Any] | None, own: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The fields of a Session that come from its trial."""
+    """The fields of a Session that come from its trial. Refuses options that do not fit it."""
+    signature, options = report.signature.narrowed(own), resolve(preset, own)
+    check_axis_overrides(options, report.signature)
+    check_stated_shapes(own, report.signature)
+    if ignored := ignored_options(options, on_gpu=bool(report.provider_options)):
+        logger.warning("These options have no effect on this session: %s", ", ".join(ignored))
     wants_merging = (preset or {}).get("max_batch_size")
     return {
-        "signature": report.signature.narrowed(own).to_json(),
+        "signature": signature.to_json(),
         "provider_options": report.provider_options,
         "unmerged_because": report.unmerged_because if wants_merging else "",
     }

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -130,6 +130,8 @@ class Process:
                 served.spec, exchange.tensors, exchange.output_names, arrived + timeout, quick
             )
             ran = time.perf_counter_ns()
+            if served.signature.output_shapes:
+                served.signature.check_outputs(exchange.output_names, outputs)
             if not quick:
                 check_reply_size(exchange.memory_to_encode(outputs), limits().run_memory)
                 served.pace.observe_queued(compute if batch else 0)
@@ -162,7 +164,7 @@ class Process:
         runs = Runs(infer, self._admit(served, size, quick=False), served)
         try:
             adapted = adapt(self._target(served, kind, deadline))
-            outputs = adapted.run(runs)
+            outputs = adapted.run(partial(_run_checked, runs, served))
             ran = time.perf_counter_ns()
             body = adapted.encode(outputs)
         finally:
@@ -233,6 +235,14 @@ class Process:
     def _tally(self, served: Served) -> Tally:
         served.tally = self._counters.tally(served.counter_id)
         return served.tally
+
+
+def _run_checked(
+    infer: Infer, served: Served, tensors: Mapping[str, Any], names: Sequence[str]
+) -> list[Any]:
+    outputs = infer(tensors, names)
+    served.signature.check_outputs(names, outputs)
+    return outputs
 
 
 _current: Process | None = None

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from inference.adapters.detection import IMAGE, NOUNS, obstacle
 from inference.adapters.labels import read_labels
 from inference.engine.counters import Tally
+from inference.engine.option_effects import ignored_options
 from inference.engine.signature import Signature
 from inference.engine.spec import ModelSpec
 from inference.errors import BadRequest, LoadFailed, Unavailable
@@ -52,7 +54,13 @@ class Served:
 
     @cached_property
     def signature(self) -> Signature:
-        return Signature.from_json(self.stored["signature"])
+        # An earlier release stored the signature without the shapes that outputs are held to.
+        shapes = self.stored["option"].get("output_shape", {})
+        return replace(Signature.from_json(self.stored["signature"]), output_shapes=shapes)
+
+    @property
+    def ignored_options(self) -> list[str]:
+        return ignored_options(self.options, on_gpu=bool(self.stored["provider_options"]))
 
     @cached_property
     def spec(self) -> ModelSpec:

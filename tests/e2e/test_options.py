@@ -160,3 +160,19 @@ def test_options_at_start_up_are_those_of_the_api(start, tmp_path):
         "did you mean 'cuda'"
         in command("serve", "--data-dir", tmp_path / "other", *misspelt, status=1).stderr
     )
+
+
+def test_an_option_that_could_have_no_effect_is_refused(api, name):
+    overrides = {"free_dimension_overrides": {"n": 1}}
+    refused(api.create(name, session_options=overrides), 400, "did you mean 'N'")
+    shapes = {"input_shape": {"x": [-1, 2]}, "output_shape": {"y": [-1, 3]}}
+    refused(api.create(name, **shapes), 400, "output_shape", "the axis 'S'")
+    waiting = {"name": name, "max_batch_wait_ms": 5}
+    refused(api.post("/api/presets", json=waiting), 400, "without max_batch_size")
+
+
+def test_a_reply_that_does_not_fit_output_shape_is_an_error(api, name):
+    ok(api.create(name, output_shape={"y": [-1, 2]}))
+    for _ in range(5):  # A warm model answers on another path.
+        assert ok(api.run(name, {"x": [[1, 2]]})) == {"y": [[2, 4]]}
+        refused(api.run(name, {"x": [[1]]}), 400, "output_shape, [-1, 2]", "the shape [1, 1]")

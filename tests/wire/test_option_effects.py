@@ -1,0 +1,78 @@
+"""An option is applied, refused or reported."""
+
+import numpy as np
+import onnx
+import pytest
+
+from inference.engine import option_effects
+from inference.engine.inspection import read_signature
+from inference.engine.runtime import open_session
+from inference.engine.signature import Signature
+from inference.errors import BadRequest
+from tests.support import models
+
+MODEL = models.times(2, ["batch", "S"])
+
+
+def signature(options):
+    return read_signature(open_session(MODEL, options, None, 1), onnx.load_from_string(MODEL))
+
+
+def overriding(name, **more):
+    return {"session_options": {"free_dimension_overrides": {name: 1}, **more}}
+
+
+@pytest.mark.parametrize("level", ["disable", "all"])
+def test_an_axis_override_is_applied_or_refused(level):
+    right, wrong = (overriding(name, graph_optimization_level=level) for name in ("batch", "bacth"))
+    option_effects.check_axis_overrides(right, signature(right))
+    assert signature(right).inputs["x"].sizes == (1, -1)
+    with pytest.raises(BadRequest, match="'bacth'; did you mean 'batch'"):
+        option_effects.check_axis_overrides(wrong, signature(wrong))
+
+
+def test_a_signature_from_an_earlier_release_still_reads():
+    stored = {side: signature({}).to_json()[side] for side in ("inputs", "outputs")}
+    earlier = Signature.from_json(stored)
+    assert earlier.inputs == signature({}).inputs
+    option_effects.check_axis_overrides(overriding("batch"), earlier)
+
+
+def test_stated_shapes_must_agree_on_a_named_axis():
+    own = {"input_shape": {"x": [-1, 2]}, "output_shape": {"y": [5, 2]}}
+    option_effects.check_stated_shapes(own, signature({}))
+    with pytest.raises(BadRequest, match="'y': the axis 'S' is 3 here, and 2 in"):
+        option_effects.check_stated_shapes(own | {"output_shape": {"y": [-1, 3]}}, signature({}))
+
+
+@pytest.mark.parametrize("shape", [(4, 3), (4,), (4, 2, 1)])
+def test_an_output_must_fit_the_stated_shape(shape):
+    narrowed = signature({}).narrowed({"output_shape": {"y": [-1, 2]}})
+    narrowed = Signature.from_json(narrowed.to_json())
+    narrowed.check_outputs(["y"], [np.zeros((4, 2))])
+    with pytest.raises(BadRequest, match="output 'y': expected the session's output_shape"):
+        narrowed.check_outputs(["y"], [np.zeros(shape)])
+
+
+@pytest.mark.parametrize(
+    ("group", "alone", "needs"),
+    [
+        ("", {"max_batch_wait_ms": 5}, {"max_batch_size": 8}),
+        ("session_options", {"inter_op_num_threads": 2}, {"execution_mode": "parallel"}),
+        ("session_options", {"profile_file_prefix": "p"}, {"enable_profiling": True}),
+        ("session_options", {"log_verbosity_level": 1}, {"log_severity_level": 0}),
+        ("cuda_options", {"tunable_op_tuning_enable": True}, {"tunable_op_enable": True}),
+    ],
+)
+def test_an_option_is_reported_without_the_one_that_it_needs(group, alone, needs):
+    def ignored(options):
+        return option_effects.ignored_options({group: options} if group else options, on_gpu=True)
+
+    assert ignored(alone) == [f"{group}.{min(alone)}".lstrip(".")]
+    assert ignored(alone | needs) == []
+
+
+def test_cuda_s_options_are_reported_on_the_cpu():
+    options = {"cuda_options": {"use_tf32": True}}
+    assert option_effects.ignored_options(options, on_gpu=False) == ["cuda_options"]
+    assert option_effects.ignored_options(options, on_gpu=True) == []
