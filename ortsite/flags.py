@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,8 +12,20 @@ from typing import Any
 
 import platformdirs
 
+from inference.wording import nearest
+
 PREFIX = "ONNX_SERVER_"
 UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+PRIORITY = f"{PREFIX}CONFIG_PRIORITY"
+WITHOUT_FLAGS = (PRIORITY, f"{PREFIX}ADMIN_PASSWORD", f"{PREFIX}SECRET_KEY")
+# Kubernetes sets these for a Service whose name begins with onnx-server. Its PORT is an address.
+SERVICE_VARIABLE = re.compile(
+    r"\w+_(SERVICE_(HOST|PORT\w*)=.*|PORT_\d+_(TCP|UDP|SCTP)\w*=.*|PORT=(tcp|udp|sctp)://.*)"
+)
+OWN_PATHS = re.compile(
+    r"api|v1|v2|(admin|static|health|metrics|api/(models|presets|sessions|version|schema)"
+    r"|v1/(embeddings|models)|v2/(health|models|repository))(/.*)?"
+)
 
 
 def size(text: str) -> int:
@@ -63,10 +76,7 @@ def networks(text: str) -> list[str]:
 def url_path(text: str) -> str:
     if not re.fullmatch(r"(/?[\w.-]+)+/?", text, re.ASCII):
         raise ValueError("expected a URL path, such as /api-docs")
-    taken = (
-        r"api|(admin|static|v\d|health|metrics|api/(models|presets|sessions|version|schema))(/.*)?"
-    )
-    if re.fullmatch(taken, text.strip("/")):
+    if OWN_PATHS.fullmatch(text.strip("/")):
         raise ValueError("expected a path that the server does not use already")
     return text.strip("/")
 
@@ -194,9 +204,34 @@ def add_arguments(parser: ArgumentParser, flags: tuple[Flag, ...]) -> None:
 
 def export(arguments: Namespace) -> None:
     """Put the flags in the environment, which the settings and every child process read."""
-    variables_win = os.environ.get(f"{PREFIX}CONFIG_PRIORITY", "").lower() == "env"
+    variables_win = os.environ.get(PRIORITY, "").lower() == "env"
     for flag in FLAGS.values():
         given = getattr(arguments, flag.key, None)
-        if given is not None and not (variables_win and os.environ.get(flag.variable)):
+        held = os.environ.get(flag.variable)
+        if given is not None and not (variables_win and held):
             os.environ[flag.variable] = given
+        elif given not in (None, held):
+            _warn(f"--{flag.name} is ignored, as {flag.variable} is set and {PRIORITY} is env")
         flag.value()
+    _warn_of_unknown_variables()
+    if hasattr(arguments, "https_port") and FLAGS["https_port"].value() is None:
+        for flag in (FLAGS["https_cert"], FLAGS["https_key"]):
+            if flag.value():
+                _warn(f"--{flag.name} is ignored without --https-port")
+
+
+def _warn_of_unknown_variables() -> None:
+    known = [*WITHOUT_FLAGS, *(flag.variable for flag in FLAGS.values())]
+    for name, value in sorted(os.environ.items()):
+        is_unknown = name.startswith(PREFIX) and name not in known
+        if is_unknown and not SERVICE_VARIABLE.fullmatch(f"{name}={value}"):
+            near = nearest(name.removeprefix(PREFIX), (each.removeprefix(PREFIX) for each in known))
+            hint = f"; did you mean {PREFIX}{near}?" if near else ""
+            _warn(f"{name} is ignored, as there is no such setting{hint}")
+    if os.environ.get(PRIORITY, "").lower() not in ("", "env", "cmd"):
+        _warn(f"{PRIORITY} is ignored, as it is neither env nor cmd")
+
+
+def _warn(text: str) -> None:
+    """The log is not set up yet, as its settings are among these."""
+    print(f"ortsite: warning: {text}", file=sys.stderr)

@@ -176,3 +176,8 @@ def test_a_reply_that_does_not_fit_output_shape_is_an_error(api, name):
     for _ in range(5):  # A warm model answers on another path.
         assert ok(api.run(name, {"x": [[1, 2]]})) == {"y": [[2, 4]]}
         refused(api.run(name, {"x": [[1]]}), 400, "output_shape, [-1, 2]", "the shape [1, 1]")
+
+
+def test_swagger_at_springdoc_s_path(start):
+    api = start("--swagger-url-path", "/v3/api-docs", "--processes", "1").api
+    assert "swagger-ui" in api.get("/v3/api-docs", follow_redirects=True).text

@@ -33,3 +33,50 @@ def test_a_bad_value_names_its_flag_and_variable(monkeypatch):
 def test_every_flag_is_documented():
     page = (ROOT / "docs" / "command-line.md").read_text()
     assert [flag.name for flag in flags.FLAGS.values() if f"`--{flag.name}`" not in page] == []
+
+
+@pytest.mark.parametrize("path", ["/v3/api-docs", "/v2/api-docs/", "api-docs"])
+def test_swagger_may_have_any_path_that_is_free(path):
+    assert flags.url_path(path) == path.strip("/")
+
+
+@pytest.mark.parametrize("path", ["/v2", "/v1", "/v2/models/docs", "/v1/embeddings", "/admin/x"])
+def test_swagger_may_not_hide_a_route(path):
+    with pytest.raises(ValueError, match="does not use already"):
+        flags.url_path(path)
+
+
+def warnings(monkeypatch, capsys, variables, **given):
+    monkeypatch.setattr(os, "environ", {flags.PREFIX + name: variables[name] for name in variables})
+    flags.export(Namespace(**given))
+    return capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("variables", "given", "words"),
+    [
+        ({"REQEST_TIMEOUT": "4711"}, {}, "did you mean ONNX_SERVER_REQUEST_TIMEOUT?"),
+        ({"PORT": "4711"}, {}, "ONNX_SERVER_PORT is ignored"),
+        ({"CONFIG_PRIORITY": "environment"}, {}, "neither env nor cmd"),
+        (
+            {"CONFIG_PRIORITY": "env", "HTTP_PORT": "1"},
+            {"http_port": "2"},
+            "--http-port is ignored",
+        ),
+        ({"HTTPS_CERT": "a.pem"}, {"https_port": None}, "ignored without --https-port"),
+    ],
+)
+def test_a_setting_with_no_effect_gets_a_warning(monkeypatch, capsys, variables, given, words):
+    printed = warnings(monkeypatch, capsys, variables, **given)
+    assert words in printed
+    assert "4711" not in printed
+
+
+def test_our_own_variables_and_kubernetes_get_none(monkeypatch, capsys):
+    variables = {
+        **dict.fromkeys(("SECRET_KEY", "ADMIN_PASSWORD", "PROCESSES"), "1"),
+        **dict.fromkeys(("SERVICE_HOST", "GPU_SERVICE_HOST", "PORT_80_TCP_ADDR"), "10.0.0.1"),
+        **dict.fromkeys(("SERVICE_PORT", "SERVICE_PORT_HTTP", "PORT_80_TCP_PORT"), "80"),
+        **dict.fromkeys(("PORT", "GPU_PORT", "PORT_80_TCP"), "tcp://10.0.0.1:80"),
+    }
+    assert warnings(monkeypatch, capsys, variables) == ""
