@@ -15,7 +15,10 @@ from onnx import numpy_helper
 from inference.engine.signature import BlankRules, Port, Signature
 
 # These weigh a row's values together, so one blank spoils the whole result.
-WEIGHING = {"Einsum", "Gemm", "LinearRegressor", "MatMul", "SVMRegressor"}
+WEIGHING = {
+    *("Einsum", "FusedGemm", "FusedMatMul", "Gemm", "LinearRegressor", "MatMul", "SVMRegressor"),
+    *("DynamicQuantizeMatMul", "MatMulInteger", "MatMulNBits", "QGemm", "QLinearMatMul"),
+}
 CLASSIFYING = {"LinearClassifier", "SVMClassifier"}
 RANKING = {"ArgMax", "ArgMin", "TopK"}
 LABELLING = CLASSIFYING | RANKING
@@ -27,6 +30,8 @@ SPREADING = WEIGHING | {
     *("Normalizer", "Pow", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare", "Relu"),
     *("Reshape", "Scaler", "Sigmoid", "Softmax", "Sqrt", "Squeeze", "Sub", "Sum", "Tanh"),
     *("Transpose", "Unsqueeze"),
+    # Quantising turns a blank into some number, which no check of the answer could find.
+    *("DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear"),
 }
 # A model that passes a value to one of these may have its own way with blanks.
 HANDLING = {"Imputer", "IsNaN", "Where"}
@@ -111,7 +116,7 @@ def _needed(
 def _sources(signature: Signature) -> dict[str, Flow]:
     sources, first = {}, 0
     for name, port in signature.inputs.items():
-        if port.container == "tensor" and port.element.kind == "float":
+        if port.is_floats:
             width = port.sizes[1] if port.sizes and len(port.sizes) == 2 else 0
             columns = tuple(range(first, first + width)) if width <= MOST_COLUMNS else ()
             count = len(columns) or 1

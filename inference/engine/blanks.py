@@ -14,9 +14,10 @@ from inference.wording import LONGEST_LIST, quote, quote_all
 
 Run = Callable[[Mapping[str, Any], Sequence[str], Any], list[Any]]
 
-# A dot product finds a NaN soonest in a small array. For a large one, BLAS would start threads.
-SMALL_ARRAY = 8192
-WORTH_JOINING = 4  # inputs
+# Python's sum finds a NaN soonest in a tiny array, and a dot product in a small one. For a large
+# one, BLAS would start threads.
+TINY_ARRAY, SMALL_ARRAY = 24, 8192
+WORTH_JOINING = 6  # inputs
 
 
 class BlankCheck:
@@ -33,22 +34,19 @@ class BlankCheck:
     def run(
         self, run: Run, tensors: Mapping[str, Any], names: Sequence[str], options: Any
     ) -> list[Any]:
-        if self._has_blanks(tensors):
-            return self._run_with_blanks(run, tensors, names, options)
+        if self._joins:
+            if _has_nan(np.concatenate([tensors[name] for name in self._floats], axis=None)):
+                return self._run_with_blanks(run, tensors, names, options)
+        else:
+            for name in self._floats:
+                if _has_nan(tensors.get(name)):
+                    return self._run_with_blanks(run, tensors, names, options)
         if not self._scores:
             return run(tensors, names, options)
         fetched = names if len(names) == len(self._signature.outputs) else self._with_scores(names)
         outputs = run(tensors, fetched, options)
         self._check_labels(fetched, outputs)
         return outputs if fetched is names else outputs[: len(names)]
-
-    def _has_blanks(self, tensors: Mapping[str, Any]) -> bool:
-        if self._joins:
-            return _has_nan(np.concatenate([tensors[name] for name in self._floats], axis=None))
-        for name in self._floats:  # noqa: SIM110 (a generator would cost more than the check)
-            if _has_nan(tensors.get(name)):
-                return True
-        return False
 
     def _with_scores(self, names: Sequence[str]) -> list[str]:
         """Adds each label's scores, unless they are too large to copy unasked, like a mask's."""
@@ -78,7 +76,7 @@ class BlankCheck:
         outputs = run(tensors, fetched, options)
         for name, output in zip(fetched, outputs, strict=True):
             if name in self._rules.predictions and _has_nan(output):
-                self._check_prediction(_nan_cells(output).all(axis=1), blanks)
+                self._check_prediction(output, blanks)
         self._check_labels(fetched, outputs)
         return outputs[: len(names)]
 
@@ -92,8 +90,9 @@ class BlankCheck:
         if rows := _rows_with_any(lacking.values()):
             raise self._refusal(rows[0], lacking)
 
-    def _check_prediction(self, is_nan: Array, blanks: Mapping[str, Array]) -> None:
-        """`is_nan` says which rows of an output have nothing but NaN."""
+    def _check_prediction(self, output: Any, blanks: Mapping[str, Array]) -> None:
+        """Refuses a row with a blank if the output has nothing but NaN for it."""
+        is_nan = np.asarray(_nan_cells(output).all(axis=1))
         is_aligned = all(len(cells) == len(is_nan) for cells in blanks.values())
         for row in _rows_with_any(blanks.values()):
             if is_nan[row] if is_aligned else is_nan.all():
@@ -124,13 +123,19 @@ def _place(port: Port, is_blank: Array) -> str:
 def _has_nan(value: Any) -> bool:
     """Of a tensor, a map or a sequence of floats, or an optional one that is absent."""
     if type(value) is np.ndarray:
-        if value.dtype.char not in "fd":
-            return bool(np.isnan(value).any())
-        return math.isnan(np.vdot(value, value) if value.size < SMALL_ARRAY else value.max())
+        if value.size < TINY_ARRAY:
+            total = sum(value.ravel().tolist())
+        elif value.dtype.char in "fd":
+            total = np.vdot(value, value) if value.size < SMALL_ARRAY else value.max()
+        else:
+            total = math.nan
+        # Opposite infinities also add up to NaN, so a total only rules it out.
+        return total != total and bool(np.isnan(value).any())
     if type(value) is dict:
         return any(map(math.isnan, value.values()))
     if value and type(value[0]) is dict:
-        return any(map(math.isnan, chain.from_iterable(map(dict.values, value))))
+        total = sum(chain.from_iterable(map(dict.values, value)))
+        return total != total and any(map(_has_nan, value))
     return any(map(_has_nan, value or ()))
 
 

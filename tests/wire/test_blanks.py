@@ -96,11 +96,13 @@ def test_only_the_columns_that_are_used_and_not_imputed_need_values():
         answer(content, {"X": [*ROWS, [1, None, None, None]]})
 
 
-def test_a_table_s_blank_columns_are_named():
-    frame = pd.DataFrame(FEATURES, columns=list("abcd"))
-    columns = make_column_transformer((StandardScaler(), list("abcd")))
+@pytest.mark.parametrize("width", [4, 8])
+def test_a_table_s_blank_columns_are_named(width):
+    names = list("abcdefgh")[:width]
+    frame = pd.DataFrame(np.tile(FEATURES, 2)[:, :width], columns=names)
+    columns = make_column_transformer((StandardScaler(), names))
     content = exported(columns, LogisticRegression(), features=frame)
-    rows = [dict(zip("abcd", row, strict=True)) for row in ROWS]
+    rows = [dict(zip(names, row + [1] * 4, strict=False)) for row in ROWS]
     assert len(answer(content, rows[:1])[0]) == 1
     with pytest.raises(BadRequest, match="row 1, columns 'b', 'd':"):
         answer(content, rows)
@@ -115,7 +117,7 @@ def scorer(*first):
 
 
 @pytest.mark.parametrize("names", [None, ["label"], ["scores"]])
-@pytest.mark.parametrize("count", [1, 5000])
+@pytest.mark.parametrize("count", [1, 100, 5000])
 def test_past_an_operator_that_is_not_listed_the_answer_is_checked(names, count):
     with pytest.raises(BadRequest, match=f"row {count}, input 'x', column 0:"):
         answer(scorer(node("Sin", "x", "features")), {"x": [[1, 2]] * count + [[None, 2]]}, names)
@@ -146,3 +148,15 @@ def test_a_blank_passes_where_it_spoils_only_its_own_place():
     ports = [[tensor(name, ["N", "T", 1])] for name in "xy"]
     steps = build([node("MatMul", "x w", "y")], *ports, w=np.float32([[2]]))
     np.testing.assert_equal(answer(steps, {"x": [[[1], [None]]]})[0], [[[2], [np.nan]]])
+
+
+def test_a_quantised_model_does_not_turn_a_blank_into_a_number():
+    nodes = [
+        node("DynamicQuantizeLinear", "x", "bytes scale zero"),
+        node("MatMulInteger", "bytes w zero", "y"),
+    ]
+    outputs = [tensor("y", ["N", 1], onnx.TensorProto.INT32)]
+    content = build(nodes, [tensor("x", ["N", 2])], outputs, w=np.uint8([[1], [1]]))
+    assert answer(content, {"x": [[0, 1]]})[0].tolist() == [[255]]
+    with pytest.raises(BadRequest, match="row 0, input 'x', column 0:"):
+        answer(content, {"x": [[None, 1]]})
