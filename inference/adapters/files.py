@@ -1,13 +1,15 @@
 """The files that come with a model, and say how its inputs are made."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from inference.engine.lfs import refuse_pointer
 from inference.errors import BadRequest
-from inference.wording import quote, size_text
+from inference.wording import LONGEST_LIST, quote, size_text
 
 LARGEST_TEXT_FILE = 16 * 2**20
 
@@ -18,10 +20,16 @@ TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 MODULES = "modules.json"
 POOLING = "1_Pooling/config.json"
-TRANSFORMER_CONFIG = "sentence_bert_config.json"
+# sentence-transformers reads the first of these that has anything in it.
+TRANSFORMER_CONFIGS = tuple(
+    f"sentence_{family}_config.json"
+    for family in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+)
+TRANSFORMER_CONFIG = TRANSFORMER_CONFIGS[0]
 PROMPTS_CONFIG = "config_sentence_transformers.json"
-SENTENCE_FILES = (MODULES, POOLING, TRANSFORMER_CONFIG, PROMPTS_CONFIG)
+SENTENCE_FILES = (MODULES, POOLING, *TRANSFORMER_CONFIGS, PROMPTS_CONFIG)
 ALL_FILES = (CONFIG, LABELS, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, *SENTENCE_FILES)
+STATED_SETTINGS = "stated settings"  # in a version's `ignored`, in place of a file's name
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,13 @@ class Folder:
         return read_json(self.root / place, kind) if place else kind()
 
 
+def ignored_in(file: str, keys: Iterable[str]) -> list[str]:
+    """Entries for a version's `ignored`, in characters that any database can hold."""
+    return [f"{file}: {quote(key)[1:-1]}" for key in islice(keys, LONGEST_LIST)]
+
+
 def read_text(path: Path, largest: int = LARGEST_TEXT_FILE) -> str:
+    refuse_pointer(path, path.name)
     if path.stat().st_size > largest:
         raise BadRequest(f"{quote(path.name)} is over the limit of {size_text(largest)}")
     try:

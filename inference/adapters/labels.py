@@ -1,10 +1,11 @@
 """The names of a model's classes."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from inference.adapters.files import CONFIG, LABELS, Folder, read_json, read_text
+from inference.adapters.files import CONFIG, LABELS, Folder, ignored_in, read_json, read_text
 from inference.errors import BadRequest
 from inference.wording import is_unicode
 
@@ -30,3 +31,13 @@ def find_labels(folder: Folder) -> str | None:
         if place and read_labels(folder.root / place):
             return place
     return None
+
+
+def unused_labels(folder: Folder, used: Collection[str]) -> list[str]:
+    """Entries for a version's `ignored`: labels that others override, or that cannot be read."""
+    place = folder.find(LABELS)
+    unused = [LABELS] if place and place not in used else []
+    with suppress(BadRequest):
+        if folder.find(CONFIG) not in used and folder.json(CONFIG).get("id2label"):
+            unused += ignored_in(CONFIG, ["id2label"])
+    return unused

@@ -1,12 +1,15 @@
 """Triton's model repository extension."""
 
 import base64
+from collections.abc import Iterable
 from typing import Any
 
 from inference.api.base import READ, ApiView
+from inference.api.ignored import report_ignored
 from inference.api.messages import ApiRequest, Reply, json_reply
 from inference.engine.option_kinds import Flag, refusal
 from inference.errors import BadRequest, LoadFailed, NotFound
+from inference.operations import triton_config
 from inference.operations.repository import known_versions, load_model, unload_model
 from inference.wire.plain_json import parse_strict_object
 from inference.wording import quote
@@ -18,11 +21,12 @@ class Index(ApiView):
     scopes = {"POST": READ}
 
     def post(self, request: ApiRequest) -> Reply:
-        only_ready = Flag().clean(request.settings(optional=True).get("ready", False), "ready")
+        sent = request.settings(optional=True)
+        only_ready = Flag().clean(sent.pop("ready", False), "ready")
         reasons = {} if only_ready else dict.fromkeys(known_versions(), "unloaded")
         for served in request.catalogue.sessions:
             reasons[served.model, served.version] = request.process.load_failure(served)
-        return json_reply(
+        reply = json_reply(
             [
                 {
                     "name": name,
@@ -34,15 +38,15 @@ class Index(ApiView):
                 if request.user.may_use(name) and not (only_ready and reason)
             ]
         )
+        return report_ignored(reply, sent)
 
 
 class Load(ApiView):
     def post(self, request: ApiRequest, model: str) -> Reply:
         body = request.body()
-        parameters = (parse_strict_object(body) if body.strip() else {}).get("parameters") or {}
-        if not isinstance(parameters, dict):
-            raise refusal("parameters", "an object", parameters)
-        config = parameters.get("config")
+        sent = parse_strict_object(body) if body.strip() else {}
+        parameters = _take_parameters(sent)
+        config = parameters.pop("config", None)
         if not isinstance(config, str | None):
             raise refusal("parameters.config", "a string that holds JSON", config)
         files = {
@@ -55,13 +59,31 @@ class Load(ApiView):
         except (LoadFailed, NotFound) as error:
             # Triton's clients look for these words.
             raise type(error)(f"failed to load {quote(model)}: {error}") from None
-        return json_reply({})
+        unused = [name for name in parameters if not name.startswith(FILE_PREFIX)]
+        if config:
+            unused += [f"config.{name}" for name in triton_config.ignored_in_json(config)]
+        return _done(sent, unused)
 
 
 class Unload(ApiView):
     def post(self, request: ApiRequest, model: str) -> Reply:
+        sent = request.settings(optional=True)
+        parameters = _take_parameters(sent)
         unload_model(request.user, model)
-        return json_reply({})
+        # Triton's clients always send this one, and no model here has dependents.
+        return _done(sent, [name for name in parameters if name != "unload_dependents"])
+
+
+def _take_parameters(sent: dict[str, Any]) -> dict[str, Any]:
+    parameters = sent.pop("parameters", None) or {}
+    if not isinstance(parameters, dict):
+        raise refusal("parameters", "an object", parameters)
+    return parameters
+
+
+def _done(unused_fields: Iterable[str], unused_parameters: Iterable[str]) -> Reply:
+    names = [*unused_fields, *(f"parameters.{name}" for name in unused_parameters)]
+    return report_ignored(json_reply({}), names)
 
 
 def _decode(name: str, content: Any) -> bytes:

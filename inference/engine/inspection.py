@@ -1,5 +1,6 @@
 """Reads what a model file says about itself. Runs in a child process: the file is not trusted."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -12,17 +13,18 @@ import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
 from inference.engine.blank_flow import find_blank_rules
-from inference.engine.element_types import BY_RUNTIME_NAME, UNSUPPORTED
+from inference.engine.element_types import BY_RUNTIME_NAME, ELEMENT_TYPES, UNSUPPORTED
+from inference.engine.lfs import refuse_pointer
 from inference.engine.signature import Axis, Container, Port, Signature
 from inference.errors import LoadFailed
 from inference.wording import quote, quote_all, shorten
 
 LARGEST_PROTOBUF = 2**31
+BITS = {element.onnx_code: element.bits for element in ELEMENT_TYPES}
 
 # (pattern at the start of the file, what such a file is)
 OTHER_FORMATS = (
     (rb"\Z", "empty"),
-    (rb"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"),
     (rb"....ORTM", "in the .ort format; upload the .onnx that it was made from"),
     (rb"....TFL3", "a TensorFlow Lite model; convert it with tf2onnx"),
     (rb"\x80[\x02-\x05]", "a pickle, such as a PyTorch checkpoint; export the model to ONNX"),
@@ -42,6 +44,7 @@ PLACEHOLDER_AXES = {"", "?", "*", "-1", "None", "none", "unk", "unknown", "dynam
 
 def read_model(path: Path) -> onnx.ModelProto:
     """Parse the model, without its external data."""
+    refuse_pointer(path, path.name)
     with path.open("rb") as file:
         start = file.read(256)
     for pattern, what in OTHER_FORMATS:
@@ -110,19 +113,43 @@ def list_external_files(path: str) -> Iterator[dict[str, Any]]:
 
 
 def check_loadable(model: onnx.ModelProto, folder: Path) -> None:
-    """Refuse, in plainer words than the runtime's, what it is known to refuse."""
+    """Refuse what the runtime would misread and, in plainer words, what it is known to refuse."""
     missing = [name for name in external_files(model) if not (folder / name).is_file()]
     if missing:
         raise LoadFailed(
             f"the model keeps its weights in {quote_all(missing)}, which did not come with it; "
             "upload the files together, or as one zip or tar"
         )
+    _check_external_data(model, folder)
     for value in (*model.graph.input, *model.graph.output):
         code = _tensor_type(value.type).elem_type
         if code in UNSUPPORTED:
             raise LoadFailed(
                 f"{quote(value.name)} has the type {UNSUPPORTED[code]}, which ONNX Runtime "
                 "cannot take or give"
+            )
+
+
+def _check_external_data(model: onnx.ModelProto, folder: Path) -> None:
+    """The runtime takes any bytes for weights, so long as there are enough of them."""
+    ends: dict[str, int] = {}
+    has_lengths: set[str] = set()
+    for tensor in all_tensors(model):
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        if tensor.data_location == onnx.TensorProto.EXTERNAL and "location" in entries:
+            name, offset = entries["location"], entries.get("offset", "")
+            size = math.ceil(math.prod(tensor.dims) * BITS.get(tensor.data_type, 0) / 8)
+            ends[name] = max(ends.get(name, 0), size + (int(offset) if offset.isdecimal() else 0))
+            if "length" in entries:
+                has_lengths.add(name)
+    for name, end in ends.items():
+        refuse_pointer(folder / name, name)
+        size = (folder / name).stat().st_size
+        # A file in which lengths are given may have padding, or be shared with another model.
+        if size < end or (size > end and name not in has_lengths):
+            raise LoadFailed(
+                f"cannot load the weights: {quote(name)} has {size} bytes, and the model expects "
+                f"{end}. It is cut short, or belongs to another model"
             )
 
 

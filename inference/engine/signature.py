@@ -50,6 +50,10 @@ class Port:
     def has_batch_axis(self) -> bool:
         return self.container == "tensor" and bool(self.sizes and self.sizes[0] == -1)
 
+    @property
+    def is_floats(self) -> bool:
+        return self.container == "tensor" and self.element.kind == "float"
+
     @cached_property
     def fits_v2(self) -> bool:
         """Whether the Open Inference Protocol can express it."""

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,12 @@ def gather(actor: Caller, stage: Stage, name: str, label: str, override: Any = N
     for file in (LABELS, *triton_config.label_files(chosen).values()):
         if file not in stage and os.path.isfile(folder / file):  # noqa: PTH113 (never raises)
             stage.add_file(file, folder / file, bounds(actor))
+    # Only what we use of the config is staged, so that the rest does not change the digest.
+    with suppress(BadRequest):  # An override may stand in for a file that cannot be read.
+        stage.ignored += triton_config.ignored_in_file(folder / triton_config.FILE)
     if chosen.ListFields():
+        if triton_config.FILE in stage:
+            stage.ignored.append(f"{label}/{triton_config.FILE}")
         stage.discard(triton_config.FILE)
         stage.add(triton_config.FILE, io.BytesIO(triton_config.as_file(chosen)))
     return True

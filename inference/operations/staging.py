@@ -2,7 +2,7 @@
 
 import errno
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from django.conf import settings
 
 from inference.adapters.files import ALL_FILES, LABELS, Folder
+from inference.engine import lfs
 from inference.engine.child import call_in_child
 from inference.errors import BadRequest, Forbidden, NotFound, TooLarge, Unavailable
 from inference.operations import archives, triton_config
@@ -60,6 +61,7 @@ class Stage:
         self._files: dict[str, tuple[Path, str]] = {}  # name -> where it is now, SHA-256
         self._size = 0
         self._written = 0
+        self.ignored: list[str] = []  # what was left out of the files as they were staged
 
     def __len__(self) -> int:
         return len(self._files)
@@ -134,12 +136,12 @@ class Stage:
         files = {name: file for name, file in self._files.items() if not _is_junk(name)}
         while len({name.partition("/")[0] for name in files}) == 1 and "/" in min(files):
             files = {name.partition("/")[2]: file for name, file in files.items()}
-        config = (
-            triton_config.read(files[triton_config.FILE][0])
-            if triton_config.FILE in files
-            else None
-        )
-        entry = choose_entry(list(files), (config and config.default_model_filename) or MODEL_FILE)
+        config = None
+        if triton_config.FILE in files:
+            lfs.refuse_pointer(files[triton_config.FILE][0], triton_config.FILE)
+            config = triton_config.read(files[triton_config.FILE][0])
+        paths = {name: path for name, (path, _) in files.items()}
+        entry = _real_entry(paths, (config and config.default_model_filename) or MODEL_FILE)
         if "/" not in entry:
             files[MODEL_FILE] = files.pop(entry)
             entry = MODEL_FILE
@@ -149,13 +151,16 @@ class Stage:
                 raise BadRequest(f"{quote(name)} lies inside something that is also a file")
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             path.rename(folder / name)
+        own = Folder(folder, entry, files)
+        for place in filter(None, map(own.find, ALL_FILES)):
+            lfs.refuse_pointer(folder / place, place)
         return Content(
             folder,
             entry,
             sorted(files),
             store.digest_of({name: checksum for name, (_, checksum) in files.items()}),
             sum((folder / name).stat().st_size for name in files),
-            triton_config.read_for_version(Folder(folder, entry, files)),
+            triton_config.read_for_version(own, self.ignored),
         )
 
     def _unpack(self, path: Path) -> None:
@@ -235,8 +240,26 @@ def _is_junk(name: str) -> bool:
     return any(part in JUNK or part.startswith(".") for part in name.split("/"))
 
 
+def _real_entry(paths: Mapping[str, Path], preferred: str) -> str:
+    """In a clone, the models that were not wanted may have been left as Git LFS pointers."""
+    try:
+        entry = choose_entry(list(paths), preferred)
+    except BadRequest:
+        models = _models_among(paths)
+        real = [name for name in models if not lfs.is_pointer(paths[name])]
+        if real == models:
+            raise
+        entry = choose_entry(real, preferred) if real else models[0]
+    lfs.refuse_pointer(paths[entry], entry)
+    return entry
+
+
+def _models_among(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.lower().endswith(".onnx")]
+
+
 def choose_entry(names: list[str], preferred: str) -> str:
-    models = [name for name in names if name.lower().endswith(".onnx")]
+    models = _models_among(names)
     if len(models) == 1 or len(names) == 1:
         return (models or names)[0]
     if preferred in names:

@@ -1,6 +1,8 @@
 """Reads the few settings of Triton's config.pbtxt that change what its clients get."""
 
+import json
 import re
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,10 @@ from google.protobuf import (
     text_format,
 )
 
-from inference.adapters.files import Folder, read_text
-from inference.adapters.labels import find_labels, read_labels
+from inference.adapters.files import Folder, ignored_in, read_text
+from inference.adapters.labels import find_labels, read_labels, unused_labels
 from inference.errors import BadRequest
+from inference.operations import triton_keys
 from inference.serving.served import EVERY_OUTPUT
 from inference.wording import quote
 
@@ -41,6 +44,9 @@ SCHEMA = {
     "Group": {"kind": "Kind"},
     "Empty": {},
 }
+# These only repeat what the folder and the model say, so nothing is lost by skipping them.
+DESCRIPTIVE = {"name", "input.name", "input.data_type", "input.dims"}
+DESCRIPTIVE |= {"output.data_type", "output.dims"}
 # Python's parser can skip an unknown `input: [ {...} ]`, but not without that optional colon.
 BARE_LIST = re.compile(
     r"""("(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?|#.*)|(\w)(?=(?:\s|#.*+)*+\[)"""
@@ -87,6 +93,36 @@ def from_json(text: str) -> Any:
         raise BadRequest(f"parameters.config cannot be read: {quote(str(error))}") from None
 
 
+def ignored_in_file(path: Path) -> list[str]:
+    """Entries for a version's `ignored`. There are none if there is no such file."""
+    if not path.is_file():
+        return []
+    return ignored_in(FILE, _without_effect(read(path), triton_keys.in_text(read_text(path))))
+
+
+def ignored_in_json(text: str) -> list[str]:
+    return _without_effect(from_json(text), triton_keys.in_json(json.loads(text)))
+
+
+def _without_effect(config: Any, keys: Iterable[triton_keys.KeyPath]) -> list[str]:
+    names = [name for name in map(_skipped_part, keys) if name and name not in DESCRIPTIVE]
+    if config.HasField("dynamic_batching") and config.max_batch_size <= 0:
+        names.append("dynamic_batching")
+    if len({group.kind for group in config.instance_group}) > 1:
+        names.append("instance_group.kind")  # A session runs on one kind of device.
+    return list(dict.fromkeys(names))
+
+
+def _skipped_part(path: triton_keys.KeyPath) -> str:
+    """The path as far as its first key that is not in SCHEMA, or "" if all are."""
+    message = "Config"
+    for length, key in enumerate(path, 1):
+        if key not in SCHEMA.get(message, {}):
+            return ".".join(path[:length])
+        message = SCHEMA[message][key].lstrip("*")
+    return ""
+
+
 def as_file(config: Any) -> bytes:
     return text_format.MessageToString(config).encode()
 
@@ -102,8 +138,11 @@ def other_platform(config: Any) -> str:
     )
 
 
-def read_for_version(folder: Folder) -> dict[str, Any]:
-    """What a version keeps of its config. Its label files are checked now, and not in a request."""
+def read_for_version(folder: Folder, ignored: Iterable[str] = ()) -> dict[str, Any]:
+    """What a version keeps of its config. Its label files are checked now, and not in a request.
+
+    `ignored` is what was left out before the files were put in the folder.
+    """
     config = read(folder.root / FILE)
     labels = {name: file for name, file in label_files(config).items() if name.isprintable()}
     if not labels and (shared := find_labels(folder)):
@@ -116,4 +155,7 @@ def read_for_version(folder: Folder) -> dict[str, Any]:
     # Triton works the size out only if the config leaves the inputs to it too.
     if config.HasField("max_batch_size") or config.input:
         kept["max_batch_size"] = config.max_batch_size
+    unused = unused_labels(folder, labels.values())
+    if skipped := [*ignored, *ignored_in_file(folder.root / FILE), *unused]:
+        kept["ignored"] = list(dict.fromkeys(skipped))
     return kept

@@ -1,11 +1,13 @@
 """What users upload, as they really have it."""
 
+import json
 import locale
 import pickle
 
 import onnx
 import pytest
 
+from tests.adapters.test_weights import POINTER
 from tests.support import models
 from tests.support.clients import new_name, ok, refused
 from tests.support.models import STRING, build, node, tarred, tensor, with_external_data, zipped
@@ -51,6 +53,8 @@ def test_the_digest_covers_the_weights_and_not_the_packing(api):
             "repo/onnx/other.onnx": b"",
             "repo/tokenizer.json": b"{}",
         },
+        {"model.onnx": DOUBLER, "pytorch_model.bin": POINTER, "model_int8.onnx": POINTER},
+        {"fetched.onnx": DOUBLER, "left.onnx": POINTER},
         {"Export\\Žluť.ONNX": DOUBLER, "Export\\notes.txt": b""},
     ],
 )
@@ -69,6 +73,20 @@ BAD_FILES = {
     "Git LFS": (
         b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n",
         "Git LFS pointer",
+    ),
+    **{
+        f"Git LFS for {name}": (
+            zipped({**with_external_data(2), name: POINTER}),
+            f"'{name}' is a Git LFS pointer",
+        )
+        for name in (
+            *("model.onnx.data", "tokenizer.json", "config.json", "labels.txt", "config.pbtxt"),
+            "1_Pooling/config.json",
+        )
+    },
+    "Git LFS for the chosen model": (
+        tarred({"onnx/model.onnx": POINTER, "onnx/model_int8.onnx": DOUBLER, "a.txt": b""}),
+        "'onnx/model.onnx' is a Git LFS pointer",
     ),
     "PyTorch": (zipped({"archive/data.pkl": pickle.dumps({}), "archive/version": b"3"}), "PyTorch"),
     "pickle": (pickle.dumps({}), "PyTorch"),
@@ -154,3 +172,50 @@ def test_string_normalizer_works_or_says_which_locale_to_install(api):
         refused(reply, 400, "en_US.UTF-8", "apt-get install")
     else:
         assert ok(api.run(name, {"x": ["ABC"]})) == {"y": ["abc"]}
+
+
+@pytest.mark.parametrize(
+    "file", ["1/model.onnx", "1/model.onnx.data", "labels.txt", "config.pbtxt"]
+)
+def test_a_pointer_in_the_model_folder_is_named(server, api, file):
+    name = new_name()
+    models.write(server.models / name / "1", with_external_data(2))
+    models.write(server.models / name, {file: POINTER})
+    refused(api.create(name), 400, f"'{file.removeprefix('1/')}' is a Git LFS pointer")
+
+
+def test_a_version_lists_what_it_ignores_of_its_config_and_labels(server, api):
+    config = b"""
+        name: "m" max_batch_size: 0 dynamic_batching { max_queue_delay_microseconds: 5 }
+        input [ { name: "x" data_type: TYPE_FP32 dims: [ -1 ] reshape { shape: [ -1 ] } } ]
+        output [ { name: "y" label_filename: "own.txt" } ]
+        response_cache { enable: true }
+    """
+    files = {"config.pbtxt": config, "own.txt": b"a", "labels.txt": b"b"}
+    uploaded, in_folder = api.serve(zipped(files | {"model.onnx": DOUBLER})), new_name()
+    models.write(server.models / in_folder, files | {"1/model.onnx": DOUBLER})
+    ok(api.post(f"/v2/repository/models/{in_folder}/load"))
+    keys = ["dynamic_batching.max_queue_delay_microseconds", "input.reshape", "response_cache"]
+    keys.append("dynamic_batching")
+    for name in (uploaded, in_folder):
+        query = f"Version.objects.get(model__name='{name}').triton_config['ignored']"
+        printed = server.command("shell", "-v0", "-c", f"print(*{query}, sep='|')").stdout
+        expected = [*(f"config.pbtxt: {key}" for key in keys), "labels.txt"]
+        assert printed.strip().split("|") == expected
+
+
+def test_the_repository_s_calls_report_what_they_ignore(server, api):
+    name = new_name()
+    models.write(server.models / name, {"1/model.onnx": DOUBLER})
+
+    def ignored(path, body):
+        reply = api.post(f"/v2/repository/{path}", json=body)
+        ok(reply)
+        return reply.headers.get("X-Ignored")
+
+    parameters = {"config": json.dumps({"responseCache": {"enable": True}}), "warm": True}
+    assert ignored(f"models/{name}/load", {"parameters": parameters}) == (
+        "parameters.warm,parameters.config.response_cache"
+    )
+    assert ignored("index", {"ready": True, "repository_name": "a"}) == "repository_name"
+    assert ignored(f"models/{name}/unload", {"parameters": {"unload_dependents": False}}) is None

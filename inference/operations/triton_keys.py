@@ -1,0 +1,42 @@
+"""Lists the keys in one of Triton's configs, since protobuf skips unknown ones without a trace."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+KeyPath = tuple[str, ...]
+
+TOKEN = re.compile(r""""(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?|#.*|\w+|\S""")
+OPENING, CLOSING = {"{", "[", "<"}, {"}", "]", ">"}
+DEEPEST = 8
+
+
+def in_text(text: str) -> Iterator[KeyPath]:
+    """Each key of a config.pbtxt, after the keys that it lies within."""
+    tokens = (match[0] for match in TOKEN.finditer(text) if not match[0].startswith("#"))
+    within: list[str] = []  # has "" for a message in a list
+    key = ""
+    for token, following in pairwise(tokens):
+        if token.isidentifier() and (following == ":" or following in OPENING):
+            key = token
+            if len(within) < DEEPEST:
+                yield (*filter(None, within), key)
+        elif token in OPENING:
+            within.append(key)
+            key = ""
+        elif token in CLOSING and within:
+            within.pop()
+            key = ""
+
+
+def in_json(value: Any, within: KeyPath = (), depth: int = 0) -> Iterator[KeyPath]:
+    """Likewise for a load call's config, whose keys may be in camel case."""
+    if depth < DEEPEST and isinstance(value, list):
+        for item in value:
+            yield from in_json(item, within, depth + 1)
+    elif depth < DEEPEST and isinstance(value, dict):
+        for key, item in value.items():
+            path = (*within, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower())
+            yield path
+            yield from in_json(item, path, depth + 1)
