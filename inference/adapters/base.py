@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
+from inference.engine.element_types import Array
 from inference.engine.merging import scales_by_the_batch
 from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest
@@ -56,12 +59,18 @@ def choose_output(
     if stated and stated not in signature.outputs:
         raise BadRequest(f"there is no such output; {suggestion(stated, signature.outputs)}")
     fitting = {
-        name: port
-        for name, port in signature.outputs.items()
-        if port.container == "tensor" and port.element.kind == "float" and fits(port)
+        name: port for name, port in signature.outputs.items() if port.is_floats and fits(port)
     }
     if stated and stated not in fitting:
         others = f"; these have: {quote_all(fitting)}" if fitting else ""
         raise BadRequest(f"the stated output does not have the right type and rank{others}")
     named = next((fitting[name] for name in (stated, *usual) if name in fitting), None)
     return named or (next(iter(fitting.values())) if len(fitting) == 1 else None)
+
+
+def check_embeddings(rows: Array, item: str) -> None:
+    """`item` names one of the request's items, with {} for its number."""
+    is_finite = np.isfinite(rows)
+    if not is_finite.all():
+        at = int(is_finite.reshape(len(rows) if rows.ndim else 1, -1).all(axis=1).argmin())
+        raise BadRequest(f"{item.format(at)}: the model's embedding has NaN or an infinity")

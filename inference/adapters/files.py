@@ -25,7 +25,6 @@ TRANSFORMER_CONFIGS = tuple(
     f"sentence_{family}_config.json"
     for family in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
 )
-TRANSFORMER_CONFIG = TRANSFORMER_CONFIGS[0]
 PROMPTS_CONFIG = "config_sentence_transformers.json"
 SENTENCE_FILES = (MODULES, POOLING, *TRANSFORMER_CONFIGS, PROMPTS_CONFIG)
 ALL_FILES = (CONFIG, LABELS, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, *SENTENCE_FILES)

@@ -17,4 +17,6 @@ POOLINGS: dict[str, Callable[[Array], Array]] = {
 
 
 def normalize(rows: Array) -> Array:
-    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12))
+    # In float32, the squares of large values would overflow, and the row would become zeros.
+    lengths = np.linalg.norm(rows.astype(np.float64), axis=1, keepdims=True)
+    return np.asarray(rows / np.maximum(lengths, 1e-12), rows.dtype)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from inference.adapters import tokens
-from inference.adapters.base import Infer, Target
+from inference.adapters.base import Infer, Target, check_embeddings
 from inference.adapters.pooling import POOLINGS, normalize
 from inference.engine.element_types import Array
 from inference.engine.option_kinds import Choice, Flag, Group, Option, Text, Whole, refusal
@@ -49,7 +49,7 @@ REQUEST = Group(
         "encoding_format": Choice("By default `float`.", ("float", "base64")),
         "dimensions": Whole("Keep only the first so many, for a model trained for that.", 1),
         "truncate": Flag("Cut a text that is over the model's limit, and do not refuse it."),
-        "user": Text("Ignored."),
+        "user": Text("Has no effect, and is reported in X-Ignored."),
     }
 )
 
@@ -89,6 +89,7 @@ class Embeddings:
                 pooled[at] = np.array(pool(vectors[: lengths[at]]) if pool else vectors, np.float32)
             self._check_dimensions(output.shape[-1])
         rows = np.stack([pooled[at][: self.request.get("dimensions")] for at in range(self.count)])
+        check_embeddings(rows, "input[{}]")
         return [normalize(rows) if settings["normalize"] else rows]
 
     def _tensors(self, rows: Sequence[list[int]], may_pad: bool) -> dict[str, Array]:

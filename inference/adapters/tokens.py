@@ -1,22 +1,14 @@
 """Tokenises texts, and groups them into runs."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import tokenizers
 
-from inference.adapters.files import TOKENIZER_CONFIG, read_text
+from inference.adapters.files import read_text
 from inference.errors import BadRequest
 
 LARGEST_TOKENIZER = 256 * 2**20
-# In tokenizer_config.json, and in BERT's normalizer.
-NORMALIZER_KEYS = {
-    "do_lower_case": "lowercase",
-    "strip_accents": "strip_accents",
-    "tokenize_chinese_chars": "handle_chinese_chars",
-}
 # What a run costs beyond its tokens, in tokens. Padding is worth it only while it costs less.
 CPU_RUN_COST, GPU_RUN_COST = 16, 1024
 # On a CPU, more than this falls out of the cache, and keeps other requests waiting.
@@ -29,19 +21,6 @@ def load(path: Path) -> tokenizers.CompiledTokenizer:
     tokenizer = tokenizers.Tokenizer.from_str(read_text(path, LARGEST_TOKENIZER))
     tokenizer.padding = tokenizer.truncation = None
     return tokenizer.compile()
-
-
-def check(path: str, config: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Runs in a child process. transformers lets `config` override the file, and we do not."""
-    try:
-        load(Path(path)).encode("A test.")
-        normalizer = json.loads(read_text(Path(path), LARGEST_TOKENIZER)).get("normalizer") or {}
-    except ValueError as error:
-        raise BadRequest(f"it cannot be read: {error}") from None
-    for key, own in NORMALIZER_KEYS.items():
-        if config.get(key) is not None and normalizer.get(own) not in (None, config[key]):
-            raise BadRequest(f"it disagrees with {key} in {TOKENIZER_CONFIG}; make them agree")
-    yield {}
 
 
 def tokenize(

@@ -6,7 +6,8 @@ import openai
 import pytest
 
 from tests.support import models, needs, samples
-from tests.support.clients import Api, eventually, new_name, ok, refused
+from tests.support.clients import Api, command, eventually, new_name, ok, refused
+from tests.support.hub import hub
 
 RECORDED = dict(np.load(samples.REFERENCE))
 
@@ -188,6 +189,7 @@ def test_the_files_prompt_and_lower_case_apply_and_dimensions_cut(api):
         (models.sentence_files() | {"tokenizer.json": b"{}"}, "tokenizer.json: it cannot be read"),
         ({"tokenizer_config.json": b'{"truncation_side": "left"}'}, "truncation_side"),
         ({"sentence_bert_config.json": b'{"tokenizer_args": {"a": 1}}'}, "'tokenizer_args'"),
+        ({"sentence_bert_config.json": b'{"modality_config": {"message": {}}}'}, "'message'"),
         ({"modules.json": b"[{"}, "'modules.json' is not valid JSON"),
     ],
 )
@@ -252,3 +254,38 @@ def test_an_alias_keeps_its_text_callers_and_a_shadow_pools_its_own_way(api):
         return ok(api.get(alias))["shadow"]["results"]["largest_difference"]
 
     assert eventually(compared) == 2
+
+
+def test_a_ner_model_says_what_it_is_even_with_pooling_stated(api):
+    tagger = models.build(
+        [models.node("Gather", "table input_ids", "logits")],
+        [models.tensor("input_ids", ["N", "S"], models.INT64)],
+        [models.tensor("logits", ["N", "S", 9])],
+        table=np.ones((27, 9), np.float32),
+    )
+    config = json.dumps({"architectures": ["BertForTokenClassification"]})
+    name = words(api, {"model.onnx": tagger, "config.json": config})
+    assert "pooling" not in refused(embed(api, name, "a"), 400, "NER", "BertForTokenClassification")
+    refused(state(api, name, pooling="mean", normalize=True), 400, "NER")
+
+
+@pytest.mark.parametrize("source", ["path", "folder", "hub"])
+def test_an_older_config_s_limit_comes_along_from_every_source(server, api, tmp_path, source):
+    name, files = new_name(), models.words() | models.sentence_files()
+    files["sentence_roberta_config.json"] = files.pop("sentence_bert_config.json")
+    files["config.json"] = b'{"max_position_embeddings": 512}'
+    if source == "folder":
+        models.write(server.models / name / "1", files)
+        ok(api.create(name))
+    elif source == "path":
+        server.command("add", name, "1", models.write(tmp_path, files) / "model.onnx")
+    else:
+        with hub(tmp_path, {"acme/old": files}) as variables:
+            arguments = ("add", name, "1", "hf:acme/old", "--data-dir", server.data)
+            command(*arguments, environment=server.database | variables)
+    refused(embed(api, name, "a " * 9), 400, "8 tokens")
+
+
+def test_user_is_reported_as_ignored(api, name):
+    assert embed(api, name, "a", user="ann").headers["X-Ignored"] == "user"
+    assert "X-Ignored" not in embed(api, name, "a").headers
