@@ -6,7 +6,8 @@ from typing import Any
 
 from inference.adapters import preprocessor_config
 from inference.adapters.base import choose_output, takes_one_row
-from inference.adapters.files import CONFIG, PREPROCESSOR, Folder
+from inference.adapters.files import CONFIG, PREPROCESSOR, STATED_SETTINGS, Folder, ignored_in
+from inference.adapters.heads import is_image_embedding
 from inference.adapters.preprocessor_config import EDGE, RESAMPLINGS
 from inference.engine.option_kinds import Choice, Group, Number, Numbers, Text
 from inference.engine.signature import Port, Signature
@@ -14,6 +15,8 @@ from inference.errors import BadRequest, blaming
 from inference.wording import quote_all
 
 LOGITS = "logits"
+PROCESSOR = "processor_config.json"  # It may hold image settings too, which we do not read.
+USUAL_EMBEDDINGS = ("image_embeds", "pooler_output")
 RESIZING = {"shortest_edge", "height", "width"}
 CROPPING = {"crop_height", "crop_width"}
 CHANNEL_COUNTS = {"rgb": 3, "bgr": 3, "grey": 1}
@@ -37,6 +40,7 @@ STATED = Group(
             ("softmax", "sigmoid", "raw"),
         ),
         "output": Text("The output that has the classes' scores, if there are several."),
+        "embedding": Text("The output that is an embedding, if its name and the files do not say."),
     },
 )
 
@@ -49,7 +53,8 @@ def resolve(
     is_whole = port.element.kind == "integer"
     settings: dict[str, Any] = {"resample": "bilinear", "rescale": 1 if is_whole else 1 / 255}
     settings |= {"mean": [0], "std": [1]} if is_whole else {}
-    settings |= {**_from_file(folder, stated), **stated}
+    from_file, ignored = _from_file(folder, stated)
+    settings |= {**from_file, **stated}
     if not {"mean", "std"} <= settings.keys():
         raise BadRequest("state `mean` and `std`; for values from 0 to 1, they are 0 and 1")
     if is_whole and (settings["rescale"], {*settings["mean"]}, {*settings["std"]}) != (1, {0}, {1}):
@@ -58,15 +63,43 @@ def resolve(
     channels, *size = (port.sizes[axis] for axis in ((3, 1, 2) if is_channels_last else (1, 2, 3)))
     _fit_size(settings, size, port)
     _fit_channels(settings, channels, port)
-    scores = choose_output(signature, stated.get("output"), _is_row_of_scores, [LOGITS])
+    scores, embedding = _outputs(folder, signature, stated)
+    if folder.find(PROCESSOR):
+        ignored.append(PROCESSOR)
+    if scores is None:
+        ignored += ignored_in(STATED_SETTINGS, sorted(stated.keys() & {"output", "scores"}))
     return {
         "scores": _usual_scores(folder, scores),
         **settings,
         "input": port.name,
         "channels_last": is_channels_last,
         "output": scores and scores.name,
+        "embedding": embedding and embedding.name,
         "one_row": takes_one_row(port, operators),
+        "ignored": ignored,
     }
+
+
+def _outputs(
+    folder: Folder, signature: Signature, stated: Mapping[str, Any]
+) -> tuple[Port | None, Port | None]:
+    """The output that has the classes' scores, and an embedder's embedding."""
+
+    def is_embedding(port: Port) -> bool:
+        return port.name == stated.get("embedding") or is_image_embedding(folder, port)
+
+    def is_scores(port: Port) -> bool:
+        return _is_row_of_scores(port) and not is_embedding(port)
+
+    floats = [port for port in signature.outputs.values() if port.is_floats]
+    embeddings = [port.name for port in floats if is_embedding(port)]
+    named = None if stated.get("output") in embeddings else stated.get("output")
+    scores = choose_output(signature, named, is_scores, [LOGITS])
+    if any(map(is_scores, floats)) and "embedding" not in stated:
+        return scores, None
+    rows = [name for name in embeddings if _is_row_of_scores(signature.outputs[name])]
+    usual = [*USUAL_EMBEDDINGS, *rows, *embeddings]
+    return scores, choose_output(signature, stated.get("embedding"), is_embedding, usual)
 
 
 def _image_port(signature: Signature) -> Port:
@@ -80,23 +113,25 @@ def _image_port(signature: Signature) -> Port:
     return port
 
 
-def _from_file(folder: Folder, stated: Mapping[str, Any]) -> dict[str, Any]:
+def _from_file(folder: Folder, stated: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The file's settings, and entries for the version's `ignored`."""
     if not folder.find(PREPROCESSOR):
-        return {}
+        return {}, []
     try:
         given, model_type = folder.json(PREPROCESSOR), folder.json(CONFIG).get("model_type")
         with blaming(PREPROCESSOR):
             found = STATED.clean(preprocessor_config.read(given, model_type), "its settings")
     except BadRequest as error:
         if stated.keys() >= {"mean", "std", "resample"} and RESIZING & stated.keys():
-            return {}
+            return {}, [PREPROCESSOR]
         raise BadRequest(
             f"{error}. To do without it, state a size, resample, mean and std"
         ) from None
     replaced = RESIZING if RESIZING & stated.keys() else set()
     if stated.keys() & {"height", "width"}:
         replaced = RESIZING | CROPPING
-    return {name: value for name, value in found.items() if name not in replaced}
+    kept = {name: value for name, value in found.items() if name not in replaced}
+    return kept, ignored_in(PREPROCESSOR, preprocessor_config.ignored_keys(given))
 
 
 def _fit_size(settings: dict[str, Any], declared: list[int], port: Port) -> None:

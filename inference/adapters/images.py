@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from inference.adapters import pixels
-from inference.adapters.base import Infer, Target
+from inference.adapters.base import Infer, Target, check_embeddings
 from inference.adapters.image_settings import CHANNEL_COUNTS
 from inference.engine.allowance import Allowance
 from inference.engine.element_types import Array
@@ -36,6 +36,12 @@ class Images:
     def __post_init__(self) -> None:
         self.count = len(self.files)
         output = self.target.settings["output"]
+        self._embedding = self.target.settings.get("embedding")  # Earlier releases stored none.
+        if self.top and not output and self._embedding:
+            raise BadRequest(
+                f"`top` ranks classes, and this model gives an embedding ({quote(self._embedding)})"
+                ", whose dimensions are not classes. Leave `top` out"
+            )
         if self.top and not output:
             raise BadRequest(
                 "`top` needs an output with a row of scores for each image. If there are several, "
@@ -44,6 +50,12 @@ class Images:
         self.output_names = [output] if self.top else self.target.signature.output_names
 
     def run(self, infer: Infer) -> list[Any]:
+        outputs = self._run_all(infer)
+        if self._embedding and self._embedding in self.output_names:
+            check_embeddings(outputs[self.output_names.index(self._embedding)], "image {}")
+        return outputs
+
+    def _run_all(self, infer: Infer) -> list[Any]:
         target, parts = self.target, []
         step = GPU_IMAGES_A_RUN if target.on_gpu else CPU_IMAGES_A_RUN
         step = 1 if target.takes_one_row(target.settings["input"]) else step
@@ -93,7 +105,10 @@ class Images:
                 f"{rows.shape[1]} classes, so they cannot be matched"
             )
         best = np.argsort(-rows, axis=1, kind="stable")[:, : self.top]
-        scores = np.take_along_axis(_scores(rows, settings["scores"]), best, axis=1)
+        every_score = _scores(rows, settings["scores"])
+        if (has_nan := np.isnan(every_score).any(axis=1)).any():
+            raise BadRequest(f"image {has_nan.argmax()}: its scores have NaN, and cannot be ranked")
+        scores = np.take_along_axis(every_score, best, axis=1)
         return [
             [
                 {"label": labels[index] if labels else None, "index": index, "score": score}

@@ -89,6 +89,11 @@ def read(given: Mapping[str, Any], model_type: object) -> dict[str, Any]:
     }
 
 
+def ignored_keys(given: Mapping[str, Any]) -> list[str]:
+    """An image is always converted to the model's channels, whatever the file says."""
+    return ["do_convert_rgb"] if given.get("do_convert_rgb") is False else []
+
+
 def _kind(given: Mapping[str, Any], model_type: object) -> str:
     named = next((str(given[key]) for key in KIND_KEYS if given.get(key)), None)
     if named:

@@ -126,7 +126,7 @@ def _summary(value: Any, labels: Sequence[str]) -> dict[str, Any]:
                 f"{value.size:,} values: lowest {numbers.min():.4g}, "
                 f"mean {numbers.mean():.4g}, highest {numbers.max():.4g}."
             )
-        if value.ndim == 2:
+        if value.ndim == 2 and not np.isnan(numbers[0]).any():
             best = np.argsort(-numbers[0], kind="stable")[:TOP].tolist()
             named = (
                 f"{labels[at] if at < len(labels) else f'[{at}]'} {numbers[0, at]:.4g}"

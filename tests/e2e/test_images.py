@@ -225,3 +225,16 @@ def test_add_fetches_an_export_with_its_weights_and_no_other_file(server, api, t
         assert ok(send(api, name, BLUE)) == {"logits": [[0, 0, 1]]}
         for source, word in (("two", "'a.onnx', 'b.onnx'"), ("torch", "no .onnx"), ("no", "404")):
             assert word in add(f"acme/{source}", status=1)[1].stderr
+
+
+def test_an_embedder_s_dimensions_are_not_ranked(api):
+    name = serve(api, models.mean_colour("image_embeds"))
+    assert ok(send(api, name, BLUE)) == {"image_embeds": [[0, 0, 1]]}
+    refused(send(api, name, BLUE, top=1), 400, "'image_embeds'", "not classes")
+    settings = ok(api.get(f"/api/models/{name}/versions/1"))["adapters"]["image"]
+    assert settings["embedding"] == "image_embeds"
+
+
+def test_top_in_the_query_and_the_form_must_agree(api, colours):
+    reply = api.post(f"/api/sessions/{colours}/1?top=1", files={"image": RED}, data={"top": 2})
+    refused(reply, 400, "`top` is given more than once")
