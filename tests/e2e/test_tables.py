@@ -2,6 +2,12 @@ import json
 
 import numpy as np
 import pytest
+import tritonclient.http as triton
+from skl2onnx import to_onnx
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from tests.support import models
 from tests.support.clients import EXECUTE, ok, refused
@@ -99,3 +105,31 @@ def test_a_matrix_has_no_names_to_match_so_it_refuses_a_table(api):
     name = api.serve(models.two_outputs())
     for body in ([{"a": 1, "b": 2}], split([1, 2], columns=["a", "b"])):
         refused(api.run(name, body), 400, "'x': float32[-1,2]", "df.values.tolist()")
+
+
+def test_a_blank_that_the_model_cannot_handle_is_refused_however_it_is_sent(api, tcp):
+    frame = models.churn()[2][["age", "spend"]].fillna(30)
+    columns = make_column_transformer((StandardScaler(), ["age", "spend"]))
+    pipeline = make_pipeline(columns, LogisticRegression()).fit(frame, [1, 0, 1, 0, 1, 0])
+    name = api.serve(to_onnx(pipeline, frame).SerializeToString())
+    assert ok(api.run(name, frame.to_dict("records")))["output_label"] == [*pipeline.predict(frame)]
+    frame.loc[4, "spend"], words = np.nan, "row 4, column 'spend'"
+    for form in FORMS.values():
+        refused(api.run(name, form(frame)), 400, words)
+    assert (
+        words in tcp.call(EXECUTE, model=name, version="1", data=frame.to_dict("list"))[1]["error"]
+    )
+    example = {"version": "1", "inputs": json.loads(FORMS["records"](frame))}
+    refused(api.put(f"/api/models/{name}/examples/blank", json=example), 400, words)
+
+    tensors = [triton.InferInput(column, [6, 1], "FP32") for column in frame]
+    client = triton.InferenceServerClient(api.base_url.netloc.decode())
+    label, key = (
+        [triton.InferRequestedOutput("output_label")],
+        {"Authorization": f"Bearer {api.key}"},
+    )
+    for is_binary in (True, False):
+        for each in tensors:
+            each.set_data_from_numpy(frame[[each.name()]].to_numpy(), is_binary)
+        with pytest.raises(triton.InferenceServerException, match=words):
+            client.infer(name, tensors, outputs=label, headers=dict(key))

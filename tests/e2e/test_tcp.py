@@ -112,3 +112,8 @@ def test_frames_that_stall_get_an_error_and_an_idle_connection_stays(server, tcp
         with client:
             assert "stopped arriving" in client.receive()[1]["error"]
     assert tcp.call(LIST)[0] == LIST
+
+
+def test_a_create_with_a_misspelt_key_is_refused(tcp):
+    _, reply = tcp.call(CREATE, models.times(2), model=new_name(), version="1", options={"cuda": 0})
+    assert "did you mean 'option'" in reply["error"]

@@ -220,3 +220,40 @@ def test_minilm_refuses_what_it_cannot_answer(api, each_protocol):
                 each_protocol(name, inputs, [protocol])
         (outputs,) = each_protocol(name, sentence([101, 7592, 102]), [protocol])
         assert np.shape(outputs["last_hidden_state"]) == (1, 3, 384)
+
+
+def test_a_misspelt_optional_input_is_refused(api, tcp):
+    inputs = [tensor("x"), tensor("temperature", [])]
+    name = api.serve(
+        build([node("Mul", "x temperature", "y")], inputs, [tensor("y")], temperature=np.float32(1))
+    )
+    body, hint = {"x": [3], "temprature": 5}, "did you mean the input 'temperature'"
+    refused(api.run(name, body), 400, hint)
+    example = {"version": "1", "inputs": body}
+    refused(api.put(f"/api/models/{name}/examples/typo", json=example), 400, hint)
+    for frame in ({"data": body}, {"data": {"x": [3]}, "temperature": 5}):
+        assert hint in tcp.call(EXECUTE, model=name, version="1", **frame)[1]["error"]
+    assert ok(api.run(name, body | {"temperature": 2})) == {"y": [6]}
+    assert ok(api.run(name, {"x": [3]})) == {"y": [3]}
+
+
+def test_a_decimal_that_only_rounds_to_an_integer_is_refused(api):
+    name = api.serve(models.identity(INT64))
+    refused(api.run(name, '{"x": [2, 1.0000000000000000001]}'), 400, "got 1.0000000000000000001")
+    assert ok(api.run(name, '{"x": [2.0, 2e3]}')) == {"y": [2, 2000]}
+
+
+def test_v2_names_what_it_ignores_in_a_header(api):
+    url = f"/v2/models/{api.serve(models.times(2))}/infer"
+    inputs = [{"name": "x", "datatype": "FP32", "shape": [1], "data": [1]}]
+
+    def send(parameters):
+        return api.post(url, content=json.dumps({"inputs": inputs, "parameters": parameters}))
+
+    assert "X-Ignored" not in send({"timeout": 10**7}).headers
+    assert send({"priority": 1, "ž,\r\n\ud800": 1}).headers["X-Ignored"] == (
+        "parameters.priority,parameters.%C5%BE%2C%0D%0A%5Cud800"
+    )
+    many = send(dict.fromkeys(map(str, range(1000)), 1)).headers["X-Ignored"]
+    assert (len(many) < 1100, many[-4:]) == (True, ",...")
+    refused(send({"sequence_id": 3}), 400, "sequence_id")
