@@ -10,11 +10,30 @@ from inference.engine.signature import Signature
 
 
 def rows_and_kind(tensors: Mapping[str, Any], signature: Signature) -> tuple[int, Hashable]:
-    """A request's rows, and what another must share to be merged with it (None: never merge)."""
-    rows = {len(value) for value in tensors.values() if getattr(value, "ndim", 0)}
-    if tensors.keys() != signature.required_inputs or len(rows) != 1 or 0 in rows:
+    """A request's rows, and what another must share to be merged with it (None: never merge).
+
+    The batching proof assumes all that is checked here, so it is not left to the decoders. The
+    runtime itself checks ranks and fixed sizes.
+    """
+    if tensors.keys() != signature.required_inputs:
         return 0, None
-    return rows.pop(), tuple(tensors[name].shape[1:] for name in signature.required_inputs)
+    shapes = {name: getattr(tensors[name], "shape", ()) for name in signature.required_inputs}
+    if any(not shape or 0 in shape for shape in shapes.values()):
+        return 0, None
+    rows = {shape[0] for shape in shapes.values()}
+    if len(rows) != 1 or not _named_axes_agree(shapes, signature):
+        return 0, None
+    return rows.pop(), tuple(shape[1:] for shape in shapes.values())
+
+
+def _named_axes_agree(shapes: Mapping[str, tuple[int, ...]], signature: Signature) -> bool:
+    sizes: dict[str, tuple[int, ...]] = {}
+    for axis_name, name, axis in signature.shared_axes:
+        if name in shapes:
+            size = shapes[name][axis : axis + 1]
+            if sizes.setdefault(axis_name, size) != size:
+                return False
+    return True
 
 
 def scales_by_the_batch(operator: str) -> bool:

@@ -8,6 +8,8 @@ from inference.engine.signature import Signature
 
 SHARED_MODEL = "model.onnx"
 SHARED_WEIGHTS = "weights.bin"
+UNCHECKED = "its graph was not checked"
+UNTRIED = "it could not be tried on made-up inputs"
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,10 @@ class Report:
     # The size of dynamic axes with which made-up inputs ran, and how long they took.
     probe_size: int | None = None
     probe_seconds: float = 0
-    unmerged_because: str = "it could not be tried on made-up inputs"
+    # Why the graph does not prove that requests can be merged, or "". No option changes this.
+    unproved_because: str = UNCHECKED
+    # What the engine obeys: the proof's reason, or else the reason from trying it.
+    unmerged_because: str = UNCHECKED
 
     @cached_property
     def signature(self) -> Signature:

@@ -11,10 +11,11 @@ from typing import Any
 import onnx
 
 from inference.engine import inspection, mergeability, shared_weights
+from inference.engine.batching.proof import why_unproved
 from inference.engine.child import private_memory
 from inference.engine.options import overlay
 from inference.engine.probes import DYNAMIC_SIZES, make_inputs, same
-from inference.engine.report import SHARED_MODEL, SHARED_WEIGHTS, Report
+from inference.engine.report import SHARED_MODEL, SHARED_WEIGHTS, UNTRIED, Report
 from inference.engine.resources import usable_cpus
 from inference.engine.runner import Runner
 from inference.engine.runtime import CUDA_PROVIDER, open_session, run_options
@@ -45,13 +46,16 @@ def trial(
     yield asdict(report)
 
     # The model loads, and nothing that goes wrong from here on may refuse it.
+    unproved = why_unproved(model, spec.path.parent)
+    report = replace(report, unproved_because=unproved, unmerged_because=unproved or UNTRIED)
+    yield asdict(report)
     with suppress(ServerError, MemoryError):
         report, inputs, expected = _probe(runner, report)
         yield asdict(report)
-        if options.get("max_batch_size"):
+        if options.get("max_batch_size") and not unproved:
             assert report.probe_size
             with suppress(Exception):
-                why = mergeability.obstacle(
+                why = mergeability.why_unbatchable(
                     model, spec, report.signature, runner, report.probe_size
                 )
                 report = replace(report, unmerged_because=why)

@@ -1,57 +1,92 @@
-import numpy as np
-import pytest
+"""What a trial reports about merging, and which requests may be merged."""
 
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+from inference.engine import mergeability, trial_child
+from inference.engine.merging import rows_and_kind
+from inference.engine.report import Report
+from inference.engine.runner import Runner
+from inference.engine.runtime import open_session
 from tests.support import models, needs
 from tests.support.models import build, node, tensor
 
 
-def rows(*nodes, **constants):
-    return build(nodes, [tensor("x", ["N", 4])], [tensor("y", ["N", 4])], 18, **constants)
-
-
-OBSTACLES = {
-    "a mean over the batch": (
-        rows(node("ReduceMean", "x axes", "mean"), node("Sub", "x mean", "y"), axes=[0]),
-        "reduces over the batch axis",
-    ),
-    # Made-up inputs never reach the threshold, so comparing answers could not find this one.
-    "scaling only above a threshold": (
-        rows(
-            node("ReduceMax", "x", "top"),
-            node("Max", "top big", "scale"),
-            node("Div", "x scale", "y"),
-            big=np.float32(1000),
-        ),
-        "reduces over the batch axis",
-    ),
-    "softmax down the rows": (rows(node("Softmax", "x", "y", axis=0)), "normalises"),
-    "a running sum": (rows(node("CumSum", "x axis", "y"), axis=0), "accumulates"),
-    "random numbers": (rows(node("RandomUniformLike", "x", "y")), "random"),
-    "dynamic quantisation": (
-        rows(node("DynamicQuantizeLinear", "x", "q s z"), node("DequantizeLinear", "q s z", "y")),
-        "dynamically quantised",
-    ),
-    "dividing by the number of rows": (
-        rows(node("Size", "x", "n"), node("Cast", "n", "f", to=1), node("Div", "x f", "y")),
-        "other answers",
-    ),
-    "a fixed first axis": (models.times(2, [1, 4]), "no dynamic first axis"),
-}
-
-
-@pytest.mark.parametrize(("content", "reason"), OBSTACLES.values(), ids=OBSTACLES)
-def test_a_model_that_mixes_rows_is_not_merged(trials, make_spec, content, reason):
-    assert reason in trials.run(make_spec(content, max_batch_size=8)).unmerged_because
+def softmax(axis):
+    nodes = [node("Softmax", "x", "y", axis=axis, name="scores")]
+    return build(nodes, [tensor("x", ["N", 4])], [tensor("y", ["N", 4])], 18)
 
 
 @pytest.mark.parametrize(
     "content",
-    [
-        lambda: rows(node("Softmax", "x", "y")),
-        models.scikit_learn_default,
-        lambda: needs.minilm().read_bytes(),
-    ],
+    [lambda: softmax(1), models.scikit_learn_default, lambda: needs.minilm().read_bytes()],
     ids=["softmax", "scikit-learn", "MiniLM"],
 )
 def test_a_model_that_keeps_rows_apart_is_merged(trials, make_spec, content):
-    assert trials.run(make_spec(content(), max_batch_size=8)).unmerged_because == ""
+    report = trials.run(make_spec(content(), max_batch_size=8))
+    assert (report.unproved_because, report.unmerged_because) == ("", "")
+
+
+@pytest.mark.parametrize("options", [{}, {"max_batch_size": 8}])
+def test_the_proof_runs_whatever_the_options(trials, make_spec, options):
+    assert trials.run(make_spec(softmax(1), **options)).unproved_because == ""
+    report = trials.run(make_spec(softmax(0), **options))
+    assert report.unproved_because == report.unmerged_because
+    assert report.unproved_because == (
+        "the Softmax node 'scores' works along the batch axis, and so may mix rows"
+    )
+
+
+def test_a_model_is_reported_as_loaded_before_the_proof_begins(make_spec, tmp_path, monkeypatch):
+    monkeypatch.setattr(trial_child, "why_unproved", lambda *_: pytest.fail("it began"))
+    spec = make_spec(softmax(1))
+    report = Report(**next(trial_child.trial(spec.digest, spec.path, {}, None, tmp_path)))
+    assert report.unproved_because == report.unmerged_because == "its graph was not checked"
+
+
+def test_an_option_that_fixes_the_rows_stops_merging_but_not_the_proof(trials, make_spec):
+    fixed = {"free_dimension_overrides": {"N": 1}}
+    report = trials.run(make_spec(softmax(1), max_batch_size=8, session_options=fixed))
+    assert report.unproved_because == ""
+    assert "no dynamic first axis" in report.unmerged_because
+
+
+def second_check(trials, spec, model):
+    signature = trials.run(spec).signature
+    runner = Runner(open_session(spec.path, {}, None, 1), signature)
+    return lambda spec: mergeability.why_unbatchable(model, spec, signature, runner, 8)
+
+
+def test_the_probe_finds_mixing_without_the_proof(trials, make_spec):
+    spec = make_spec(softmax(0))
+    assert "other answers" in second_check(trials, spec, onnx.load(spec.path))(spec)
+
+
+def test_a_function_is_not_trusted_beside_an_extension(trials, make_spec):
+    spec = make_spec(softmax(1))
+    model = onnx.load(spec.path)
+    model.functions.append(helper.make_function("local", "F", [], [], [], []))
+    check = second_check(trials, spec, model)
+    assert check(spec) == ""
+    assert "extension" in check(replace(spec, options={"extensions": ["operators.so"]}))
+
+
+def test_only_a_request_that_the_proof_covers_can_be_merged(trials, make_spec):
+    inputs = [tensor("a", ["N", "S"]), tensor("b", ["M", "S"]), tensor("k", [1])]
+    nodes = [node("Sum", "a b k", "y")]
+    content = build(nodes, inputs, [tensor("y", ["N", "S"])], k=np.float32([1]))
+    signature = trials.run(make_spec(content)).signature
+
+    def judge(**shapes):
+        return rows_and_kind({name: np.ones(shape) for name, shape in shapes.items()}, signature)
+
+    assert judge(a=(2, 3), b=(2, 3)) == (2, ((3,), (3,)))
+    assert judge(a=(2, 3), b=(1, 3)) == (0, None)
+    assert judge(a=(2, 3), b=(2, 1)) == (0, None)
+    assert judge(a=(2, 3), b=()) == (0, None)
+    assert judge(a=(2, 0), b=(2, 0)) == (0, None)
+    assert judge(a=(2, 3), b=(2, 3), k=(1,)) == (0, None)
