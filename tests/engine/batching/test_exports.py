@@ -1,0 +1,154 @@
+"""What people really export must be proved, and must then give each caller its solo answer."""
+
+import lzma
+import pickle
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from skl2onnx import to_onnx
+from skl2onnx.common.data_types import StringTensorType
+from sklearn import (
+    cluster,
+    decomposition,
+    ensemble,
+    impute,
+    linear_model,
+    naive_bayes,
+    neighbors,
+    neural_network,
+    preprocessing,
+    svm,
+    tree,
+)
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from benchmarks import models as benchmark_models
+from inference.engine.inspection import all_nodes, read_signature
+from inference.engine.probes import make_inputs
+from inference.engine.runtime import open_session
+from inference.tuning import rewrites
+from tests.engine.batching.running import gives_solo_answers, load, reason
+from tests.support import models, needs
+
+EXPORTS = Path(__file__).parents[2] / "data" / "exports"
+TRANSFORMERS = (
+    *("bert-eager-torchscript-14", "distilbert-sdpa-torchscript-14", "mpnet-eager-torchscript-14"),
+    *("vit-eager-torchscript-14", "roberta-sdpa-torchscript-17", "bert-sdpa-dynamo-18"),
+    *("xlm-roberta-eager-dynamo-18", "vit-sdpa-dynamo-18", "distilbert-sdpa-dynamo-23"),
+)
+
+
+def exported(name):
+    return onnx.load_from_string(lzma.decompress((EXPORTS / f"{name}.onnx.xz").read_bytes()))
+
+
+def made_up_requests(model):
+    signature = read_signature(open_session(model.SerializeToString(), {}, None, 1), model)
+    return [make_inputs(signature, rows, seed=rows) for rows in (1, 3, 2)]
+
+
+def check(model, requests=None):
+    assert reason(model) == ""
+    assert gives_solo_answers(load(model), requests or made_up_requests(model))
+
+
+@pytest.mark.parametrize("name", TRANSFORMERS)
+def test_an_exported_transformer_is_proved(name):
+    check(exported(name))
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "operators"),
+    [
+        (rewrites.fuse, {"Attention", "EmbedLayerNormalization", "SkipLayerNormalization"}),
+        (rewrites.quantise_calibrated, {"QuantizeLinear", "DequantizeLinear"}),
+    ],
+    ids=["fused", "static int8"],
+)
+def test_a_tuned_transformer_is_proved(tmp_path, rewrite, operators):
+    source, target, inputs = (tmp_path / name for name in ("a.onnx", "b.onnx", "inputs"))
+    original = exported("bert-eager-torchscript-14")
+    onnx.save(original, source)
+    inputs.write_bytes(pickle.dumps(made_up_requests(original)))
+    list(rewrite(str(source), str(target), str(inputs), False))
+    tuned = onnx.load(target)
+    assert operators <= {node.op_type for node in all_nodes(tuned)}
+    check(tuned)
+
+
+def test_minilm_is_proved_quickly():
+    model = onnx.load(needs.minilm())
+    started = time.process_time()
+    assert reason(model) == ""
+    assert time.process_time() - started < 0.5
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        benchmark_models.tiny,
+        benchmark_models.columns,
+        lambda: needs.from_hub(benchmark_models.resnet, 18),
+    ],
+    ids=["perceptron", "columns", "ResNet"],
+)
+def test_a_benchmark_model_is_proved(make):
+    check(make())
+
+
+FEATURES = np.random.default_rng(0).integers(0, 4, (60, 4)).astype(np.float32)
+TRANSFORMS_AND_REGRESSORS = [
+    *(preprocessing.StandardScaler(), preprocessing.MinMaxScaler(), preprocessing.Normalizer()),
+    *(preprocessing.OneHotEncoder(), preprocessing.OrdinalEncoder(), impute.SimpleImputer()),
+    *(preprocessing.PolynomialFeatures(), decomposition.PCA(2), cluster.KMeans(3, random_state=0)),
+    *(linear_model.Ridge(), svm.SVR(), neighbors.KNeighborsRegressor(weights="distance")),
+    ensemble.GradientBoostingRegressor(n_estimators=3),
+]
+CLASSIFIERS = [
+    *(linear_model.LogisticRegression(), svm.SVC(), svm.LinearSVC(), tree.DecisionTreeClassifier()),
+    *(ensemble.RandomForestClassifier(3), ensemble.GradientBoostingClassifier(n_estimators=3)),
+    *(ensemble.AdaBoostClassifier(n_estimators=3), ensemble.BaggingClassifier(n_estimators=3)),
+    *(naive_bayes.GaussianNB(), naive_bayes.MultinomialNB(), naive_bayes.BernoulliNB()),
+    *(neighbors.KNeighborsClassifier(), neural_network.MLPClassifier([4], tol=1, random_state=0)),
+]
+
+
+def check_fitted(estimator, classes, options=None):
+    fitted = estimator.fit(FEATURES, np.arange(len(FEATURES)) % classes)
+    model = to_onnx(fitted, FEATURES[:1], options=options)
+    check(model, [{"X": FEATURES[:1]}, {"X": FEATURES[1:5]}, {"X": FEATURES[5:7]}])
+
+
+def class_name(estimator):
+    return type(estimator).__name__
+
+
+@pytest.mark.parametrize("estimator", TRANSFORMS_AND_REGRESSORS, ids=class_name)
+def test_a_scikit_learn_transform_or_regressor_is_proved(estimator):
+    check_fitted(estimator, 3)
+
+
+@pytest.mark.parametrize("estimator", CLASSIFIERS, ids=class_name)
+@pytest.mark.parametrize(("classes", "options"), [(2, None), (3, None), (4, {"zipmap": False})])
+def test_a_scikit_learn_classifier_is_proved(estimator, classes, options):
+    has_zipmap = not isinstance(estimator, svm.LinearSVC)
+    check_fitted(estimator, classes, options if has_zipmap else None)
+
+
+def test_a_pipeline_of_columns_is_proved():
+    content, _, frame = models.churn()
+    parts = frame[:1], frame[1:4], frame[4:]
+    check(content, [{name: part[[name]].to_numpy() for name in frame} for part in parts])
+
+
+@pytest.mark.parametrize("shape", [[-1], [-1, 1]])
+@pytest.mark.parametrize("settings", [{}, {"ngram_range": (1, 2), "stop_words": ["the"]}])
+def test_tf_idf_is_proved_although_its_tokens_are_padded(shape, settings):
+    fitted = TfidfVectorizer(lowercase=False, **settings).fit(["a cat sat", "the dog ran far"])
+    columns = [("x", StringTensorType([None, *shape[1:]]))]
+    texts = [[""], ["cat sat", "the dog ran far, the cat sat # #"], ["?", "dog"]]
+    requests = [{"x": np.array(each, object).reshape(shape)} for each in texts]
+    check(to_onnx(fitted, initial_types=columns), requests)
