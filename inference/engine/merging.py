@@ -17,7 +17,9 @@ def rows_and_kind(tensors: Mapping[str, Any], signature: Signature) -> tuple[int
     """
     if tensors.keys() != signature.required_inputs:
         return 0, None
-    shapes = {name: getattr(tensors[name], "shape", ()) for name in signature.required_inputs}
+    shapes: dict[str, tuple[int, ...]] = {
+        name: getattr(tensors[name], "shape", ()) for name in signature.required_inputs
+    }
     if any(not shape or 0 in shape for shape in shapes.values()):
         return 0, None
     rows = {shape[0] for shape in shapes.values()}

@@ -382,7 +382,8 @@ def gemm(g, x):
 def einsum(g, x):
     y = g.earlier()
     terms = ["".join(g.random.sample("abcd", len(g.shape(each)))) for each in (x, y)]
-    if g.random.random() < 0.3:
+    # ONNX Runtime 1.26 crashes on ellipses of different lengths.
+    if g.random.random() < 0.3 and len(terms[0]) == len(terms[1]):
         terms = [f"...{term[-1]}" for term in terms]
     letters = sorted(set("".join(terms)) - {"."})
     output = "..." * ("." in terms[0]) + "".join(

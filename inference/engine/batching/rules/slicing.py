@@ -43,6 +43,8 @@ def _slice_axis(x: Tensor, axis: int, start: Size, end: Size, step: int) -> Tens
     x.require_apart([axis])
     if start.counts_rows or end.counts_rows:
         raise NodeUnproved(USES_ROW_COUNT)
+    if step < 0 and end.least >= ENDLESS:
+        raise NodeUnproved("has an end that the runtime's kernel and its rewrites read differently")
     indices = _fixed_indices(length, start, end, step)
     if indices is not None and x.items is not None:
         return from_array(x.items.take(np.array(indices, dtype=int), axis))
@@ -61,8 +63,8 @@ def _slice_axis(x: Tensor, axis: int, start: Size, end: Size, step: int) -> Tens
 def _fixed_indices(length: Size, start: Size, end: Size, step: int) -> range | None:
     if length.number is None or start.number is None or end.number is None:
         return None
-    # Going backwards, the runtime treats these two cases otherwise than Python does.
-    if step < 0 and (start.number < -length.number or end.number >= ENDLESS):
+    # Going backwards from before the first element, the runtime takes it and Python does not.
+    if step < 0 and start.number < -length.number:
         return None
     return range(length.number)[start.number : end.number : step]
 
