@@ -437,12 +437,14 @@ def quantise(g, x):
 
 def recurrent(g, x):
     steps, batch, width = g.shape(x)
+    if g.random.random() < 0.5:
+        x, steps, batch = g("Transpose", x, perm=[1, 0, 2]), batch, steps
     operator, gates = g.pick([("RNN", 1), ("GRU", 3), ("LSTM", 4)])
     weights = g.values([1, gates * 2, width]) / 16, g.values([1, gates * 2, 2]) / 16
     by_row = _indices(g, g("Gather", g("Gather", x, 0), 0, axis=1))
     lengths = g.pick(["", g("Cast", g("Mul", by_row, steps), to=6), np.ones(batch, np.int32)])
     direction = g.pick(["forward", "reverse"])
-    x = g("Tanh", x)
+    x = g("Sin", x)
     return g.pick(
         g(operator, x, *weights, "", lengths, hidden_size=2, direction=direction, outputs=2)
     )
@@ -531,4 +533,6 @@ MOVES = [
     *(through_a_sequence, pad, gather, look_up, by_elements, by_coordinates, index_as_torch_does),
     *(one_hot, add_a_size, matmul, gemm, einsum, window, resize, quantise, recurrent, classical),
     *(class_labels, fused, branch, loop, scan),
+    # These fit few shapes, so they are tried more often.
+    *(recurrent, recurrent, window, window, gemm, fused, by_elements),
 ]

@@ -3,11 +3,14 @@
 import lzma
 import pickle
 import time
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.quantization import QuantFormat, quantize_static
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import StringTensorType
 from sklearn import (
@@ -77,6 +80,26 @@ def test_a_tuned_transformer_is_proved(tmp_path, rewrite, operators):
     tuned = onnx.load(target)
     assert operators <= {node.op_type for node in all_nodes(tuned)}
     check(tuned)
+
+
+def test_a_network_of_quantised_operators_is_proved(tmp_path):
+    random = np.random.default_rng(0)
+    shapes = {"kernel": (3, 3, 1, 1), "dense": (6, 2), "bias": (2,)}
+    net = benchmark_models.Network(
+        {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    )
+    convolved = net("Conv", "input", "kernel")
+    joined = net("Concat", net("Add", convolved, "input"), net("Sigmoid", convolved), axis=1)
+    pooled = net("GlobalAveragePool", net("AveragePool", joined, kernel_shape=[2, 2]))
+    net("Gemm", net("Flatten", pooled), "dense", "bias")
+    original = net.build([3, 4, 4], [2])
+    requests = made_up_requests(original)
+    reader = SimpleNamespace(get_next=partial(next, iter(requests), None))
+    quantize_static(original, tmp_path / "int8.onnx", reader, QuantFormat.QOperator)
+    quantised = onnx.load(tmp_path / "int8.onnx")
+    operators = {node.op_type for node in all_nodes(quantised)}
+    assert {"QLinearConv", "QLinearAdd", "QLinearConcat", "QGemm"} <= operators
+    check(quantised, requests)
 
 
 def test_minilm_is_proved_quickly():

@@ -5,7 +5,7 @@ import time
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 from inference.engine.batching import graphs
 from inference.engine.batching.proof import why_unproved
@@ -176,6 +176,28 @@ UNSAFE = {
     "rows as time steps": graph(
         lstm("x w r", bad)[0], node("Identity", "all", "y"), x=["N", 1, 4], **lstm("")[1]
     ),
+    "a zero point for each row": graph(
+        bad("MatMulInteger", "x w points"),
+        element=TensorProto.UINT8,
+        w=np.ones((4, 4), np.uint8),
+        points=np.uint8([1, 2]),
+    ),
+    "a residual for each row": graph(
+        bad("SkipLayerNormalization", "x skip four", domain=MICROSOFT),
+        skip=np.ones((2, 4), np.float32),
+    ),
+    "attention from row to row": graph(
+        node("Unsqueeze", "x at0", "tokens"),
+        bad("MultiHeadAttention", "tokens tokens tokens", "a", domain=MICROSOFT, num_heads=1),
+        node("Squeeze", "a at0", "y"),
+    ),
+    "a mask for each row": graph(
+        bad("Attention", "x x x mask"),
+        x=["N", 1, 2, 4],
+        opset=23,
+        mask=np.ones((3, 1, 2, 2), np.float32),
+    ),
+    "distances to the other rows": graph(bad("CDist", "x x", domain=MICROSOFT)),
     "counting the padding": graph(*tf_idf("cat", "#", make=bad), x=["N"], element=STRING),
     "padded tokens": graph(tf_idf("cat")[0], bad("Identity", "tokens"), x=["N"], element=STRING),
     "dropping stop words": graph(
@@ -264,6 +286,13 @@ SAFE = {
     "a loop of fixed length": graph(repeat("many", node("Add", "state x", "out")), many=3),
     "a function's argument": graph(
         node("Normalise", "x", "y", domain="local", along=1), functions=softmax_function(0)
+    ),
+    "attention within each row": graph(
+        node("Unsqueeze", "x rest", "tokens"),
+        node("MultiHeadAttention", "tokens tokens tokens", "y", domain=MICROSOFT, num_heads=1),
+    ),
+    "distances to fixed points": graph(
+        node("CDist", "x points", "y", domain=MICROSOFT), points=np.eye(4, dtype=np.float32)
     ),
     "a recurrent layer": graph(
         node("Unsqueeze", "x at0", "steps"),
