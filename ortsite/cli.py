@@ -165,3 +165,7 @@ def _run_django_command(ours: list[str]) -> None:
     with _failures_explained():
         import_module("inference.serving.snapshot").check_database()
     execute_from_command_line(["ortsite", *rest])
+    if rest == ["migrate"]:  # This is how it is upgraded under another WSGI server.
+        with _failures_explained():
+            import_module("inference.serving.snapshot").publish()
+            import_module("inference.operations.upgrade").recheck_versions()

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from inference.engine.element_types import Array
-from inference.engine.merging import scales_by_the_batch
 from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest
 from inference.wording import quote_all, suggestion
@@ -23,6 +22,7 @@ class Target:
     signature: Signature
     settings: Mapping[str, Any]
     on_gpu: bool
+    is_proved: bool  # that the model keeps the rows of one run apart
     deadline: float  # on time.monotonic's clock
     memory_limit: int | None  # for the reply
     labels: Callable[[str], Sequence[str]]  # of an output
@@ -30,8 +30,8 @@ class Target:
     kept: Callable[[str, Callable[..., Any]], Any]
 
     def takes_one_row(self, name: str) -> bool:
-        """A session's options can fix the first axis, where the model leaves it open."""
-        return self.settings["one_row"] or not self.signature.inputs[name].has_batch_axis
+        """Says whether each item needs a run of its own, lest its answer depend on the others."""
+        return not self.is_proved or not self.signature.inputs[name].has_batch_axis
 
 
 class Adapted(Protocol):
@@ -44,12 +44,10 @@ class Adapted(Protocol):
     def encode(self, outputs: Sequence[Any]) -> bytes: ...
 
 
-def takes_one_row(port: Port, operators: Mapping[str, int]) -> bool:
-    """Also true of a dynamically quantised model, whose answer would depend on the other rows."""
+def check_rows(port: Port) -> None:
     assert port.sizes
     if port.sizes[0] > 1:
         raise BadRequest(f"{port.label} ({port.describe()}) must take 1 row, or any number")
-    return port.sizes[0] == 1 or any(map(scales_by_the_batch, operators))
 
 
 def choose_output(

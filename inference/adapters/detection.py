@@ -18,14 +18,14 @@ _KINDS = {TEXT: (TOKENIZER, text_settings.resolve), IMAGE: (PREPROCESSOR, image_
 
 
 def detect(
-    folder: Folder, signature: Signature, operators: Mapping[str, int], stated: Mapping[str, Any]
+    folder: Folder, signature: Signature, stated: Mapping[str, Any]
 ) -> dict[str, dict[str, Any]]:
     """Each kind's settings, or its PROBLEM. That is no reason to refuse a model its tensors."""
     found = {}
     for kind, (file, resolve) in _KINDS.items():
         if folder.find(file) or stated.get(kind):
             try:
-                found[kind] = resolve(folder, signature, operators, stated.get(kind, {}))
+                found[kind] = resolve(folder, signature, stated.get(kind, {}))
             except BadRequest as error:
                 found[kind] = {PROBLEM: error.as_json()["error"]}
     return found

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from inference.adapters import preprocessor_config
-from inference.adapters.base import choose_output, takes_one_row
+from inference.adapters.base import check_rows, choose_output
 from inference.adapters.files import CONFIG, PREPROCESSOR, STATED_SETTINGS, Folder, ignored_in
 from inference.adapters.heads import is_image_embedding
 from inference.adapters.preprocessor_config import EDGE, RESAMPLINGS
@@ -45,11 +45,10 @@ STATED = Group(
 )
 
 
-def resolve(
-    folder: Folder, signature: Signature, operators: Mapping[str, int], stated: Mapping[str, Any]
-) -> dict[str, Any]:
+def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> dict[str, Any]:
     port = _image_port(signature)
     assert port.sizes
+    check_rows(port)
     is_whole = port.element.kind == "integer"
     settings: dict[str, Any] = {"resample": "bilinear", "rescale": 1 if is_whole else 1 / 255}
     settings |= {"mean": [0], "std": [1]} if is_whole else {}
@@ -75,7 +74,6 @@ def resolve(
         "channels_last": is_channels_last,
         "output": scores and scores.name,
         "embedding": embedding and embedding.name,
-        "one_row": takes_one_row(port, operators),
         "ignored": ignored,
     }
 

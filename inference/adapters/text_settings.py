@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from inference.adapters import files
-from inference.adapters.base import choose_output, takes_one_row
+from inference.adapters.base import check_rows, choose_output
 from inference.adapters.files import STATED_SETTINGS, Folder, ignored_in
 from inference.adapters.heads import text_head
 from inference.adapters.pooling import POOLINGS
@@ -31,9 +31,7 @@ CHECK_SECONDS = 120
 CHECK_MEMORY = 2 * 2**30
 
 
-def resolve(
-    folder: Folder, signature: Signature, operators: Mapping[str, int], stated: Mapping[str, Any]
-) -> dict[str, Any]:
+def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> dict[str, Any]:
     tokenizer = folder.find(files.TOKENIZER)
     if not tokenizer:
         raise BadRequest(f"it has no {files.TOKENIZER}")
@@ -41,6 +39,7 @@ def resolve(
     _check_inputs(signature)
     ids = signature.inputs["input_ids"]
     assert ids.sizes
+    check_rows(ids)
     sentence = SentenceConfig(folder)
     settings = {**sentence.text_changes(), **stated}
     tokenizer_config = folder.json(files.TOKENIZER_CONFIG)
@@ -68,8 +67,7 @@ def resolve(
         *ignored_in(files.TOKENIZER_CONFIG, checked["ignored"]),
         *ignored_in(STATED_SETTINGS, _stated_in_vain(stated, settings, sentence)),
     ]
-    one_row = takes_one_row(ids, operators)
-    return {**settings, "tokenizer": tokenizer, "one_row": one_row, "ignored": ignored}
+    return {**settings, "tokenizer": tokenizer, "ignored": ignored}
 
 
 def _refuse_heads(folder: Folder, signature: Signature, chosen: str | None) -> None:

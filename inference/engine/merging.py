@@ -38,10 +38,6 @@ def _named_axes_agree(shapes: Mapping[str, tuple[int, ...]], signature: Signatur
     return True
 
 
-def scales_by_the_batch(operator: str) -> bool:
-    return operator.startswith("DynamicQuantize")
-
-
 def join(requests: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {name: np.concatenate([each[name] for each in requests]) for name in requests[0]}
 

@@ -23,7 +23,7 @@ class Adapters(NamedTuple):
 def state_settings(actor: Caller, version: Version, changes: Mapping[str, Any]) -> Version:
     actor.require(Scope.MANAGE, version.model.name)
     signature = Signature.from_json(version.signature)
-    found = work_out(stored_content(version), signature, version.operators, version.stated, changes)
+    found = work_out(stored_content(version), signature, version.stated, changes)
     with changing():
         save_adapters(actor, version, found)
     return version
@@ -32,7 +32,6 @@ def state_settings(actor: Caller, version: Version, changes: Mapping[str, Any]) 
 def work_out(
     content: Content,
     signature: Signature,
-    operators: Mapping[str, int],
     before: Mapping[str, Any],
     changes: Mapping[str, Any],
 ) -> Adapters:
@@ -41,7 +40,7 @@ def work_out(
     cleaned = STATED.clean(dict(changes), "settings")
     stated = {kind: each for kind, each in (kept | cleaned).items() if each}
     folder = Folder(content.folder, content.entry, content.files)
-    found = detect(folder, signature, operators, stated)
+    found = detect(folder, signature, stated)
     for kind in stated.keys() & changes:
         if reason := obstacle(found, kind):
             raise BadRequest(f"with these settings, it cannot take {NOUNS[kind]}: {reason}")

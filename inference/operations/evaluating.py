@@ -2,17 +2,20 @@
 
 import pickle
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any, Self, TypeVar
 
 from inference.engine.agreement import Difference, compare
 from inference.engine.child import call_in_child
+from inference.engine.element_types import Array
 from inference.engine.report import Report
+from inference.engine.runner import Runner
 from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest, Conflict, blaming
-from inference.operations.evaluation_child import Answer
+from inference.operations.embedding_child import embed
+from inference.operations.evaluation_child import Answer, answer_all
 from inference.operations.staging import Content
 from inference.operations.trial import stored_content, try_loading
 from inference.serving.access import Caller
@@ -22,6 +25,8 @@ from inference.wire.plain_json import parse_object
 from inference.wire.sessions import SessionsExchange
 from inference.wording import quote, suggestion
 from models_app.models import DEFAULT_PRESET, Check, Example, Model, Preset, Scope, Version
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -60,25 +65,28 @@ class Candidate:
         with blaming(self):
             return try_loading(self.content, self.preset.options if self.preset else None, self.own)
 
-    def call_in_child(self, function: str, given: Any) -> Any:
-        """Gives what a function of the child leaves in its folder. It finds `given` there."""
+    def run_in_child(self, job: Callable[[Runner, Signature], Result]) -> Result:
+        """The job and its result are pickled."""
         options = options_in_effect(self.preset.options if self.preset else None, self.own)
-        content, signature = self.content, self.report.signature
+        content, signature = self.content, self.report.signature.narrowed(self.own)
         with blaming(self), spool_folder() as folder:
             spec = make_spec(content.digest, content.folder / content.entry, options)
-            (folder / "bodies").write_bytes(pickle.dumps(given))
+            (folder / "job").write_bytes(pickle.dumps(job))
             arguments = {"path": str(spec.path), "options": spec.options, "gpu": spec.gpu}
-            arguments |= {
-                "signature": signature.narrowed(self.own).to_json(),
-                "folder": str(folder),
-            }
+            arguments |= {"signature": signature.to_json(), "folder": str(folder)}
+            function = "inference.operations.evaluation_child:evaluate"
             call_in_child(function, arguments, trials().seconds, trials().memory)
-            return pickle.loads((folder / "answers").read_bytes())
+            result: Result = pickle.loads((folder / "result").read_bytes())
+            return result
 
 
 def answers_of(candidate: Candidate, bodies: Sequence[str]) -> list[Answer]:
-    function = "inference.operations.evaluation_child:evaluate"
-    return list(candidate.call_in_child(function, [body.encode() for body in bodies]))
+    return candidate.run_in_child(partial(answer_all, bodies=bodies))
+
+
+def embeddings_of(candidate: Candidate, kind: str) -> Array:
+    settings, root = candidate.adapters[kind], candidate.content.folder
+    return candidate.run_in_child(partial(embed, kind=kind, settings=settings, root=root))
 
 
 def read_expected(text: str, signature: Signature) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import pickle
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,15 +27,17 @@ class Answer(NamedTuple):
 def evaluate(
     path: str, options: dict[str, Any], gpu: int | None, signature: dict[str, Any], folder: str
 ) -> Iterator[dict[str, Any]]:
-    """Reads the list of bodies in `folder`, and leaves a list of Answers there."""
+    """Reads a job from `folder`, calls it on the model, and leaves its result there."""
     no_files = {"session_options": {"enable_profiling": False, "optimized_model_filepath": ""}}
     ports = Signature.from_json(signature)
     runner = Runner(open_session(Path(path), overlay(options, no_files), gpu, 1), ports)
-    answers = [
-        _answer(runner, ports, body) for body in pickle.loads(Path(folder, "bodies").read_bytes())
-    ]
-    Path(folder, "answers").write_bytes(pickle.dumps(answers))
+    job = pickle.loads(Path(folder, "job").read_bytes())
+    Path(folder, "result").write_bytes(pickle.dumps(job(runner, ports)))
     yield {}
+
+
+def answer_all(runner: Runner, signature: Signature, bodies: Sequence[str]) -> list[Answer]:
+    return [_answer(runner, signature, body.encode()) for body in bodies]
 
 
 def _answer(runner: Runner, signature: Signature, body: bytes) -> Answer:

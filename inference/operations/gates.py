@@ -1,18 +1,21 @@
 """The checks that a version must pass before an alias sends it traffic."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from inference.adapters.detection import NOUNS, obstacle
+from inference.adapters.detection import NOUNS, TEXT, obstacle
 from inference.engine.compatibility import breaks
+from inference.engine.embedding_space import why_another_space
 from inference.engine.signature import Signature
-from inference.errors import Conflict
-from inference.operations.evaluating import Candidate, check_examples
+from inference.errors import Conflict, ServerError
+from inference.operations.evaluating import Candidate, check_examples, embeddings_of
 from inference.operations.names import aliases_needing
 from inference.serving.fleet import Fleet
 from inference.wording import LONGEST_LIST, quote_all
 from models_app.models import Version
 
-GATES = ("signature", "examples")
+GATES = ("signature", "examples", "embeddings")
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,27 @@ def evidence(version: Version) -> object:
 
 
 def _on_answers(candidate: Candidate, current: Version | None) -> list[Finding]:
-    return [_examples(candidate)]
+    return [_examples(candidate), *(_embeddings(candidate, current) if current else ())]
+
+
+def _embeddings(candidate: Candidate, current: Version) -> Iterator[Finding]:
+    """Callers keep vectors, and compare them with those that the same name gives them later."""
+    for kind, noun in NOUNS.items():
+        if not (_embeds(candidate.adapters, kind) and _embeds(current.adapters, kind)):
+            continue
+        try:
+            old, new = (embeddings_of(each, kind) for each in (Candidate.of(current), candidate))
+            difference = why_another_space(old, new)
+        except ServerError as error:
+            difference = f"they cannot be compared: {error}"
+        verdict = "cannot" if difference else "can"
+        summary = f"its embeddings of {noun} {verdict} be mixed with version {current.label}'s"
+        differences = [difference] if difference else []
+        yield Finding("embeddings", candidate.label, not difference, summary, differences)
+
+
+def _embeds(adapters: Mapping[str, Any], kind: str) -> bool:
+    return not obstacle(adapters, kind) and (kind == TEXT or bool(adapters[kind].get("embedding")))
 
 
 def _served_signature(version: Version) -> Signature:

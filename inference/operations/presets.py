@@ -9,7 +9,12 @@ from inference.errors import Conflict, NotFound, blaming
 from inference.operations import confinement
 from inference.operations.changes import RACE, changing, record
 from inference.operations.lookups import check_description, check_name, get_preset
-from inference.operations.trial import session_fields, stored_content, try_loading
+from inference.operations.trial import (
+    check_options_fit,
+    session_fields,
+    stored_content,
+    try_loading,
+)
 from inference.serving.access import Caller
 from inference.wording import quote, quote_all
 from models_app.models import DEFAULT_PRESET, Preset, Scope, Session
@@ -72,4 +77,5 @@ def _state(preset: Preset | None, sessions: Iterable[Session]) -> object:
 def _try(session: Session, options: dict[str, Any]) -> dict[str, Any]:
     with blaming(f"{session} uses this preset, and would fail to load"):
         report = try_loading(stored_content(session.version), options, session.option)
+        check_options_fit(report, options, session.option)
         return session_fields(report, options, session.option)

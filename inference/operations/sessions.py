@@ -13,8 +13,13 @@ from inference.operations.adapter_settings import Adapters, save_adapters, work_
 from inference.operations.changes import RACE, changing, record
 from inference.operations.evaluating import Candidate
 from inference.operations.lookups import find_version, get_version
-from inference.operations.staging import Staged, storage_failures_explained
-from inference.operations.trial import session_fields, stored_content, try_loading
+from inference.operations.staging import Content, Staged, storage_failures_explained
+from inference.operations.trial import (
+    check_options_fit,
+    session_fields,
+    stored_content,
+    try_loading,
+)
 from inference.serving.access import Caller
 from inference.serving.fleet import other_hosts
 from inference.serving.loading import trials
@@ -22,6 +27,8 @@ from inference.wording import quote
 from models_app import store
 from models_app.models import Alias, Model, Origin, Preset, Scope, Session, Version
 
+# Raise this when the batching proof or the adapters' settings would come out differently.
+RULES_EDITION = 1
 # onnxruntime-server's clients destroy and create their sessions, whatever aliases there are.
 SESSION_ORIGINS = (Origin.FOLDER, Origin.PATH, Origin.POSTED)
 
@@ -31,7 +38,7 @@ class Tried(NamedTuple):
 
     report: Report
     fields: dict[str, Any]  # of the Session
-    adapters: Adapters | None  # for new files
+    adapters: Adapters | None  # None if those that are stored still hold
 
 
 def serve(
@@ -70,10 +77,11 @@ def serve(
                 raise Conflict(f"{name}/{label} {RACE}")
             _check_unchanged(preset)
             is_new = version is None
-            if staged and tried.adapters:
+            if staged:
                 version = _save_version(actor, name, label, version, staged, tried.report)
-                save_adapters(actor, version, tried.adapters)
             assert version
+            if tried.adapters:
+                save_derived(actor, version, tried.report, tried.adapters)
             _save_session(actor, version, tried.fields)
     except Exception:
         if staged and not Version.objects.filter(digest=digest).exists():
@@ -108,8 +116,14 @@ def try_serving(
     assert content
     options = preset.options if preset else None
     report = try_loading(content, options, own)
+    session = known and known.serving
+    # What an earlier release has accepted may be served again as it is, at a start or a reload.
+    if not (session and (session.preset, session.option) == (preset, own)):
+        check_options_fit(report, options, own)
     fields = {"preset": preset, "option": own, **session_fields(report, options, own)}
-    adapters = _adapters(known, staged, report) if staged else None
+    is_current = known and not staged and known.rules_edition == RULES_EDITION
+    stated = staged.stated if staged else {}
+    adapters = None if is_current else find_adapters(known, content, stated, report)
     if known and adapters and known.digest != content.digest:
         candidate = Candidate(known.model, known.label, content, preset, own, adapters.in_effect)
         gates.check_replacement(candidate, known)
@@ -123,12 +137,21 @@ def _replacement(version: Version | None, digest: str) -> object:
     return gates.evidence(version), names.aliases_needing(version)
 
 
-def _adapters(known: Version | None, staged: Staged, report: Report) -> Adapters:
+def find_adapters(
+    known: Version | None, content: Content, stated: Mapping[str, Any], report: Report
+) -> Adapters:
     before = known.stated if known else {}
     # What was stated for other content would override these files, and give wrong answers.
-    is_replaced = known and known.digest != staged.content.digest
-    changes = {**dict.fromkeys(before if is_replaced else ()), **staged.stated}
-    return work_out(staged.content, report.signature, report.facts["operators"], before, changes)
+    is_replaced = known and known.digest != content.digest
+    changes = {**dict.fromkeys(before if is_replaced else ()), **stated}
+    return work_out(content, report.signature, before, changes)
+
+
+def save_derived(actor: Caller, version: Version, report: Report, adapters: Adapters) -> None:
+    """Stores what today's rules have worked out from a version's files. For use within a change."""
+    save_adapters(actor, version, adapters)
+    version.unproved_because, version.rules_edition = report.unproved_because, RULES_EDITION
+    version.save(update_fields=["unproved_because", "rules_edition"])
 
 
 def _check_same_store() -> None:
@@ -161,7 +184,9 @@ def _save_version(
     content = staged.content
     if version and version.digest == content.digest:
         if staged.origin == Origin.UPLOAD:  # From now on, its content never changes.
-            Version.objects.filter(pk=version.pk).update(origin=Origin.UPLOAD)
+            version.origin = Origin.UPLOAD
+        version.triton_config = content.triton_config
+        version.save(update_fields=["origin", "triton_config"])
         return version
     before, origin = version and {"digest": version.digest}, staged.origin
     if retired := names.find_retired(name, label):

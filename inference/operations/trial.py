@@ -71,18 +71,24 @@ def try_loading(
     return report
 
 
-def session_fields(
+def check_options_fit(
     report: Report, preset: Mapping[str, Any] | None, own: Mapping[str, Any]
-) -> dict[str, Any]:
-    """The fields of a Session that come from its trial. Refuses options that do not fit it."""
-    signature, options = report.signature.narrowed(own), resolve(preset, own)
+) -> None:
+    report.signature.narrowed(own)  # This refuses a shape for a name that the model lacks.
+    options = resolve(preset, own)
     check_axis_overrides(options, report.signature)
     check_stated_shapes(own, report.signature)
     if ignored := ignored_options(options, on_gpu=bool(report.provider_options)):
         logger.warning("These options have no effect on this session: %s", ", ".join(ignored))
+
+
+def session_fields(
+    report: Report, preset: Mapping[str, Any] | None, own: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The fields of a Session that come from its trial."""
     wants_merging = (preset or {}).get("max_batch_size")
     return {
-        "signature": signature.to_json(),
+        "signature": report.signature.narrowed(own).to_json(),
         "provider_options": report.provider_options,
         "unmerged_because": report.unmerged_because if wants_merging else "",
     }

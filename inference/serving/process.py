@@ -208,6 +208,7 @@ class Process:
             served.signature,
             adapter,
             spec.gpu is not None,
+            not served.stored["unproved_because"],
             deadline,
             limits().run_memory,
             served.labels,

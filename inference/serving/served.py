@@ -12,7 +12,6 @@ from typing import Any
 from inference.adapters.detection import IMAGE, NOUNS, obstacle
 from inference.adapters.labels import read_labels
 from inference.engine.counters import Tally
-from inference.engine.option_effects import ignored_options
 from inference.engine.signature import Signature
 from inference.engine.spec import ModelSpec
 from inference.errors import BadRequest, LoadFailed, Unavailable
@@ -57,10 +56,6 @@ class Served:
         # An earlier release stored the signature without the shapes that outputs are held to.
         shapes = self.stored["option"].get("output_shape", {})
         return replace(Signature.from_json(self.stored["signature"]), output_shapes=shapes)
-
-    @property
-    def ignored_options(self) -> list[str]:
-        return ignored_options(self.options, on_gpu=bool(self.stored["provider_options"]))
 
     @cached_property
     def spec(self) -> ModelSpec:

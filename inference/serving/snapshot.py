@@ -35,6 +35,7 @@ SESSION_FIELDS = {
     "entry": "version__entry",
     "triton_config": "version__triton_config",
     "adapters": "version__adapters",
+    "unproved_because": "version__unproved_because",
     "preset": "preset__name",
     "option": "option",
     "signature": "signature",

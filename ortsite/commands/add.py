@@ -8,6 +8,8 @@ from typing import Any
 
 from inference.adapters.detection import IMAGE, NOUNS, STATED, TEXT, obstacle
 from inference.errors import blaming
+from inference.operations.ignored import ignored_by
+from inference.operations.lookups import get_version
 from inference.operations.staging import Staged, staging
 from inference.operations.versions import add_version, check_upload
 from inference.serving.access import OPERATOR
@@ -41,6 +43,8 @@ def run(arguments: Namespace) -> None:
     for kind in version.adapters:
         reason = obstacle(version.adapters, kind)
         print(f"It takes no {NOUNS[kind]}: {reason}" if reason else ROUTES[kind].format(version))
+    if ignored := ignored_by(get_version(arguments.name, arguments.version)):
+        print(f"Ignored: {'; '.join(ignored)}")
 
 
 def _read_settings(kind: str, text: str) -> dict[str, Any]:

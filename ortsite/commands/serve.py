@@ -21,6 +21,7 @@ from inference.operations.changes import record
 from inference.operations.creating import create_session
 from inference.operations.keys import create_key
 from inference.operations.repository import load_folder
+from inference.operations.upgrade import recheck_versions
 from inference.serving import home, snapshot
 from inference.serving.access import OPERATOR
 from inference.serving.catalogue import Catalogue
@@ -48,6 +49,7 @@ def run(arguments: Namespace) -> None:
     migrate()
     if settings.STORE:
         _join_store()
+    recheck_versions()
     named = _serve_files(arguments.files, arguments.example)
     for entry in entries:
         if entry.model == prepare_model.EVERYTHING:

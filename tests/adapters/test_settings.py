@@ -40,7 +40,7 @@ def settings(tmp_path_factory):
         }
         root = models.write(tmp_path_factory.mktemp("version"), contents)
         folder = Folder(root, "model.onnx", files)
-        return detect(folder, signature(port, outputs), {}, {kind: stated})[kind] | {"root": root}
+        return detect(folder, signature(port, outputs), {kind: stated})[kind] | {"root": root}
 
     return settings
 
