@@ -22,11 +22,9 @@ from inference.wire.frames import ERROR, TASKS, Task, frame
 from inference.wire.json_out import dumps
 from inference.wire.plain_json import parse_strict_object
 from inference.wire.sessions import SessionsExchange
-from inference.wording import quote, suggestion
 from models_app.models import Scope
 
 ENVELOPE = ("api_key", "model", "version")
-CREATE_KEYS = (*ENVELOPE, "option")
 SCOPES = {Task.EXECUTE: Scope.INFER.value, Task.GET: Scope.READ.value, Task.LIST: Scope.READ.value}
 
 
@@ -41,15 +39,6 @@ def _read_envelope(reader: Reader, value: Any) -> list[str | None]:
         if text is not None and type(text) is not str:
             raise refusal(name, "a string", text)
     return texts
-
-
-def _read_create(json: bytes) -> dict[str, Any]:
-    """A frame has no header to report a misspelt `option` in, so that is refused."""
-    body = parse_strict_object(json)
-    for key in body:
-        if key not in CREATE_KEYS:
-            raise BadRequest(f"the JSON: unknown key {quote(key)}; {suggestion(key, CREATE_KEYS)}")
-    return body
 
 
 class Opened(NamedTuple):
@@ -134,7 +123,7 @@ class Call:
             self._served = route.main
             return dumps(describe_session(route.main))
         if self._task == Task.CREATE:
-            return dumps(create_from_json(caller, _read_create(self._json), posted))
+            return dumps(create_from_json(caller, parse_strict_object(self._json), posted))
         if self._task == Task.DESTROY:
             end_session(caller, self._model, self._version)
             return b"true"

@@ -12,6 +12,7 @@ from inference.admin.charts import charts_context
 from inference.admin.dashboard import alias_labels, mishap_row, state_of
 from inference.engine.devices import describe_device, find_cuda
 from inference.engine.signature import Signature
+from inference.operations.ignored import ignored_by
 from inference.serving import samples
 from inference.serving.fleet import Fleet
 from inference.serving.process import current
@@ -39,6 +40,7 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
             (NOUNS[kind], obstacle(version.adapters, kind), in_effect(version, kind).items())
             for kind in version.adapters
         ],
+        "ignored": ignored_by(version),
         "may_state": bool(possible_kinds(version)),
     }
     if served:

@@ -9,7 +9,8 @@ from rest_framework.views import APIView
 
 from inference.api.authentication import ApiKeyAuthentication
 from inference.api.failures import as_server_error
-from inference.api.messages import OVERLOADED, ApiRequest, Reply, error_reply, ignored_header
+from inference.api.ignored import report_ignored
+from inference.api.messages import OVERLOADED, ApiRequest, Reply, error_reply
 from inference.engine.option_kinds import Choice, Group
 from inference.errors import MethodNotAllowed, NotFound, ServerError
 from inference.serving.process import current
@@ -97,9 +98,9 @@ class ApiView(APIView):
     def finalize_response(self, request: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
         if query := request.META.get("QUERY_STRING"):
             known = self.parameters.get(request.method, NO_PARAMETERS).fields
-            unknown = [name for name, _ in parse_qsl(query, True) if name not in known]
-            if unknown and response.status < 400:
-                response.headers.append(ignored_header(unknown))
+            if response.status < 400:
+                given = dict.fromkeys(name for name, _ in parse_qsl(query, keep_blank_values=True))
+                report_ignored(response, (name for name in given if name not in known))
         if request.served is None:
             connection.close()  # Django's signals, which would do this, are not sent.
         return response

@@ -1,11 +1,9 @@
 """The request and reply that the API's views use. Django's and DRF's own cost more than a run."""
 
 import time
-from collections.abc import Iterable
 from http import HTTPStatus
-from itertools import islice
 from typing import Any
-from urllib.parse import parse_qsl, quote_plus
+from urllib.parse import parse_qsl
 
 from django.conf import settings
 
@@ -20,7 +18,7 @@ from inference.serving.served import Served
 from inference.wire.compression import inflate
 from inference.wire.json_out import dumps
 from inference.wire.plain_json import parse_strict_object
-from inference.wording import quote, shorten, size_text
+from inference.wording import quote, size_text
 
 JSON = "application/json"  # With a charset, kserve's client would hide an error's text.
 PLAIN_TEXT = "text/plain"
@@ -29,7 +27,6 @@ STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HT
 PAYLOAD_LIMIT: int = settings.REQUEST_PAYLOAD_LIMIT
 # A body of settings becomes Python objects, at many times its size.
 SETTINGS_LIMIT = 2**20
-MOST_IGNORED = 10  # A proxy refuses a reply whose headers are too long.
 OVERLOADED = "ortsite.overloaded"  # in the environ
 NOBODY = Caller("-", None, is_anonymous=True)
 
@@ -141,12 +138,6 @@ def json_reply(value: Any, status: int = 200) -> Reply:
 
 def no_content() -> Reply:
     return Reply(b"", JSON, 204)
-
-
-def ignored_header(names: Iterable[str]) -> tuple[str, str]:
-    """Tells a caller which of its settings had no effect."""
-    listed = islice(dict.fromkeys(names), MOST_IGNORED)
-    return "X-Ignored", ", ".join(quote_plus(shorten(name), errors="replace") for name in listed)
 
 
 def error_reply(error: ServerError, body: Any = None) -> Reply:

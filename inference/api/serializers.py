@@ -5,6 +5,7 @@ from typing import Any
 from rest_framework import serializers
 
 from inference.engine.signature import Signature
+from inference.operations.ignored import ignored_by
 from models_app.models import Model, Preset, Version
 
 
@@ -39,6 +40,12 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
     unmerged_because = serializers.SerializerMethodField(
         help_text="Why requests are not merged, though the preset asks for it."
     )
+    unproved_because = serializers.SerializerMethodField(
+        help_text="Why its graph does not prove that requests could be merged."
+    )
+    ignored = serializers.SerializerMethodField(
+        help_text="What its files, settings and options have that is without effect."
+    )
     aliases = serializers.SerializerMethodField()
     inputs = serializers.SerializerMethodField()
     outputs = serializers.SerializerMethodField()
@@ -48,7 +55,7 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
         fields = [
             *("model", "version", "digest", "size", "origin", "created_at", "served", "preset"),
             *("unmerged_because", "aliases", "inputs", "outputs", "files", "producer", "opsets"),
-            *("metadata", "stated", "adapters"),
+            *("metadata", "stated", "adapters", "unproved_because", "ignored"),
         ]
 
     def get_served(self, version: Version) -> bool:
@@ -60,6 +67,12 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
 
     def get_unmerged_because(self, version: Version) -> str | None:
         return (version.serving and version.serving.unmerged_because) or None
+
+    def get_unproved_because(self, version: Version) -> str | None:
+        return version.unproved_because or None
+
+    def get_ignored(self, version: Version) -> list[str]:
+        return ignored_by(version)
 
     def get_aliases(self, version: Version) -> list[str]:
         return [alias.name for alias in version.aliases.all()]

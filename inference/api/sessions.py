@@ -4,6 +4,7 @@ from typing import Any
 
 from inference.adapters.detection import IMAGE
 from inference.api.base import WAY_BACK, ApiView, InferenceView, PublicView, forcing
+from inference.api.ignored import report_ignored
 from inference.api.image_bodies import OPTIONS as IMAGE_OPTIONS
 from inference.api.image_bodies import has_images, read_images
 from inference.api.messages import PLAIN_TEXT, ApiRequest, Reply, json_reply
@@ -55,7 +56,10 @@ class OneSession(InferenceView):
             return Reply(process.answer_adapted(route, served, len(body), IMAGE, adapt)[2])
         if request.META.get("QUERY_STRING") and "top" in request.query():
             raise BadRequest("`top` ranks the classes of image files, and this body is JSON")
-        return Reply(process.answer(route, served, len(body), SessionsExchange, body)[1])
+        exchange, answer = process.answer(route, served, len(body), SessionsExchange, body)
+        return (
+            report_ignored(Reply(answer), exchange.ignored) if exchange.ignored else Reply(answer)
+        )
 
     def delete(self, request: ApiRequest, model: str, version: str) -> Reply:
         request.catalogue.resolve(model, version, request.user)  # This words a 404 as GET does.
@@ -66,8 +70,8 @@ class OneSession(InferenceView):
 def create_from_json(
     caller: Caller, body: dict[str, Any], posted: Readable | None = None
 ) -> dict[str, Any]:
-    for name in body.keys() - CREATE_FIELDS:
-        raise BadRequest(f"unknown field {quote(name)}; {suggestion(name, CREATE_FIELDS)}")
+    for key in body.keys() - CREATE_FIELDS:
+        raise BadRequest(f"the JSON: unknown key {quote(key)}; {suggestion(key, CREATE_FIELDS)}")
     for name in ("model", "version"):
         if not isinstance(body.get(name), str):
             raise refusal(name, "a string", body.get(name))

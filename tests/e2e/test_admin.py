@@ -125,9 +125,11 @@ def test_aliases_and_sessions_change_through_the_same_operations(page, api):
         page.goto(f"/admin/models_app/version/?q={name}")
         page.get_by_role("link", name=f"{name}/{label}", exact=True).click()
 
-    def delete():
+    def delete(is_way_back=False):
         page.get_by_role("link", name="Delete").click()
-        page.get_by_role("button", name="Yes").click()
+        if is_way_back:
+            expect(page.locator(".errornote")).to_contain_text("production would roll back")
+        page.get_by_role("button", name="Do without" if is_way_back else "Yes").click()
 
     open_version("1")
     page.get_by_role("link", name="change or stop").click()
@@ -137,16 +139,16 @@ def test_aliases_and_sessions_change_through_the_same_operations(page, api):
 
     open_version("1")
     page.get_by_role("link", name="change or stop").click()
-    delete()
+    delete(is_way_back=True)
     refused(api.run(name, {"x": [1]}), 404)
     open_version("1")
     page.get_by_role("link", name="serve it").click()
     save(page)
     assert ok(api.run(name, {"x": [1]})) == {"y": [1]}
 
-    ok(api.delete(f"/api/sessions/{name}/1"))
+    ok(api.delete(f"/api/sessions/{name}/1?force=true"))
     open_version("1")
-    delete()
+    delete(is_way_back=True)
     assert ok(api.get(f"/api/models/{name}"))["versions"] == ["2"]
     page.goto("/admin/models_app/preset/?q=auto")
     page.get_by_role("link", name="auto", exact=True).click()

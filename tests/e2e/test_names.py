@@ -208,5 +208,6 @@ def test_a_query_parameter_is_applied_refused_or_reported(api):
     refused(api.post("/api/sessions", json=create), 400, "did you mean 'option'")
     reply = api.post(f"/v2/models/{name}/infer?trace=1&a%0D%0Ab=2", json=ONE)
     assert ok(reply)["model_version"] == "2"
-    assert reply.headers["X-Ignored"] == "trace, a%0D%0Ab"
+    assert reply.headers["X-Ignored"] == "trace,a%0D%0Ab"
+    assert api.run(name, {"x": [1], "note": "a"}).headers["X-Ignored"] == "note"
     assert "X-Ignored" not in by_default(api, name).headers
