@@ -15,8 +15,8 @@ from benchmarks.inputs import HEADINGS as INPUTS_HEADINGS
 from benchmarks.inputs import measure_inputs
 from benchmarks.scale import measure_scale
 from benchmarks.strain import measure_strain
-from inference.engine import runtime
-from inference.engine.resources import usable_cpus
+from inference.engine.onnx import runtime
+from inference.system.resources import usable_cpus
 
 MODEL_DIR = servers.ROOT / ".bench" / "models"
 ALL_CASES = CASES | WIDE_CASES

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
-from inference.engine.runtime import CPU_PROVIDER, CUDA_PROVIDER
+from inference.engine.onnx.runtime import CPU_PROVIDER, CUDA_PROVIDER
 
 GPU_BATCHES = (1, 2, 4, 8, 16, 32)
 

@@ -10,7 +10,7 @@ import orjson
 from fastapi import FastAPI, Request, Response
 
 from benchmarks.bare import open_bare
-from inference.engine.element_types import BY_RUNTIME_NAME
+from inference.schema.element_types import BY_RUNTIME_NAME
 
 app = FastAPI(openapi_url=None)
 

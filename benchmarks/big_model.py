@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from inference.engine.small_models import make_model
+from inference.engine.onnx.small_models import make_model
 
 ROW = 2**18  # floats, so 1 MiB
 

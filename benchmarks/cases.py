@@ -8,9 +8,9 @@ import numpy as np
 import orjson
 
 from benchmarks.models import COLUMNS, IMAGE, patients
-from inference.engine.element_types import BY_DTYPE, Array
-from inference.wire.binary import read_tensor, write_tensor
-from inference.wire.json_out import dumps
+from inference.codecs.json.writer import dumps
+from inference.codecs.v2.binary import read_tensor, write_tensor
+from inference.schema.element_types import BY_DTYPE, Array
 
 Tensors = dict[str, Array]
 HEADER_LENGTH = "Inference-Header-Content-Length"

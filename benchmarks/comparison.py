@@ -15,9 +15,9 @@ from benchmarks import bare, load
 from benchmarks.cases import HEADER_LENGTH, Case, Request, check_answer, make_request
 from benchmarks.load import Timing
 from benchmarks.servers import Ortsite
-from inference.engine.resources import usable_cpus
-from inference.wire import frames
-from inference.wire.json_out import dumps
+from inference.codecs import frames
+from inference.codecs.json.writer import dumps
+from inference.system.resources import usable_cpus
 
 CONNECTIONS = 16
 # A run is long enough for this many requests, so that those cut off at its end hardly count.
@@ -133,7 +133,7 @@ class Comparison:
             f"Authorization: Bearer {server.key}\r\nContent-Length: {len(request.body)}\r\n\r\n"
         )
         messages = {
-            "tcp": frames.frame(frames.Task.EXECUTE, dumps({**call, "data": self._tensors})),
+            "tcp": frames.frame(frames.FrameType.EXECUTE, dumps({**call, "data": self._tensors})),
             "http": head.encode() + request.body,
         }
         for protocol, message in messages.items():

@@ -23,8 +23,8 @@ from benchmarks import bare, load, models, servers
 from benchmarks.cases import Request
 from benchmarks.comparison import CONNECTIONS, wait_until_idle
 from benchmarks.scale import client_for
-from inference.engine.resources import usable_cpus
-from inference.wire.json_out import dumps
+from inference.codecs.json.writer import dumps
+from inference.system.resources import usable_cpus
 
 HEADINGS = ["Case", "Connections", "Requests a second", "Beside", "Its rate", "Ratio", "In the run"]
 REFERENCE_PYTHON = servers.ROOT / ".bench" / "reference" / "bin" / "python"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.cases import Request
-from inference.wire.frames import HEADER, Task
+from inference.codecs.frames import HEADER, FrameType
 
 SCRIPT = """
 wrk.method = "POST"
@@ -85,7 +85,7 @@ def reply_size(start: bytes) -> int:
         end = start.index(b"\r\n\r\n")
         return end + 4 + int(start[start.rindex(b" ", 0, end) : end])  # Content-Length comes last.
     task, length, _, _ = HEADER.unpack_from(start)
-    assert task == Task.EXECUTE, start
+    assert task == FrameType.EXECUTE, start
     return int(HEADER.size + length)
 
 

@@ -11,7 +11,7 @@ import onnx
 from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper, numpy_helper
 
-from inference.engine.small_models import make_model
+from inference.engine.onnx.small_models import make_model
 
 IMAGE = (3, 224, 224)
 COLUMNS = 200

@@ -17,8 +17,8 @@ from benchmarks import load, models, servers
 from benchmarks.big_model import write_big_model
 from benchmarks.cases import CASES, Request, make_request
 from benchmarks.comparison import CONNECTIONS, wait_until_idle
-from inference.engine import shared_weights
-from inference.engine.runtime import open_session
+from inference.engine.onnx import shared_weights
+from inference.engine.onnx.runtime import open_session
 
 Row = tuple[str, str]
 VERSIONS = 1000

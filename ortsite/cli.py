@@ -163,9 +163,9 @@ def _run_django_command(ours: list[str]) -> None:
             f"ortsite: there is no command {quote(rest[0])}; {suggestion(rest[0], ours)}"
         )
     with _failures_explained():
-        import_module("inference.serving.snapshot").check_database()
+        import_module("inference.catalogue.snapshot").check_database()
     execute_from_command_line(["ortsite", *rest])
     if rest == ["migrate"]:  # This is how it is upgraded under another WSGI server.
         with _failures_explained():
-            import_module("inference.serving.snapshot").publish()
+            import_module("inference.catalogue.snapshot").publish()
             import_module("inference.operations.upgrade").recheck_versions()

@@ -132,13 +132,13 @@ USE_I18N = False
 FORMAT_MODULE_PATH = "ortsite.formats"
 TIME_ZONE = "UTC"
 
-# Served straight from the installed packages, so that there is no collect step.
+# ServedVersion straight from the installed packages, so that there is no collect step.
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000
 
 REST_FRAMEWORK = {
-    "DEFAULT_SCHEMA_CLASS": "inference.api.schema.TableSchema",
+    "DEFAULT_SCHEMA_CLASS": "inference.api.openapi.operations.TableSchema",
     "DEFAULT_AUTHENTICATION_CLASSES": [],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
 from django.urls import path
 from django.views.generic import RedirectView
 
-from inference.api.docs import SchemaView, SwaggerView
+from inference.api.openapi.views import SchemaView, SwaggerView
 
 DOCS_PATHS = dict.fromkeys(("api/docs/", f"{settings.SWAGGER_URL_PATH}/"))
 PAGE_PREFIXES = ("/admin/", "/static/", "/api/schema/", *(f"/{each}" for each in DOCS_PATHS))

@@ -11,7 +11,7 @@ os.environ["DJANGO_SETTINGS_MODULE"] = "ortsite.settings"
 _site = get_wsgi_application()
 
 from inference.api import handler  # noqa: E402 (Django must be set up first)
-from inference.serving import access_log  # noqa: E402
+from inference.monitoring import access_log  # noqa: E402
 from ortsite.urls import PAGE_PREFIXES  # noqa: E402
 
 

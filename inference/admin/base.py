@@ -11,8 +11,8 @@ from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 
+from inference.catalogue.callers import Caller
 from inference.errors import ServerError
-from inference.serving.access import Caller
 from models_app.models import Scope
 
 FILTER_ENDINGS = ("", "__exact", "__id__exact", "__isnull")

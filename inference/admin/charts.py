@@ -9,7 +9,7 @@ import numpy as np
 from django.http import HttpRequest
 from django.utils import timezone
 
-from inference.engine.counters import BUCKET_NS, percentile
+from inference.system.counters import BUCKET_NS, percentile
 from inference.templatetags.figures import count, duration
 from models_app.models import Usage, Version
 

@@ -6,13 +6,13 @@ from typing import Any
 from django.http import HttpRequest
 
 from inference.admin.charts import charts_context
-from inference.engine.counters import LATENCIES, Column, Totals, percentile
+from inference.catalogue.catalogue import Catalogue
+from inference.catalogue.served_version import ServedVersion
 from inference.engine.devices import describe_device, find_cuda
-from inference.serving.catalogue import Catalogue
-from inference.serving.fleet import Fleet
-from inference.serving.process import current
-from inference.serving.served import Served
-from inference.serving.status import Mishap, Workers
+from inference.lifecycle.worker_context import current
+from inference.monitoring.cluster_status import ClusterStatus
+from inference.monitoring.worker_status import RecentError, WorkerSummary
+from inference.system.counters import LATENCIES, Column, Totals, percentile
 from models_app.models import Change
 
 MOST_SESSIONS = 25
@@ -20,11 +20,11 @@ MOST_EVENTS = 8
 
 
 def dashboard_context(request: HttpRequest) -> dict[str, Any]:
-    catalogue, fleet = current().catalogue(), Fleet()
+    catalogue, fleet = current().catalogue(), ClusterStatus()
     status, totals = fleet.workers, fleet.totals()
     by_id = {served.counter_id: served for served in catalogue.sessions}
 
-    def importance(served: Served) -> tuple[bool, int, int]:
+    def importance(served: ServedVersion) -> tuple[bool, int, int]:
         last_used = totals[served.counter_id][Column.LAST_SUCCESS] // 60_000
         return served.counter_id in status.failures, last_used, served.stored["version_id"]
 
@@ -39,14 +39,14 @@ def dashboard_context(request: HttpRequest) -> dict[str, Any]:
         "hosts": [_host(*each) for each in fleet.hosts],
         "workers": status.count,
         "failures": [
-            mishap_row(each) | {"served": by_id[each.session]} for each in failures[:MOST_EVENTS]
+            error_row(each) | {"served": by_id[each.session]} for each in failures[:MOST_EVENTS]
         ],
         "changes": changes if request.user.has_perm("models_app.view_change") else None,
         **charts_context(request, None),
     }
 
 
-def state_of(served: Served, status: Workers) -> dict[str, str]:
+def state_of(served: ServedVersion, status: WorkerSummary) -> dict[str, str]:
     if failure := status.failures.get(served.counter_id):
         return {
             "kind": "bad",
@@ -60,7 +60,7 @@ def state_of(served: Served, status: Workers) -> dict[str, str]:
     return {"kind": "good", "text": text, "why": ""}
 
 
-def alias_labels(served: Served, catalogue: Catalogue) -> list[str]:
+def alias_labels(served: ServedVersion, catalogue: Catalogue) -> list[str]:
     labels = []
     for (model, name), alias in catalogue.aliases.items():
         if model == served.model:
@@ -75,11 +75,13 @@ def alias_labels(served: Served, catalogue: Catalogue) -> list[str]:
     return labels
 
 
-def mishap_row(mishap: Mishap) -> dict[str, Any]:
+def error_row(mishap: RecentError) -> dict[str, Any]:
     return {**mishap._asdict(), "at": datetime.fromtimestamp(mishap.at, UTC)}
 
 
-def _row(served: Served, catalogue: Catalogue, status: Workers, totals: Totals) -> dict[str, Any]:
+def _row(
+    served: ServedVersion, catalogue: Catalogue, status: WorkerSummary, totals: Totals
+) -> dict[str, Any]:
     row = totals[served.counter_id]
     device = describe_device(served.options, find_cuda())
     return {
@@ -96,7 +98,7 @@ def _row(served: Served, catalogue: Catalogue, status: Workers, totals: Totals) 
 
 
 def _host(name: str, report: dict[str, Any]) -> dict[str, Any]:
-    workers = Workers(report["workers"])
+    workers = WorkerSummary(report["workers"])
     devices = [
         {"name": title, "used": workers.memory[gpu], "budget": budget}
         for gpu, title, budget in report["devices"]

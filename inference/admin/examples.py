@@ -6,9 +6,9 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 
 from inference.admin.base import OperationAdmin, OperationForm
+from inference.catalogue.callers import Caller
 from inference.operations.examples import delete_example, save_example
 from inference.operations.lookups import find_default, get_version
-from inference.serving.access import Caller
 from inference.wording import shorten
 from models_app.models import LATEST, Example
 

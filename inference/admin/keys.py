@@ -10,8 +10,8 @@ from django.urls import reverse
 from django.utils import timezone
 
 from inference.admin.base import OperationAdmin, OperationForm
+from inference.catalogue.callers import Caller
 from inference.operations.keys import create_key, revoke_key
-from inference.serving.access import Caller
 from models_app.models import ApiKey
 
 

@@ -10,8 +10,8 @@ from django.utils.html import format_html_join
 
 from inference.admin.base import OperationAdmin, OperationForm, link_to
 from inference.admin.comparing import compare_page
+from inference.catalogue.callers import Caller
 from inference.operations import versions
-from inference.serving.access import Caller
 from models_app.models import Model
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from django import forms
 
 from inference.admin.base import sentence
-from inference.engine.option_kinds import (
+from inference.errors import BadRequest
+from inference.schema.option_kinds import (
     Choice,
     Flag,
     Group,
@@ -18,7 +19,6 @@ from inference.engine.option_kinds import (
     Table,
     Whole,
 )
-from inference.errors import BadRequest
 
 SEPARATOR = "-"  # between a group's name and its member's
 UNSET = ("", "(unset)")

@@ -10,18 +10,18 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from inference.adapters.detection import IMAGE, TEXT
-from inference.adapters.images import Images
-from inference.adapters.text import Embeddings
 from inference.admin.base import actor, sentence
-from inference.engine.element_types import BY_DTYPE
+from inference.catalogue.catalogue import Route
+from inference.codecs.json.writer import dumps
+from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest, ServerError
+from inference.lifecycle.worker_context import current
+from inference.monitoring.access_log import request_id
 from inference.operations.examples import next_name, save_example, usual_rule
-from inference.serving.access_log import request_id
-from inference.serving.catalogue import Route
-from inference.serving.process import current
-from inference.wire.json_out import dumps
-from inference.wire.sessions import SessionsExchange
+from inference.schema.element_types import BY_DTYPE
+from inference.tasks.image.exchange import Images
+from inference.tasks.table import IMAGE, TEXT
+from inference.tasks.text.embeddings import Embeddings
 from inference.wording import shorten
 from models_app.models import DEFAULT_TOLERANCE, Check, Version
 

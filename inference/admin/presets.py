@@ -8,9 +8,9 @@ from django.http import HttpRequest
 
 from inference.admin.base import OperationAdmin, OperationForm
 from inference.admin.option_fields import SEPARATOR, fields_for, flatten, nest
-from inference.engine.options import PRESET_OPTIONS
+from inference.catalogue.callers import Caller
 from inference.operations.presets import delete_preset, save_preset
-from inference.serving.access import Caller
+from inference.schema.options import PRESET_OPTIONS
 from models_app.models import Preset
 
 OPTION_FIELDS = dict(fields_for(PRESET_OPTIONS))

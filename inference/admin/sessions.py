@@ -9,10 +9,10 @@ from django.http import HttpRequest
 
 from inference.admin.base import OperationForm, link_to
 from inference.admin.way_back import WayBackAdmin
+from inference.catalogue.callers import Caller
 from inference.operations.names import check_unneeded
 from inference.operations.sessions import end_session
 from inference.operations.versions import set_session
-from inference.serving.access import Caller
 from models_app.models import DEFAULT_PRESET, Preset, Session, Version
 
 

@@ -11,9 +11,9 @@ from django.core.files.uploadhandler import FileUploadHandler
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
-from inference.api.messages import BINARY
+from inference.api.http.messages import BINARY
 from inference.errors import ServerError
-from inference.operations.staging import BLOCK, Content, Stage, staging
+from inference.operations.ingest.staging import BLOCK, Content, Stage, staging
 from inference.wording import size_text
 
 FORM_LIMIT = 2 * 2**20

@@ -6,17 +6,17 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 
-from inference.adapters.detection import NOUNS, obstacle
-from inference.admin.adapter_settings import in_effect, possible_kinds
 from inference.admin.charts import charts_context
-from inference.admin.dashboard import alias_labels, mishap_row, state_of
+from inference.admin.dashboard import alias_labels, error_row, state_of
+from inference.admin.task_settings import in_effect, possible_kinds
+from inference.api import samples
+from inference.catalogue.served_version import ServedVersion
 from inference.engine.devices import describe_device, find_cuda
-from inference.engine.signature import Signature
+from inference.lifecycle.worker_context import current
+from inference.monitoring.cluster_status import ClusterStatus
 from inference.operations.ignored import ignored_by
-from inference.serving import samples
-from inference.serving.fleet import Fleet
-from inference.serving.process import current
-from inference.serving.served import Served
+from inference.schema.signature import Signature
+from inference.tasks.table import NOUNS, obstacle
 from models_app.models import PRODUCTION, Version
 
 MOST_ERRORS = 10
@@ -44,14 +44,14 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
         "may_state": bool(possible_kinds(version)),
     }
     if served:
-        status = Fleet().workers
+        status = ClusterStatus().workers
         errors = [each for each in status.errors if each.session == served.counter_id]
         context |= {
             "aliases": alias_labels(served, catalogue),
             "device": describe_device(served.options, find_cuda()),
             "state": state_of(served, status),
             "options": json.dumps(served.options, indent=2, ensure_ascii=False),
-            "recent_errors": [mishap_row(each) for each in errors[:MOST_ERRORS]],
+            "recent_errors": [error_row(each) for each in errors[:MOST_ERRORS]],
             "sample": samples.sample_body(signature, MOST_VALUES_IN_PLAYGROUND),
             "takes": {kind: served.takes(kind) for kind in NOUNS},
             "columns": signature.inputs.values() if _has_row_form(signature) else (),
@@ -67,7 +67,7 @@ def _has_row_form(signature: Signature) -> bool:
     return signature.is_table and (len(kinds) > 1 or kinds == ["string"])
 
 
-def _calls(request: HttpRequest, served: Served) -> list[tuple[str, str]]:
+def _calls(request: HttpRequest, served: ServedVersion) -> list[tuple[str, str]]:
     url = request.build_absolute_uri(f"/api/sessions/{served.model}/{served.version}")
     needs_key, signature = settings.ANONYMOUS == "none", served.signature
     key, base = "$KEY" if needs_key else None, request.build_absolute_uri("/").rstrip("/")

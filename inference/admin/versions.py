@@ -11,14 +11,14 @@ from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
 from inference.admin import playground
-from inference.admin.adapter_settings import settings_page
 from inference.admin.base import OperationForm, page_of
+from inference.admin.task_settings import settings_page
 from inference.admin.uploads import StagingHandler
 from inference.admin.version_page import version_context
 from inference.admin.way_back import WayBackAdmin
+from inference.catalogue.callers import Caller
 from inference.operations import versions
-from inference.operations.staging import Staged
-from inference.serving.access import Caller
+from inference.operations.ingest.staging import Staged
 from inference.wording import size_text
 from models_app.models import DEFAULT_PRESET, LONGEST_NAME, Origin, Preset, Version, validate_name
 

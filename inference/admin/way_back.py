@@ -5,9 +5,9 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from inference.admin.base import OperationAdmin, actor
+from inference.catalogue.callers import Caller
 from inference.errors import Conflict
 from inference.operations.names import aliases_returning_to
-from inference.serving.access import Caller
 from models_app.models import Version
 
 

@@ -1,1 +1,1 @@
-"""The HTTP APIs: DRF views, and the lean WSGI handler that calls them."""
+"""The front ends. Each translates one protocol into calls of the data plane or the operations."""

@@ -9,9 +9,9 @@ from typing import Any
 from django.conf import settings
 from django.urls import Resolver404, get_resolver
 
-from inference.api.base import ApiView, unknown_route
-from inference.api.messages import STATUS_LINES, ApiRequest, Reply
-from inference.serving import access_log
+from inference.api.http.messages import STATUS_LINES, ApiRequest, Reply
+from inference.api.http.views import ApiView, unknown_route
+from inference.monitoring import access_log
 
 # The view, its arguments, and its `answers_at_once`.
 Resolved = tuple[Callable[..., Reply], dict[str, str], Callable[..., bool]]

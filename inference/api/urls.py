@@ -2,17 +2,11 @@
 
 from django.urls import path
 
-from inference.api import (
-    aliases,
-    embeddings,
-    examples,
-    metrics,
-    presets,
-    registry,
-    repository,
-    sessions,
-    v2,
-)
+from inference.api.management import aliases, examples, metrics, presets, registry
+from inference.api.sessions import views as sessions
+from inference.api.tasks import embeddings
+from inference.api.v2 import repository
+from inference.api.v2 import views as v2
 
 V2_MODEL_VIEWS = {
     "": v2.ModelMetadata,

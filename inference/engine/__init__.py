@@ -1,1 +1,1 @@
-"""Loads and runs models. Takes plain values and NumPy arrays, and imports no Django."""
+"""Keeps models loaded, and queues and merges their runs. It knows nothing of Django."""

@@ -8,13 +8,13 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Literal
 
-from inference.engine.host import Host
-from inference.engine.loaded import LoadedModel
-from inference.engine.report import Report
-from inference.engine.resources import return_free_memory
+from inference.engine.load_check.checker import LoadChecker
+from inference.engine.loaded_model import LoadedModel
+from inference.engine.report import LoadReport
+from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
-from inference.engine.trials import Trials
 from inference.errors import DeviceFull, DeviceLost, ServerError, TimedOut, Unavailable
+from inference.system.resources import return_free_memory
 
 logger = logging.getLogger(__name__)
 
@@ -34,10 +34,10 @@ class Keeper:
         pass
 
 
-class SessionCache:
+class ModelCache:
     """A run holds a reference to its model, so dropping one here never disturbs a run."""
 
-    def __init__(self, host: Host, trials: Trials, keeper: Keeper) -> None:
+    def __init__(self, host: RunSlots, trials: LoadChecker, keeper: Keeper) -> None:
         self.warm: dict[str, LoadedModel] = {}
         self.favoured: Container[str] = ()  # keys that are evicted last
         self._host = host
@@ -176,7 +176,7 @@ class SessionCache:
         del self._reserved[key]
         return self.warm.pop(key)
 
-    def _cost(self, spec: ModelSpec, report: Report) -> int:
+    def _cost(self, spec: ModelSpec, report: LoadReport) -> int:
         if spec.gpu is not None:
             return report.gpu_memory
         return report.memory_per_worker(self._host.limits.processes)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from inference.engine.child import call_in_child
 from inference.errors import LoadFailed
+from inference.system.child import call_in_child
 
 DRIVER_LIBRARY = "libcuda.so.1"
 PROBE_SECONDS = 120
@@ -38,7 +38,7 @@ def find_cuda() -> Cuda:
         )
     # CUDA does not survive a fork and holds GPU memory once started, so a child does the asking.
     try:
-        found = call_in_child("inference.engine.cuda_probe:probe", {}, PROBE_SECONDS)
+        found = call_in_child("inference.engine.onnx.cuda_probe:probe", {}, PROBE_SECONDS)
     except LoadFailed as error:
         return Cuda(problem=str(error))
     return Cuda(tuple(Gpu(**gpu) for gpu in found["gpus"]))

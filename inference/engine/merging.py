@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.engine.signature import Signature
+from inference.schema.signature import Signature
 
 
 def rows_and_kind(tensors: Mapping[str, Any], signature: Signature) -> tuple[int, Hashable]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from inference.engine.signature import Signature
+from inference.schema.signature import Signature
 
 SHARED_MODEL = "model.onnx"
 SHARED_WEIGHTS = "weights.bin"
@@ -13,7 +13,7 @@ UNTRIED = "it could not be tried on made-up inputs"
 
 
 @dataclass(frozen=True)
-class Report:
+class LoadReport:
     stored_signature: dict[str, Any]
     facts: dict[str, Any]  # producer, opsets, operators and metadata
     private_memory: int  # that each worker pays

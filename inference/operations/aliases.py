@@ -4,15 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from inference.engine.option_kinds import Number
+from inference.catalogue.callers import Caller
 from inference.errors import BadRequest, Conflict, NotFound
-from inference.operations import gates
 from inference.operations.changes import RACE, changing, record
-from inference.operations.gates import Finding
+from inference.operations.checks import gates
+from inference.operations.checks.gates import Finding
 from inference.operations.lookups import check_name, find_default, get_model, get_version
 from inference.operations.names import check_alias_may_take, retire
 from inference.operations.retention import prune
-from inference.serving.access import Caller
+from inference.schema.option_kinds import Number
 from inference.wording import quote
 from models_app.models import LATEST, PRODUCTION, Alias, Scope, Version, random_id
 

@@ -8,9 +8,9 @@ from typing import Any
 from django.db import Error as DatabaseError
 from django.db import transaction
 
+from inference.catalogue import snapshot
+from inference.catalogue.callers import Caller
 from inference.errors import Unavailable
-from inference.serving import snapshot
-from inference.serving.access import Caller
 from models_app.models import Change, Revision, random_id
 
 logger = logging.getLogger(__name__)

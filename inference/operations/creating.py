@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from inference.engine.options import clean_request_options
+from inference.catalogue.callers import Caller
 from inference.errors import NotFound
-from inference.operations import confinement, model_folder
+from inference.operations.ingest import confinement, model_folder
+from inference.operations.ingest.staging import MODEL_FILE, Readable, Staged, staging
 from inference.operations.lookups import check_label, check_name, find_version, get_preset
 from inference.operations.sessions import check_servable, serve
-from inference.operations.staging import MODEL_FILE, Readable, Staged, staging
-from inference.serving.access import Caller
+from inference.schema.options import clean_request_options
 from inference.wording import quote
 from models_app.models import Origin, Scope, Version
 

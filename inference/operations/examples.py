@@ -8,17 +8,17 @@ import numpy as np
 from django.db.models import Sum
 from django.db.models.functions import Length
 
-from inference.engine.agreement import labels_of
-from inference.engine.element_types import BY_DTYPE
-from inference.engine.option_kinds import Choice, Number
-from inference.engine.signature import Signature
+from inference.catalogue.callers import Caller
+from inference.codecs.json.writer import dumps
+from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest, Conflict, NotFound, TooLarge, blaming
 from inference.operations.changes import changing, record
-from inference.operations.evaluating import Candidate, answers_of, read_expected
+from inference.operations.checks.evaluating import Candidate, answers_of, read_expected
 from inference.operations.lookups import check_name, get_model
-from inference.serving.access import Caller
-from inference.wire.json_out import dumps
-from inference.wire.sessions import SessionsExchange
+from inference.schema.comparison import labels_of
+from inference.schema.element_types import BY_DTYPE
+from inference.schema.option_kinds import Choice, Number
+from inference.schema.signature import Signature
 from inference.wording import quote, size_text, suggestion
 from models_app.models import DEFAULT_TOLERANCE, Check, Example, Model, Scope, Version, random_id
 

@@ -1,7 +1,7 @@
 """Lists the settings that a version has, and that are without effect."""
 
-from inference.engine.option_effects import ignored_options
-from inference.engine.options import resolve
+from inference.schema.option_effects import ignored_options
+from inference.schema.options import resolve
 from models_app.models import Version
 
 

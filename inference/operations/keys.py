@@ -6,10 +6,10 @@ from datetime import datetime
 
 from django.utils import timezone
 
+from inference.catalogue.callers import Caller, key_digest
 from inference.errors import BadRequest
 from inference.operations.changes import changing, record
 from inference.operations.lookups import check_name
-from inference.serving.access import Caller, key_digest
 from models_app.models import LONGEST_NAME, ApiKey, Scope
 
 PREFIX_LENGTH = 12

@@ -3,8 +3,8 @@
 from django.db.models import Q
 
 from inference.errors import Conflict
+from inference.operations.ingest.staging import Staged
 from inference.operations.lookups import find_version
-from inference.operations.staging import Staged
 from inference.wording import quote, quote_all
 from models_app.models import PRODUCTION, Alias, Origin, RetiredName, Version
 

@@ -3,19 +3,19 @@
 from collections.abc import Iterable
 from typing import Any
 
-from inference.engine.option_effects import check_preset
-from inference.engine.options import PRESET_OPTIONS
+from inference.catalogue.callers import Caller
 from inference.errors import Conflict, NotFound, blaming
-from inference.operations import confinement
 from inference.operations.changes import RACE, changing, record
-from inference.operations.lookups import check_description, check_name, get_preset
-from inference.operations.trial import (
+from inference.operations.ingest import confinement
+from inference.operations.load_check import (
     check_options_fit,
     session_fields,
     stored_content,
     try_loading,
 )
-from inference.serving.access import Caller
+from inference.operations.lookups import check_description, check_name, get_preset
+from inference.schema.option_effects import check_preset
+from inference.schema.options import PRESET_OPTIONS
 from inference.wording import quote, quote_all
 from models_app.models import DEFAULT_PRESET, Preset, Scope, Session
 

@@ -1,10 +1,10 @@
 """Deletes the old versions of a model that keeps only its last few."""
 
+from inference.catalogue.callers import Caller
 from inference.operations.changes import changing, record
 from inference.operations.lookups import find_default
 from inference.operations.names import aliases_needing, retire
 from inference.operations.sessions import free_content, remove_session
-from inference.serving.access import Caller
 from models_app.defaults import latest
 from models_app.models import Model, Version
 

@@ -6,23 +6,24 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 
-from inference.engine.report import Report
+from inference.catalogue.callers import Caller
+from inference.catalogue.loading import trials
+from inference.engine.report import LoadReport
 from inference.errors import Conflict, NotFound
-from inference.operations import gates, names
-from inference.operations.adapter_settings import Adapters, save_adapters, work_out
+from inference.monitoring.cluster_status import other_hosts
+from inference.operations import names
 from inference.operations.changes import RACE, changing, record
-from inference.operations.evaluating import Candidate
-from inference.operations.lookups import find_version, get_version
-from inference.operations.staging import Content, Staged, storage_failures_explained
-from inference.operations.trial import (
+from inference.operations.checks import gates
+from inference.operations.checks.evaluating import Candidate
+from inference.operations.ingest.staging import Content, Staged, storage_failures_explained
+from inference.operations.load_check import (
     check_options_fit,
     session_fields,
     stored_content,
     try_loading,
 )
-from inference.serving.access import Caller
-from inference.serving.fleet import other_hosts
-from inference.serving.loading import trials
+from inference.operations.lookups import find_version, get_version
+from inference.operations.task_settings import Adapters, save_adapters, work_out
 from inference.wording import quote
 from models_app import store
 from models_app.models import Alias, Model, Origin, Preset, Scope, Session, Version
@@ -36,7 +37,7 @@ SESSION_ORIGINS = (Origin.FOLDER, Origin.PATH, Origin.POSTED)
 class Tried(NamedTuple):
     """What the trial of a session has found."""
 
-    report: Report
+    report: LoadReport
     fields: dict[str, Any]  # of the Session
     adapters: Adapters | None  # None if those that are stored still hold
 
@@ -138,7 +139,7 @@ def _replacement(version: Version | None, digest: str) -> object:
 
 
 def find_adapters(
-    known: Version | None, content: Content, stated: Mapping[str, Any], report: Report
+    known: Version | None, content: Content, stated: Mapping[str, Any], report: LoadReport
 ) -> Adapters:
     before = known.stated if known else {}
     # What was stated for other content would override these files, and give wrong answers.
@@ -147,7 +148,7 @@ def find_adapters(
     return work_out(content, report.signature, before, changes)
 
 
-def save_derived(actor: Caller, version: Version, report: Report, adapters: Adapters) -> None:
+def save_derived(actor: Caller, version: Version, report: LoadReport, adapters: Adapters) -> None:
     """Stores what today's rules have worked out from a version's files. For use within a change."""
     save_adapters(actor, version, adapters)
     version.unproved_because, version.rules_edition = report.unproved_because, RULES_EDITION
@@ -179,7 +180,12 @@ def _storing(staged: Staged | None) -> AbstractContextManager[Callable[[], bool]
 
 
 def _save_version(
-    actor: Caller, name: str, label: str, version: Version | None, staged: Staged, report: Report
+    actor: Caller,
+    name: str,
+    label: str,
+    version: Version | None,
+    staged: Staged,
+    report: LoadReport,
 ) -> Version:
     content = staged.content
     if version and version.digest == content.digest:

@@ -2,12 +2,12 @@
 
 import logging
 
+from inference.catalogue.callers import OPERATOR
 from inference.errors import ServerError
 from inference.operations.changes import changing
-from inference.operations.evaluating import Candidate
+from inference.operations.checks.evaluating import Candidate
+from inference.operations.load_check import session_fields
 from inference.operations.sessions import RULES_EDITION, find_adapters, save_derived
-from inference.operations.trial import session_fields
-from inference.serving.access import OPERATOR
 from models_app.models import Session, Version
 
 logger = logging.getLogger(__name__)

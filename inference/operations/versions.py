@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from inference.engine.option_kinds import Number, Whole, refusal
+from inference.catalogue.callers import Caller
 from inference.errors import BadRequest, Conflict
-from inference.operations import confinement
 from inference.operations.aliases import point_alias, remove_alias
 from inference.operations.changes import changing, record
+from inference.operations.ingest import confinement
+from inference.operations.ingest.staging import Staged
 from inference.operations.lookups import (
     check_description,
     check_label,
@@ -23,8 +24,7 @@ from inference.operations.lookups import (
 from inference.operations.names import check_unneeded
 from inference.operations.retention import prune, remove_version
 from inference.operations.sessions import SESSION_ORIGINS, free_content, serve
-from inference.operations.staging import Staged
-from inference.serving.access import Caller
+from inference.schema.option_kinds import Number, Whole, refusal
 from inference.wording import quote, quote_all, suggestion
 from models_app.defaults import default_names
 from models_app.models import DEFAULT_PRESET, PRODUCTION, Model, Preset, RetiredName, Scope, Version

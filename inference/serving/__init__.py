@@ -1,1 +1,1 @@
-"""What each worker knows without asking the database, and the path that a request takes."""
+"""The path of an inference request, and nothing else."""

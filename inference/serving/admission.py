@@ -3,9 +3,9 @@
 import threading
 from contextlib import AbstractContextManager, nullcontext
 
-from inference.engine.allowance import Allowance
+from inference.catalogue.served_version import ServedVersion
 from inference.errors import Unavailable
-from inference.serving.served import Served
+from inference.system.allowance import Allowance
 
 MOST_IN_FLIGHT = 400  # Each holds a thread, and some must be left for health and the admin.
 ALWAYS_ADMITTED = 4  # for each model, so that one which is overloaded cannot shut out the others
@@ -28,12 +28,12 @@ class Admission:
             Unavailable, "the server is overloaded: too many large bodies are arriving"
         )
 
-    def obstacle(self, served: Served, size: int) -> str:
+    def obstacle(self, served: ServedVersion, size: int) -> str:
         """Why a request would be refused now, or ""."""
         reason = self._reason(served, size)
         return reason and f"the model is overloaded: {reason}"
 
-    def _reason(self, served: Served, size: int) -> str:
+    def _reason(self, served: ServedVersion, size: int) -> str:
         waiting = served.in_flight
         if waiting >= self._per_model + self._runs_at_once:
             return f"{self._per_model} requests are waiting already (--queue-limit)"
@@ -49,18 +49,18 @@ class Admission:
             return "the requests that are waiting would take it past its deadline"
         return ""
 
-    def check(self, served: Served, size: int) -> None:
+    def check(self, served: ServedVersion, size: int) -> None:
         if obstacle := self.obstacle(served, size):
             raise Unavailable(obstacle)
 
-    def enter(self, served: Served, size: int) -> None:
+    def enter(self, served: ServedVersion, size: int) -> None:
         with self._lock:
             self.check(served, size)
             served.in_flight += 1
             self._count += 1
             self._bytes += size
 
-    def leave(self, served: Served, size: int) -> None:
+    def leave(self, served: ServedVersion, size: int) -> None:
         with self._lock:
             served.in_flight -= 1
             self._count -= 1

@@ -4,14 +4,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from inference.serving.served import Served
+from inference.catalogue.served_version import ServedVersion
 
 
 class Runs:
     """Calls one of the engine's `infer` methods, and adds up the nanoseconds."""
 
     def __init__(
-        self, infer: Callable[..., tuple[list[Any], int, int]], flight: memoryview, served: Served
+        self,
+        infer: Callable[..., tuple[list[Any], int, int]],
+        flight: memoryview,
+        served: ServedVersion,
     ) -> None:
         self._infer, self._flight, self._session = infer, flight, served.counter_id
         self.queue = self.compute = 0

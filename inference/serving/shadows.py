@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from django.conf import settings
 
-from inference.adapters.base import Infer
-from inference.engine.agreement import compare
-from inference.engine.core import Busy, Engine
-from inference.engine.counters import Column, Tally
-from inference.serving.catalogue import Route
-from inference.serving.fleet import Fleet
+from inference.catalogue.catalogue import Route
+from inference.catalogue.served_version import ServedVersion
+from inference.engine.engine import Busy, Engine
+from inference.monitoring.cluster_status import ClusterStatus
+from inference.schema.comparison import compare
+from inference.serving.quarantine import CrashLog, why_set_aside
 from inference.serving.runs import Runs
-from inference.serving.served import Served
-from inference.serving.strikes import BlackBox, why_set_aside
+from inference.system.counters import Column, CounterRow
+from inference.tasks.outputs import Infer
 
 # The columns of an alias's row of counters. Its peak column has the bits of the largest difference,
 # since floats from zero up are in the same order as their bits.
@@ -28,7 +28,7 @@ MOST_WAITING = 8
 MOST_WAITING_BYTES = 64 * 2**20
 
 # Gives a candidate's outputs for the same request, from the means to run that candidate.
-Repeat = Callable[[Served, Infer], list[Any]]
+Repeat = Callable[[ServedVersion, Infer], list[Any]]
 
 
 class Copy(NamedTuple):
@@ -39,14 +39,16 @@ class Copy(NamedTuple):
 
 
 def repeat_tensors(
-    tensors: Mapping[str, Any], names: Sequence[str], shadow: Served, infer: Infer
+    tensors: Mapping[str, Any], names: Sequence[str], shadow: ServedVersion, infer: Infer
 ) -> list[Any]:
     return infer(tensors, names)
 
 
 class Shadows:
-    def __init__(self, engine: Engine, black_box: BlackBox, tally: Callable[[int], Tally]) -> None:
-        self._engine, self._black_box, self._tally = engine, black_box, tally
+    def __init__(
+        self, engine: Engine, crash_log: CrashLog, tally: Callable[[int], CounterRow]
+    ) -> None:
+        self._engine, self._crash_log, self._tally = engine, crash_log, tally
         self._waiting: queue.SimpleQueue[Copy] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="shadow", daemon=True).start()
 
@@ -75,7 +77,7 @@ class Shadows:
             return {DROPPED: 1}, 0
         deadline = time.monotonic() + settings.REQUEST_TIMEOUT
         infer = partial(engine.infer_if_idle, shadow.spec, deadline=deadline)
-        runs = Runs(infer, self._black_box.own_cell(), shadow)
+        runs = Runs(infer, self._crash_log.own_cell(), shadow)
         try:
             found = compare(copy.outputs, copy.repeat(shadow, runs))
         except Busy:
@@ -91,7 +93,7 @@ class Shadows:
 
 
 def shadow_results(counter_id: int) -> dict[str, Any]:
-    row = Fleet().totals()[counter_id]
+    row = ClusterStatus().totals()[counter_id]
     counts = row.tolist()
     compared = counts[COMPARED]
     largest = float(row[Column.LAST_SUCCESS].view(np.float64))

@@ -9,12 +9,12 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from inference.engine.board import REQUESTS, Board
-from inference.engine.core import Engine
-from inference.engine.host import Host
+from inference.catalogue.loading import limits
+from inference.engine.engine import Engine
+from inference.engine.load_check.checker import LoadChecker
+from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
-from inference.engine.trials import Trials
-from inference.serving.loading import limits
+from inference.system.worker_table import REQUESTS, WorkerTable
 
 Tensors = Mapping[str, Any]
 
@@ -28,13 +28,14 @@ class Meter:
     def __init__(
         self,
         folder: Path,
-        trials: Trials,
+        trials: LoadChecker,
         requests: Sequence[Tensors],
         callers: int,
         seconds: float,
     ) -> None:
         self._engine = Engine(
-            Host(replace(limits(), processes=1, run_memory=None), Board(folder, 1)), trials
+            RunSlots(replace(limits(), processes=1, run_memory=None), WorkerTable(folder, 1)),
+            trials,
         )
         self._requests, self._callers, self._seconds = requests, callers, seconds
         self._patience = trials.seconds

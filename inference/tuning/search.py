@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from inference.engine.agreement import Difference, compare
-from inference.engine.child import call_in_child
-from inference.engine.options import overlay
-from inference.engine.signature import Signature
+from inference.catalogue.loading import limits, make_spec, options_in_effect, trials
 from inference.errors import LoadFailed, ServerError
-from inference.operations.staging import MODEL_FILE
-from inference.serving.loading import limits, make_spec, options_in_effect, trials
+from inference.operations.ingest.staging import MODEL_FILE
+from inference.schema.comparison import Difference, compare
+from inference.schema.options import overlay
+from inference.schema.signature import Signature
+from inference.system.child import call_in_child
 from inference.tuning.measuring import Meter, Speed, Tensors
 from models_app import store
 from models_app.models import Version

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from inference.adapters.detection import IMAGE, NOUNS, STATED, TEXT, obstacle
+from inference.catalogue.callers import OPERATOR
+from inference.codecs.json.plain import parse_strict_object
 from inference.errors import blaming
 from inference.operations.ignored import ignored_by
+from inference.operations.ingest.staging import Staged, staging
 from inference.operations.lookups import get_version
-from inference.operations.staging import Staged, staging
 from inference.operations.versions import add_version, check_upload
-from inference.serving.access import OPERATOR
-from inference.wire.plain_json import parse_strict_object
+from inference.tasks.table import IMAGE, NOUNS, STATED, TEXT, obstacle
 from inference.wording import size_text
 from models_app.models import Origin, Version
 from ortsite.commands.database import migrate, why_unserved

@@ -19,9 +19,9 @@ from django.db import transaction
 from django.db.models import F
 from django.db.models import Model as Record
 
-from inference.engine.folders import held_folder
 from inference.errors import BadRequest, Conflict
-from inference.serving.spool import PREFIX
+from inference.lifecycle.spool import PREFIX
+from inference.system.folders import held_folder
 from inference.wording import quote_all, size_text
 from models_app import store
 from models_app.models import Host, Revision, StorePlace, Version

@@ -7,8 +7,8 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from inference.serving import home, snapshot
-from inference.serving.fleet import other_hosts
+from inference.catalogue import data_folder, snapshot
+from inference.monitoring.cluster_status import other_hosts
 from models_app.locks import everywhere
 
 
@@ -32,7 +32,7 @@ def update_tables() -> None:
 
 def why_unserved() -> str:
     """A change in a folder that no server uses may well have gone to the wrong folder."""
-    if home.has_server() or other_hosts():
+    if data_folder.has_server() or other_hosts():
         return ""
     return (
         f"stored in {settings.DATA_DIR}, where no server is running. Start one with "

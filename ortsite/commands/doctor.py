@@ -9,13 +9,13 @@ from django.conf import settings
 from django.db import OperationalError, connection
 
 from inference import VERSION
-from inference.engine import runtime
+from inference.catalogue import snapshot
+from inference.catalogue.loading import limits
 from inference.engine.devices import find_cuda
+from inference.engine.load_check.checker import LoadChecker
+from inference.engine.onnx import runtime
 from inference.engine.spec import ModelSpec
-from inference.engine.trials import Trials
 from inference.errors import Conflict, LoadFailed
-from inference.serving import snapshot
-from inference.serving.loading import limits
 from inference.wording import size_text
 from models_app import bucket
 from ortsite.commands.example import write_example
@@ -41,7 +41,7 @@ def _cpu_works() -> bool:
     with tempfile.TemporaryDirectory() as folder:
         spec = ModelSpec("example", write_example(Path(folder)), {}, None)
         try:
-            Trials(Path(folder), settings.LOAD_TIMEOUT, 0).run(spec)
+            LoadChecker(Path(folder), settings.LOAD_TIMEOUT, 0).run(spec)
         except LoadFailed as error:
             print(f"cpu: not usable: {error}")
             return False

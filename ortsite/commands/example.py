@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from inference.engine.small_models import make_model
+from inference.engine.onnx.small_models import make_model
 
 
 def write_example(folder: Path) -> Path:

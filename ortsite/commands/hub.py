@@ -12,9 +12,9 @@ import httpx2
 from huggingface_hub import ModelInfo, hf_hub_download, model_info
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
-from inference.adapters import files
 from inference.errors import BadRequest, NotFound, Unavailable
-from inference.operations.staging import MODEL_FILE, Stage, choose_entry, external_data
+from inference.operations.ingest.staging import MODEL_FILE, Stage, choose_entry, external_data
+from inference.tasks import files
 from inference.wording import quote, quote_all
 
 SOURCE = re.compile(r"(?://|https://huggingface\.co/)?([^@:]+)(?:@([^:]+))?(?::(.+))?")

@@ -3,8 +3,8 @@
 import sys
 from argparse import Namespace
 
+from inference.catalogue.callers import OPERATOR
 from inference.operations.keys import create_key
-from inference.serving.access import OPERATOR
 from ortsite.commands.database import migrate, why_unserved
 
 

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from inference.engine.option_kinds import Group, Option, Table
-from inference.engine.options import REQUEST_OPTIONS
 from inference.errors import BadRequest
+from inference.schema.option_kinds import Group, Option, Table
+from inference.schema.options import REQUEST_OPTIONS
 from inference.wording import quote
 
 EVERYTHING = "*"

@@ -16,12 +16,12 @@ from django.core import serializers
 from django.core.management.color import no_style
 from django.db import connection
 
+from inference.catalogue import data_folder, snapshot
+from inference.catalogue.callers import OPERATOR
 from inference.errors import BadRequest, Conflict
+from inference.lifecycle.spool import spool_folder
 from inference.operations.changes import changing, record
-from inference.serving import home, snapshot
-from inference.serving.access import OPERATOR
-from inference.serving.json_files import read_json
-from inference.serving.spool import spool_folder
+from inference.system.json_files import read_json
 from models_app import store
 from models_app.models import ApiKey, Change, Model, Preset, Usage, Version
 from ortsite.commands.backup import CONTENT, FORMAT, MANIFEST, RECORDS, backed_up_tables
@@ -35,7 +35,7 @@ UPGRADES = {
 
 def run(arguments: Namespace) -> None:
     # With no server on it, the folder may change databases, as a trial does that moves to Postgres.
-    if home.has_server():
+    if data_folder.has_server():
         snapshot.check_database()
     update_tables()
     _check_empty()
@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> None:
         # The files go first. If this is cut short, the database is still empty for another try.
         for digest, files in versions.items():
             store.put(digest, folder / CONTENT / digest, files, repair=True)
-        home.claim_folder(None)
+        data_folder.claim_folder(None)
         with changing():
             _check_empty()
             for table in (Group, Preset, Usage):  # What a new installation starts with.

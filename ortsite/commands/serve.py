@@ -14,20 +14,20 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection
 
-from inference.engine.child import PACKAGE_PARENT
+from inference.api.samples import adapted_calls, curl, curl_command
+from inference.catalogue import data_folder, snapshot
+from inference.catalogue.callers import OPERATOR
+from inference.catalogue.catalogue import Catalogue
+from inference.catalogue.loading import limits, trials
+from inference.catalogue.served_version import specs_of
 from inference.engine.devices import describe_device, find_cuda
 from inference.errors import BadRequest, blaming
 from inference.operations.changes import record
 from inference.operations.creating import create_session
 from inference.operations.keys import create_key
-from inference.operations.repository import load_folder
+from inference.operations.triton_repository import load_folder
 from inference.operations.upgrade import recheck_versions
-from inference.serving import home, snapshot
-from inference.serving.access import OPERATOR
-from inference.serving.catalogue import Catalogue
-from inference.serving.loading import limits, trials
-from inference.serving.samples import adapted_calls, curl, curl_command
-from inference.serving.served import specs_of
+from inference.system.child import PACKAGE_PARENT
 from inference.wording import quote
 from models_app import bucket, store
 from models_app.models import Scope
@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> None:
             create_session(OPERATOR, entry.model, entry.version, entry.option, exist_ok=True)
     trials().sweep(specs_of(Catalogue(snapshot.read(), 0, None).sessions), spare_recent=False)
     listeners.listen(sockets)
-    os.set_inheritable(home.mark_running(), True)
+    os.set_inheritable(data_folder.mark_running(), True)
     urls = {protocol: listeners.url(protocol, sock) for protocol, sock in sockets.items()}
     (settings.RUN_DIR / "url").write_text(urls.get("http") or urls["https"])  # for health checks
     print("\n".join(_banner(urls, named)), flush=True)

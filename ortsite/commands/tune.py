@@ -7,9 +7,12 @@ from typing import Any
 
 from tqdm import tqdm
 
-from inference.engine.options import overlay, resolve
-from inference.engine.signature import Signature
+from inference.catalogue.callers import OPERATOR
+from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest, Conflict, ServerError
+from inference.lifecycle.spool import spool_folder
+from inference.operations.ingest.staging import Staged, external_data, staging
+from inference.operations.load_check import stored_content
 from inference.operations.lookups import (
     check_label,
     check_name,
@@ -19,14 +22,11 @@ from inference.operations.lookups import (
 )
 from inference.operations.names import find_retired
 from inference.operations.presets import save_preset
-from inference.operations.staging import Staged, external_data, staging
-from inference.operations.trial import stored_content
 from inference.operations.versions import add_version
-from inference.serving.access import OPERATOR
-from inference.serving.spool import spool_folder
+from inference.schema.options import overlay, resolve
+from inference.schema.signature import Signature
 from inference.tuning.measuring import Tensors
 from inference.tuning.search import ORIGINAL, Result, Search
-from inference.wire.sessions import SessionsExchange
 from inference.wording import quote
 from models_app import store
 from models_app.models import DEFAULT_PRESET, Origin, Preset, Version

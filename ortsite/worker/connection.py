@@ -21,13 +21,13 @@ SMALL_REQUEST = 65536
 BLOCK = 2**20
 
 # What is left to do on a thread. It says whether the connection can take another request.
-Task = Callable[[], bool]
+Work = Callable[[], bool]
 
 
 class Dialect(Protocol):
     idle_seconds: float
 
-    def advance(self, conn: "Connection") -> Task | bool:
+    def advance(self, conn: "Connection") -> Work | bool:
         """Take the first request in `conn.received`. Must not block.
 
         True: it has been answered. False: more must arrive first. Or the task that will answer it.
@@ -56,7 +56,7 @@ class Connection(TConn):  # type: ignore[misc]
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, stall)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
-    def send_now(self, reply: bytes) -> Task | bool:
+    def send_now(self, reply: bytes) -> Work | bool:
         """Send from the loop, leaving to a thread whatever does not fit the socket."""
         try:
             sent = self.sock.send(reply)

@@ -5,11 +5,11 @@ from typing import Any
 
 from django.conf import settings
 
+from inference.api.sessions.tcp import Call, error_frame
+from inference.codecs.frames import HEADER, Header, read_header
 from inference.errors import BadRequest, ServerError
-from inference.serving.process import current
-from inference.tcp import Call, error_frame
-from inference.wire.frames import HEADER, Header, read_header
-from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Task
+from inference.lifecycle.worker_context import current
+from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Work
 
 STALLED = (
     f"the frame stopped arriving for {STALL_SECONDS} seconds, or was shorter than its header said"
@@ -40,7 +40,7 @@ class Frames:
     def failure(self, error: ServerError) -> bytes:
         return error_frame(error)
 
-    def advance(self, conn: Connection) -> Task | bool:
+    def advance(self, conn: Connection) -> Work | bool:
         received = conn.received
         if len(received) < HEADER.size:
             return False

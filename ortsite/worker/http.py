@@ -18,11 +18,11 @@ from gunicorn.http import wsgi
 from gunicorn.http.body import LengthReader
 
 from inference.api.handler import answers_at_once
-from inference.api.messages import STATUS_LINES
+from inference.api.http.messages import STATUS_LINES
+from inference.codecs.json.writer import dumps
 from inference.errors import BadRequest, ServerError
-from inference.serving.access_log import request_id
-from inference.wire.json_out import dumps
-from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Task
+from inference.monitoring.access_log import request_id
+from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Work
 from ortsite.wsgi import application, is_page
 
 LONGEST_HEAD = 8192
@@ -73,7 +73,7 @@ class Http:
     def failure(self, error: ServerError) -> bytes:
         return error_message(error)
 
-    def advance(self, conn: Connection) -> Task | bool:
+    def advance(self, conn: Connection) -> Work | bool:
         received = conn.received
         start = received.find(b"\r\n\r\n", 0, LONGEST_HEAD) + 4
         if start < 4:

@@ -14,9 +14,9 @@ from typing import Any
 from gunicorn import util
 from gunicorn.workers.gthread import STOP_KEEPALIVE_LINGER, ThreadWorker
 
-from inference.engine.board import CONNECTIONS, LISTENING
 from inference.errors import ServerError
-from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Dialect, Task, drain
+from inference.system.worker_table import CONNECTIONS, LISTENING
+from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Dialect, Work, drain
 from ortsite.worker.threads import Threads
 from ortsite.worker.tuning import tune_allocator, tune_collector
 
@@ -43,7 +43,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
     def run(self) -> None:
         # These need Django, and ONNX Runtime, which must not be loaded before the fork.
-        from inference.serving.process import current
+        from inference.lifecycle.worker_context import current
         from ortsite.worker.frames import Frames
         from ortsite.worker.http import Http, write_error
 
@@ -184,16 +184,16 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         if not isinstance(error, OSError):  # That is only a client that has gone.
             self.log.error("A request failed", exc_info=error)
 
-    def _hand_to_thread(self, conn: Connection, task: Task) -> None:
+    def _hand_to_thread(self, conn: Connection, work: Work) -> None:
         self.poller.unregister(conn.sock)
         conn.timeout = OWNED
-        self._threads.submit(partial(self._work, conn, task))
+        self._threads.submit(partial(self._work, conn, work))
 
-    def _work(self, conn: Connection, task: Task) -> None:
+    def _work(self, conn: Connection, work: Work) -> None:
         self._owned[threading.get_ident()] = conn
         try:
             conn.sock.setblocking(True)
-            if task():
+            if work():
                 if conn.received:
                     self.method_queue.defer(self._resume, conn)
                 else:

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from inference.adapters import pixels, tokens
-from inference.engine.element_types import BY_NAME
-from inference.engine.signature import Port, Signature
+from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest, TooLarge
-from inference.wire.sessions import SessionsExchange
+from inference.schema.element_types import BY_NAME
+from inference.schema.signature import Port, Signature
+from inference.tasks.image import pixels
+from inference.tasks.text import tokens
 from tests.support.samples import saved
 
 CELLS = {

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from inference.adapters.base import Target
-from inference.adapters.detection import detect
-from inference.adapters.files import Folder
-from inference.adapters.images import Images
-from inference.adapters.text import Embeddings
-from inference.engine.element_types import BY_NAME
-from inference.engine.signature import Port, Signature
 from inference.errors import BadRequest
+from inference.schema.element_types import BY_NAME
+from inference.schema.signature import Port, Signature
+from inference.tasks.files import Folder
+from inference.tasks.image.exchange import Images
+from inference.tasks.outputs import Target
+from inference.tasks.table import detect
+from inference.tasks.text.embeddings import Embeddings
 from tests.support import models
 from tests.support.samples import saved
 

@@ -1,4 +1,4 @@
-from inference.operations import triton_keys
+from inference.operations.ingest import triton_keys
 
 
 def test_keys_are_found_in_lists_and_not_in_strings_or_comments():

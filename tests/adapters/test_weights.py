@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from inference.engine.trial_child import trial
+from inference.engine.load_check.in_child import trial
 from inference.errors import LoadFailed
 from tests.support import models
 

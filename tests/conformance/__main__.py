@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from benchmarks.report import table
 from benchmarks.servers import ortsite
-from inference.engine import runtime
-from inference.engine.resources import usable_cpus
+from inference.engine.onnx import runtime
+from inference.system.resources import usable_cpus
 from tests.conformance.cases import all_cases, bare_runtime_passes
 from tests.conformance.running import PROTOCOLS, run_case
 from tests.support.clients import Api

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from inference.engine.element_types import ELEMENT_TYPES
+from inference.schema.element_types import ELEMENT_TYPES
 from tests.conformance.cases import all_cases, bare_runtime_passes, check
 from tests.conformance.running import PASSED, run_case
 

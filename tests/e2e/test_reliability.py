@@ -143,7 +143,7 @@ def test_a_run_that_sticks_inside_one_node_gets_a_504_and_its_worker_is_replaced
 
 def test_a_sticky_cuda_error_drains_and_replaces_the_worker(start, tmp_path):
     code = """
-from inference.engine.runner import Runner
+from inference.engine.onnx.runner import Runner
 from inference.errors import DeviceLost
 run = Runner.run
 def failing(self, tensors, *rest):

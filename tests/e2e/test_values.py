@@ -7,7 +7,7 @@ import onnxruntime as ort
 import pytest
 from onnx import TensorProto, helper
 
-from inference.engine.element_types import ELEMENT_TYPES
+from inference.schema.element_types import ELEMENT_TYPES
 from tests.support import models, needs
 from tests.support.clients import EXECUTE, ok, refused
 from tests.support.models import FLOAT, INT64, STRING, build, node, tensor
@@ -41,7 +41,7 @@ def test_every_element_type_comes_back_whole(api, each_protocol, element):
         name, {"x": values}, PROTOCOLS if element.v2_name else ("rest", "tcp")
     ):
         (got,) = outputs.values()
-        carrier = np.float32 if element.narrow else element.dtype
+        carrier = np.float32 if element.is_low_precision else element.dtype
         assert np.array(got, carrier).tolist() == values.astype(carrier).tolist()
     if not element.v2_name:
         with pytest.raises(Refused, match=f"{element.name}.*cannot express"):

@@ -2,16 +2,16 @@ import hashlib
 
 import pytest
 
-from inference.engine.board import Board
-from inference.engine.core import Engine
-from inference.engine.host import Host, Limits
+from inference.engine.engine import Engine
+from inference.engine.load_check.checker import LoadChecker
+from inference.engine.run_slots import Limits, RunSlots
 from inference.engine.spec import ModelSpec
-from inference.engine.trials import Trials
+from inference.system.worker_table import WorkerTable
 
 
 @pytest.fixture
 def trials(tmp_path):
-    return Trials(tmp_path / "trials", seconds=60, memory=2**31)
+    return LoadChecker(tmp_path / "trials", seconds=60, memory=2**31)
 
 
 @pytest.fixture
@@ -27,6 +27,8 @@ def make_spec(tmp_path):
 @pytest.fixture
 def make_engine(tmp_path, trials):
     def make_engine(cpus=1, budget=2**30, gpu_memory=()):
-        return Engine(Host(Limits(cpus, 1, None, budget, gpu_memory), Board(tmp_path, 1)), trials)
+        return Engine(
+            RunSlots(Limits(cpus, 1, None, budget, gpu_memory), WorkerTable(tmp_path, 1)), trials
+        )
 
     return make_engine

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from inference.engine.agreement import compare
+from inference.schema.comparison import compare
 
 
 @pytest.mark.parametrize(

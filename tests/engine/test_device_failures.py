@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 
-from inference.engine.runtime import CUDA_PROVIDER
+from inference.engine.onnx.runtime import CUDA_PROVIDER
 from inference.errors import DeviceFull, DeviceLost
 from tests.support import models
 

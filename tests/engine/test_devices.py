@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from inference.engine import resources
 from inference.engine.devices import Cuda, Gpu, choose_gpu, describe_device, find_cuda
-from inference.engine.options import clean_request_options, resolve
-from inference.engine.runtime import cuda_provider_options
+from inference.engine.onnx.runtime import cuda_provider_options
 from inference.errors import BadRequest, LoadFailed
+from inference.schema.options import clean_request_options, resolve
+from inference.system import resources
 from tests.support import models
 
 TWO = Cuda((Gpu("A", 2**33), Gpu("B", 2**33)))
@@ -66,7 +66,7 @@ def test_the_runtime_s_silent_fallback_to_the_cpu_is_caught(trials, make_spec):
 
 
 def test_cpus_follow_the_affinity():
-    code = "from inference.engine.resources import usable_cpus; print(usable_cpus())"
+    code = "from inference.system.resources import usable_cpus; print(usable_cpus())"
     one = str(min(os.sched_getaffinity(0)))
     assert subprocess.check_output(["taskset", "-c", one, sys.executable, "-c", code]) == b"1\n"
 

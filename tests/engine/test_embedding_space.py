@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from inference.engine.embedding_space import why_another_space
+from inference.schema.embedding_space import why_another_space
 
 RANDOM = np.random.default_rng(0)
 SPREAD, OTHER, NOISE = RANDOM.standard_normal((3, 12, 384))

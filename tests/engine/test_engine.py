@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from inference.engine.board import REQUESTS
+from inference.engine.onnx.runner import Runner
 from inference.engine.report import SHARED_WEIGHTS
-from inference.engine.runner import Runner
 from inference.errors import BadRequest, LoadFailed, TimedOut
+from inference.system.worker_table import REQUESTS
 from tests.support import models
 from tests.support.clients import eventually
 from tests.support.models import INT64, build, node, tensor

@@ -7,11 +7,11 @@ import onnx
 import pytest
 from onnx import helper
 
-from inference.engine import mergeability, trial_child
+from inference.engine.load_check import in_child, merge_probe
 from inference.engine.merging import rows_and_kind
-from inference.engine.report import Report
-from inference.engine.runner import Runner
-from inference.engine.runtime import open_session
+from inference.engine.onnx.runner import Runner
+from inference.engine.onnx.runtime import open_session
+from inference.engine.report import LoadReport
 from tests.support import models, needs
 from tests.support.models import build, node, tensor
 
@@ -42,9 +42,9 @@ def test_the_proof_runs_whatever_the_options(trials, make_spec, options):
 
 
 def test_a_model_is_reported_as_loaded_before_the_proof_begins(make_spec, tmp_path, monkeypatch):
-    monkeypatch.setattr(trial_child, "why_unproved", lambda *_: pytest.fail("it began"))
+    monkeypatch.setattr(in_child, "why_unproved", lambda *_: pytest.fail("it began"))
     spec = make_spec(softmax(1))
-    report = Report(**next(trial_child.trial(spec.digest, spec.path, {}, None, tmp_path)))
+    report = LoadReport(**next(in_child.trial(spec.digest, spec.path, {}, None, tmp_path)))
     assert report.unproved_because == report.unmerged_because == "its graph was not checked"
 
 
@@ -58,7 +58,7 @@ def test_an_option_that_fixes_the_rows_stops_merging_but_not_the_proof(trials, m
 def second_check(trials, spec, model):
     signature = trials.run(spec).signature
     runner = Runner(open_session(spec.path, {}, None, 1), signature)
-    return lambda spec: mergeability.why_unbatchable(model, spec, signature, runner, 8)
+    return lambda spec: merge_probe.why_unbatchable(model, spec, signature, runner, 8)
 
 
 def test_the_probe_finds_mixing_without_the_proof(trials, make_spec):

@@ -9,10 +9,10 @@ import onnxruntime as ort
 import pytest
 from onnx import numpy_helper
 
-from inference.engine.element_types import ELEMENT_TYPES, UNSUPPORTED
-from inference.engine.narrow import pack, unpack
-from inference.engine.options import SESSION_OPTIONS
-from inference.engine.runtime import CPU_PROVIDER, ENUMS
+from inference.engine.onnx.low_precision import pack, unpack
+from inference.engine.onnx.runtime import CPU_PROVIDER, ENUMS
+from inference.schema.element_types import ELEMENT_TYPES, UNSUPPORTED
+from inference.schema.options import SESSION_OPTIONS
 from tests.support import needs
 from tests.support.models import identity
 
@@ -86,7 +86,7 @@ def test_the_runtime_still_reads_the_variable_that_turns_telemetry_off():
 
 
 @pytest.mark.parametrize(
-    "element", [each for each in ELEMENT_TYPES if each.narrow], ids=lambda each: each.name
+    "element", [each for each in ELEMENT_TYPES if each.is_low_precision], ids=lambda each: each.name
 )
 def test_narrow_values_are_packed_as_onnx_packs_them(element):
     array = (

@@ -21,8 +21,8 @@ sys.meta_path.insert(0, Spy())
 ENTRY_POINTS = {
     "the command": "sys.argv = ['ortsite', 'doctor']; import ortsite.cli; ortsite.cli.main()",
     "any WSGI server": "import ortsite.wsgi",
-    "a trial load": "import inference.engine.trial_child",
-    "the CUDA probe": "import inference.engine.cuda_probe",
+    "a trial load": "import inference.engine.load_check.in_child",
+    "the CUDA probe": "import inference.engine.onnx.cuda_probe",
     "the benchmark": "import benchmarks.baseline",
 }
 

@@ -26,7 +26,7 @@ LEAKS = {
     "descriptors": "len(leaked) < 5000 and leaked.append(open('/dev/null'))",
 }
 PLANT = """
-from inference.serving.process import Process
+from inference.lifecycle.worker_context import Process
 answer, leaked = Process.answer, []
 Process.answer = lambda *arguments: ({leak}, answer(*arguments))[1]
 """

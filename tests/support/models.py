@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from inference.engine.small_models import make_model
+from inference.engine.onnx.small_models import make_model
 
 FLOAT, INT64, STRING, BOOL = (
     TensorProto.FLOAT,

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import models
 from benchmarks.servers import find_program
-from inference.engine import runtime
+from inference.engine.onnx import runtime
 
 RUNTIME = tuple(map(int, runtime.VERSION.split(".")[:2]))
 LACKING_TYPES = ["float8e8m0"] if RUNTIME <= (1, 26) else []  # in the cuda12 image

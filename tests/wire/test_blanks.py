@@ -19,12 +19,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from inference.engine.inspection import read_signature
-from inference.engine.runner import Runner
-from inference.engine.runtime import open_session
-from inference.engine.signature import Signature
+from inference.codecs.sessions import SessionsExchange
+from inference.engine.load_check.inspection import read_signature
+from inference.engine.onnx.runner import Runner
+from inference.engine.onnx.runtime import open_session
 from inference.errors import BadRequest
-from inference.wire.sessions import SessionsExchange
+from inference.schema.signature import Signature
 from inference.wording import without_values
 from tests.support import models
 from tests.support.models import INT64, build, node, tensor

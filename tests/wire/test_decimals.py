@@ -2,12 +2,12 @@
 
 import pytest
 
-from inference.engine.element_types import BY_NAME
-from inference.engine.signature import Port, Signature
+from inference.codecs.json.document import Document
+from inference.codecs.sessions import SessionsExchange
+from inference.codecs.v2.http import V2Exchange
 from inference.errors import BadRequest
-from inference.wire.document import Document
-from inference.wire.sessions import SessionsExchange
-from inference.wire.v2 import V2Exchange
+from inference.schema.element_types import BY_NAME
+from inference.schema.signature import Port, Signature
 from inference.wording import without_values
 
 V2_INPUT = '{"name": "x", "datatype": "INT64", "shape": [1], "data": [#]}'

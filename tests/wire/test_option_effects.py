@@ -4,11 +4,11 @@ import numpy as np
 import onnx
 import pytest
 
-from inference.engine import option_effects
-from inference.engine.inspection import read_signature
-from inference.engine.runtime import open_session
-from inference.engine.signature import Signature
+from inference.engine.load_check.inspection import read_signature
+from inference.engine.onnx.runtime import open_session
 from inference.errors import BadRequest
+from inference.schema import option_effects
+from inference.schema.signature import Signature
 from tests.support import models
 
 MODEL = models.times(2, ["batch", "S"])
@@ -47,7 +47,7 @@ def test_stated_shapes_must_agree_on_a_named_axis():
 
 @pytest.mark.parametrize("shape", [(4, 3), (4,), (4, 2, 1)])
 def test_an_output_must_fit_the_stated_shape(shape):
-    narrowed = signature({}).narrowed({"output_shape": {"y": [-1, 2]}})
+    narrowed = signature({}).with_fixed_axes({"output_shape": {"y": [-1, 2]}})
     narrowed = Signature.from_json(narrowed.to_json())
     narrowed.check_outputs(["y"], [np.zeros((4, 2))])
     with pytest.raises(BadRequest, match="output 'y': expected the session's output_shape"):

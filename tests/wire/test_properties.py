@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inference.engine.element_types import BY_NAME, ELEMENT_TYPES
-from inference.engine.signature import Port, Signature
+from inference.codecs import frames
+from inference.codecs.json.values import to_array
+from inference.codecs.json.writer import dumps
+from inference.codecs.sessions import SessionsExchange
+from inference.codecs.v2.http import V2Exchange
 from inference.errors import BadRequest, ServerError
-from inference.wire import frames
-from inference.wire.json_out import dumps
-from inference.wire.sessions import SessionsExchange
-from inference.wire.v2 import V2Exchange
-from inference.wire.values import to_array
+from inference.schema.element_types import BY_NAME, ELEMENT_TYPES
+from inference.schema.signature import Port, Signature
 
 SUBJECT = SimpleNamespace(model="m", version="1", takes_batches=False, labels=lambda name: ())
 elements = st.sampled_from(ELEMENT_TYPES)

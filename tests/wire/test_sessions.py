@@ -4,11 +4,11 @@ import math
 import numpy as np
 import pytest
 
-from inference.engine.element_types import BY_NAME
-from inference.engine.signature import Port, Signature
+from inference.codecs.json.writer import dumps
+from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest
-from inference.wire.json_out import dumps
-from inference.wire.sessions import SessionsExchange
+from inference.schema.element_types import BY_NAME
+from inference.schema.signature import Port, Signature
 
 
 def signature(element="float32", shape=None, **others):

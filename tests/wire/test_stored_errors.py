@@ -1,9 +1,9 @@
 import pytest
 
-from inference.engine.element_types import BY_NAME
-from inference.engine.signature import Port, Signature
+from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest
-from inference.wire.sessions import SessionsExchange
+from inference.schema.element_types import BY_NAME
+from inference.schema.signature import Port, Signature
 from inference.wording import without_values
 
 TENSOR = Port("x", BY_NAME["int8"], None)

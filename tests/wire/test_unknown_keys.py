@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from inference.engine.element_types import BY_NAME
-from inference.engine.signature import Port, Signature
+from inference.codecs.json.document import Document
+from inference.codecs.sessions import SessionsExchange
+from inference.codecs.v2.http import V2Exchange
 from inference.errors import BadRequest
-from inference.wire.document import Document
-from inference.wire.sessions import SessionsExchange
-from inference.wire.v2 import V2Exchange
+from inference.schema.element_types import BY_NAME
+from inference.schema.signature import Port, Signature
 
 FLOAT = BY_NAME["float32"]
 X = Port("x", FLOAT, ("N",))

@@ -11,7 +11,7 @@ from inference.engine.batching.naming import name_node, name_value
 from inference.engine.batching.nodes import as_plain
 from inference.engine.batching.sizes import ROWS, Size, size, unknown
 from inference.engine.batching.values import Tensor, Value
-from inference.engine.inspection import PLACEHOLDER_AXES
+from inference.schema.signature import PLACEHOLDER_AXES
 
 
 def why_unproved(model: ModelProto, folder: Path) -> str:

@@ -7,8 +7,8 @@ import onnx
 
 from inference.engine.batching.proof import why_unproved
 from inference.engine.merging import join, split
-from inference.engine.probes import same
-from inference.engine.runtime import open_session, run_options
+from inference.engine.onnx.runtime import open_session, run_options
+from inference.schema.synthetic_inputs import same
 
 
 def reason(model):

@@ -29,9 +29,9 @@ from sklearn import (
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks import models as benchmark_models
-from inference.engine.inspection import all_nodes, read_signature
-from inference.engine.probes import make_inputs
-from inference.engine.runtime import open_session
+from inference.engine.load_check.inspection import all_nodes, read_signature
+from inference.engine.onnx.runtime import open_session
+from inference.schema.synthetic_inputs import make_inputs
 from inference.tuning import rewrites
 from tests.engine.batching.running import gives_solo_answers, load, reason
 from tests.support import models, needs

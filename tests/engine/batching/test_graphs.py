@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 
 from inference.engine.batching import graphs
 from inference.engine.batching.proof import why_unproved
-from inference.engine.inspection import all_nodes
+from inference.engine.load_check.inspection import all_nodes
 from tests.engine.batching.running import gives_solo_answers, load, reason
 from tests.support.models import BOOL, FLOAT, INT64, STRING, build, node, tensor
 

@@ -12,7 +12,7 @@ import onnx
 from inference.engine.batching.errors import Unproved
 from inference.engine.batching.proof import describe_outputs
 from inference.engine.merging import join
-from inference.engine.probes import same
+from inference.schema.synthetic_inputs import same
 from tests.engine.batching.random_graphs import MOVES, RandomGraph
 from tests.engine.batching.running import (
     gives_solo_answers,

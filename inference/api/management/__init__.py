@@ -1,0 +1,1 @@
+"""The routes that manage models, aliases, examples and presets, and /metrics."""

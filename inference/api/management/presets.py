@@ -1,0 +1,70 @@
+"""Presets. A preset's options sit beside its name and description."""
+
+from typing import Any
+
+from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
+from inference.api.http.views import ApiView
+from inference.api.management.serializers import preset_json
+from inference.errors import BadRequest, NotFound
+from inference.operations.lookups import get_preset
+from inference.operations.presets import delete_preset, save_preset
+from inference.schema.option_kinds import refusal
+from models_app.models import Preset
+
+
+class PresetView(ApiView):
+    def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        request.user.require_all_models("using presets")
+
+
+class Presets(PresetView):
+    def get(self, request: ApiRequest) -> Reply:
+        return json_reply([preset_json(preset) for preset in Preset.objects.all()])
+
+    def post(self, request: ApiRequest) -> Reply:
+        return _save(request, request.settings(), replace=False)
+
+
+class OnePreset(PresetView):
+    def get(self, request: ApiRequest, preset: str) -> Reply:
+        return json_reply(preset_json(get_preset(preset, NotFound)))
+
+    def put(self, request: ApiRequest, preset: str) -> Reply:
+        return _save(request, _named(request.settings(), preset), replace=True)
+
+    def patch(self, request: ApiRequest, preset: str) -> Reply:
+        fields = _patched(preset_json(get_preset(preset, NotFound)), request.settings())
+        return _save(request, _named(fields, preset), replace=True)
+
+    def delete(self, request: ApiRequest, preset: str) -> Reply:
+        delete_preset(request.user, preset)
+        return no_content()
+
+
+def _patched(fields: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
+    """JSON Merge Patch: objects merge, and null removes."""
+    merged = dict(fields)
+    for name, value in patch.items():
+        if value is None:
+            merged.pop(name, None)
+        elif isinstance(value, dict) and isinstance(merged.get(name), dict):
+            merged[name] = _patched(merged[name], value)
+        else:
+            merged[name] = value
+    return merged
+
+
+def _named(fields: dict[str, Any], name: str) -> dict[str, Any]:
+    if fields.get("name", name) != name:
+        raise BadRequest("a preset cannot be renamed; create one with the new name")
+    return {**fields, "name": name}
+
+
+def _save(request: ApiRequest, fields: dict[str, Any], replace: bool) -> Reply:
+    name, description = fields.pop("name", None), fields.pop("description", "")
+    for where, value in (("name", name), ("description", description)):
+        if not isinstance(value, str):
+            raise refusal(where, "a string", value)
+    preset, is_new = save_preset(request.user, name, description, fields, replace)
+    return json_reply(preset_json(preset), 201 if is_new else 200)

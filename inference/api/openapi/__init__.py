@@ -1,0 +1,1 @@
+"""The OpenAPI file, and the pages that show it."""

@@ -1,0 +1,1 @@
+"""onnxruntime-server's sessions API, over HTTP and TCP."""

@@ -1,0 +1,1 @@
+"""The routes and bodies through which tasks are called."""

@@ -1,0 +1,116 @@
+"""The Open Inference Protocol, with the extensions that Triton's clients use."""
+
+from inference import VERSION
+from inference.api.http.ignored import report_ignored
+from inference.api.http.messages import BINARY, JSON, ApiRequest, Reply, json_reply
+from inference.api.http.views import ApiView, InferenceView, PublicView
+from inference.api.v2.descriptions import (
+    describe_config,
+    describe_metadata,
+    describe_statistics,
+)
+from inference.codecs.compression import choose_encoding, deflate
+from inference.codecs.v2.http import V2Exchange
+from inference.errors import BadRequest, Unavailable
+from inference.serving.admission import LARGE_BODY
+from inference.wording import quote
+
+EXTENSIONS = [
+    *("binary_tensor_data", "classification", "model_configuration", "model_repository"),
+    *("parameters", "schedule_policy", "statistics"),
+]
+HEADER_LENGTH = "Inference-Header-Content-Length"
+
+
+class Live(PublicView):
+    def get(self, request: ApiRequest) -> Reply:
+        return json_reply({"live": True})
+
+
+class Ready(PublicView):
+    def get(self, request: ApiRequest) -> Reply:
+        if not request.process.is_ready():
+            raise Unavailable("the models are still being loaded")
+        return json_reply({"ready": True, "live": True})
+
+
+class ServerMetadata(ApiView):
+    def get(self, request: ApiRequest) -> Reply:
+        return json_reply({"name": "ortsite", "version": VERSION, "extensions": EXTENSIONS})
+
+
+class ModelMetadata(ApiView):
+    def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
+        served = request.catalogue.resolve(model, version, request.user)
+        labels = [served.version] if version else list(request.catalogue.versions[model])
+        return json_reply(describe_metadata(served, labels))
+
+
+class ModelReady(ApiView):
+    def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
+        served = request.catalogue.resolve(model, version, request.user)
+        if reason := request.process.load_failure(served):
+            raise Unavailable(reason)
+        return json_reply({"name": model, "ready": True})
+
+
+class ModelConfig(ApiView):
+    def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
+        return json_reply(describe_config(request.catalogue.resolve(model, version, request.user)))
+
+
+class ModelStatistics(ApiView):
+    def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
+        served = request.catalogue.resolve(model, version, request.user)
+        chosen = [served] if version else request.catalogue.versions[model].values()
+        return json_reply(describe_statistics(chosen))
+
+
+class AllStatistics(ApiView):
+    def get(self, request: ApiRequest) -> Reply:
+        return json_reply(describe_statistics(request.catalogue.visible_to(request.user)))
+
+
+class Infer(InferenceView):
+    def post(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
+        route, served = request.choose(model, version)
+        header, tail = _read_parts(request)
+        size = len(header or b"") + len(tail)
+        exchange, body = request.process.answer(
+            route, served, size, V2Exchange, served, header, tail
+        )
+        return _reply(request, exchange, body)
+
+
+def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes]:
+    """The body's JSON (None in a raw request), and its binary tensors."""
+    declared = request.META.get("HTTP_INFERENCE_HEADER_CONTENT_LENGTH")
+    if declared is None:
+        return request.body(), b""
+    if not (declared.isdecimal() and len(declared) < 20):
+        raise BadRequest(f"{HEADER_LENGTH}: expected a number of bytes, got {quote(declared)}")
+    length = int(declared)
+    is_plain = request.left is not None and "HTTP_CONTENT_ENCODING" not in request.META
+    if is_plain and length <= LARGE_BODY:
+        # Read apart, the tensors begin at an aligned address, and so they need no copy.
+        request.check_length()
+        header, tail = request.read(length), request.body()
+    else:
+        body = request.body()
+        header, tail = body[:length], body[length:]
+    if len(header) < length:
+        raise BadRequest(f"{HEADER_LENGTH} is {length}, but the body has only {len(header)} bytes")
+    return header or None, tail
+
+
+def _reply(request: ApiRequest, exchange: V2Exchange, body: bytes) -> Reply:
+    reply = Reply(body, JSON if exchange.header_length is None else BINARY)
+    if exchange.header_length is not None:
+        reply.headers.append((HEADER_LENGTH, str(exchange.header_length)))
+    if exchange.ignored:
+        report_ignored(reply, exchange.ignored)
+    accepted = request.META.get("HTTP_ACCEPT_ENCODING")
+    if accepted and (encoding := choose_encoding(accepted, len(body))):
+        reply.body = deflate(body, encoding)
+        reply.headers.append(("Content-Encoding", encoding))
+    return reply

@@ -1,0 +1,76 @@
+"""Turns the settings and a session's options into the plain values that the engine takes."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+from inference.engine.devices import choose_gpu, find_cuda
+from inference.engine.load_check.checker import LoadChecker
+from inference.engine.run_slots import Limits
+from inference.engine.spec import ModelSpec
+from inference.errors import LoadFailed, Unavailable
+from inference.schema.options import overlay, resolve
+from inference.system.resources import usable_cpus, usable_memory
+from models_app import store
+
+MOST_PROCESSES = 16
+BUDGET_SHARE = 0.6
+RUN_SHARE = 0.3
+OUTPUT_OPTIONS = ("profile_file_prefix", "optimized_model_filepath")
+
+
+@cache
+def limits() -> Limits:
+    gpus, cpus = find_cuda().gpus, usable_cpus()
+    processes = settings.PROCESSES or len(gpus) or min(cpus, MOST_PROCESSES)
+    return Limits(
+        cpus,
+        min(processes, settings.RUNS_AT_ONCE or processes),
+        settings.RUNS_AT_ONCE,
+        settings.MEMORY_BUDGET or int(usable_memory() * BUDGET_SHARE),
+        tuple(gpu.memory for gpu in gpus),
+        settings.RUN_MEMORY_LIMIT or int(usable_memory() * RUN_SHARE / min(processes, 2)),
+    )
+
+
+@cache
+def trials() -> LoadChecker:
+    # While it loads, a model is in memory as a file, as a graph and as its optimised form.
+    memory = min(0.8 * usable_memory(), max(3 * limits().memory_budget, 2 * 2**30))
+    return LoadChecker(settings.CACHE_DIR, settings.LOAD_TIMEOUT, int(memory))
+
+
+def options_in_effect(preset: Mapping[str, Any] | None, own: Mapping[str, Any]) -> dict[str, Any]:
+    """The preset under the session's own options, with every path made absolute."""
+    options = resolve(preset, own)
+    if libraries := options.get("extensions"):
+        options["extensions"] = [str(extension_path(library)) for library in libraries]
+    chosen = options.get("session_options", {})
+    if chosen.get("enable_profiling"):
+        chosen = {"profile_file_prefix": "", **chosen}
+        chosen["profile_file_prefix"] = chosen["profile_file_prefix"] or "profiles/profile"
+    outputs = {
+        name: str(settings.DATA_DIR / chosen[name]) for name in OUTPUT_OPTIONS if chosen.get(name)
+    }
+    return overlay(options, {"session_options": outputs}) if outputs else options
+
+
+def extension_path(library: str) -> Path:
+    return Path(settings.EXTENSION_DIR or "", library)
+
+
+def make_spec(digest: str, path: Path, options: Mapping[str, Any], worker: int = 0) -> ModelSpec:
+    return ModelSpec(digest, path, options, choose_gpu(options, find_cuda(), worker))
+
+
+def obtain_content(digest: str) -> None:
+    """Make sure that this host has a version's files, and that they are as they were stored."""
+    try:
+        damage = store.obtain(digest)
+    except OSError as error:
+        raise Unavailable(f"its files cannot be fetched: {error}") from None
+    if damage:
+        raise LoadFailed(damage)

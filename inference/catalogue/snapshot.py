@@ -1,0 +1,165 @@
+"""The file that tells this host's workers what is served, and the number that says it changed."""
+
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.db import connection, transaction
+from filelock import FileLock
+
+from inference.catalogue import data_folder
+from inference.system.json_files import read_json, write_json
+from inference.system.shared_files import map_integers
+from models_app.deadlines import database_deadline
+from models_app.defaults import default_names
+from models_app.models import Alias, ApiKey, Model, Preset, Revision, Session
+
+logger = logging.getLogger(__name__)
+
+CHANNEL = "ortsite_changes"
+GENERATION, TOKEN, UNSAVED, CONFIRMED_AT = range(4)
+QUERY_SECONDS = 10
+EMPTY: dict[str, Any] = {"presets": {}, "sessions": [], "aliases": [], "defaults": {}, "keys": []}
+
+SESSION_FIELDS = {
+    "model": "version__model__name",
+    "version": "version__label",
+    "version_id": "version_id",
+    "digest": "version__digest",
+    "entry": "version__entry",
+    "triton_config": "version__triton_config",
+    "adapters": "version__adapters",
+    "unproved_because": "version__unproved_because",
+    "preset": "preset__name",
+    "option": "option",
+    "signature": "signature",
+    "provider_options": "provider_options",
+    "counter_id": "counter_id",
+    "created_at": "created_at",
+}
+ALIAS_FIELDS = {
+    "model": "model__name",
+    **{name: f"{name}__label" for name in ("version", "previous", "split", "shadow")},
+    **{name: name for name in ("name", "split_percent", "shadow_percent", "counter_id")},
+}
+
+
+@cache
+def marks() -> memoryview:
+    """The integers that describe the snapshot. Writing them needs no room on the disk.
+
+    They are its generation, the database's revision that it stands for, whether its file is out of
+    date, and the Unix time at which the database last confirmed it.
+    """
+    return map_integers(settings.RUN_DIR / "generation", 4)
+
+
+def _path() -> Path:
+    return Path(settings.RUN_DIR, "catalogue.json")
+
+
+def read() -> dict[str, Any]:
+    """If the file could not be written, the database is asked, once for each change."""
+    if not marks()[UNSAVED]:
+        return read_json(_path()) or EMPTY
+    # On a thread of its own, as the caller's connection may be in use.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_read_from_database).result()
+
+
+def _read_from_database() -> dict[str, Any]:
+    try:
+        return _query()[1]
+    except DatabaseError:
+        # The old snapshot may have a revoked key, so no call is let in until the steward announces.
+        marks()[TOKEN] = 0
+        return EMPTY | {"is_unknown": True}
+    finally:
+        connection.close()
+
+
+def announce() -> None:
+    """Have every worker read its files again."""
+    with FileLock(settings.RUN_DIR / "catalogue.lock"):
+        marks()[GENERATION] += 1
+
+
+def publish() -> None:
+    """Replace the snapshot. It is read under the lock, so an older one never follows a newer."""
+    with FileLock(settings.RUN_DIR / "catalogue.lock"):
+        check_database()
+        revision, content = _query()
+        with suppress(OSError):
+            data_folder.claim_folder(revision.database_id)
+        cells = marks()
+        try:
+            write_json(_path(), content)
+            cells[UNSAVED] = False
+        except OSError as error:
+            if cells[UNSAVED] and cells[TOKEN] == revision.token:
+                return
+            logger.warning("Workers will ask the database, as %s is unwritable: %s", _path(), error)
+            cells[UNSAVED] = True
+        cells[TOKEN] = revision.token
+        cells[GENERATION] += 1
+
+
+def check_database() -> None:
+    data_folder.check_database(was_used=bool(marks()[TOKEN]))
+
+
+def publish_if_behind() -> None:
+    with database_deadline(QUERY_SECONDS):
+        token = Revision.objects.get().token
+    if token != marks()[TOKEN] or marks()[UNSAVED] or not _path().exists():
+        publish()
+    marks()[CONFIRMED_AT] = int(time.time())
+
+
+def age() -> float:
+    """The seconds since the database last confirmed that this host has every change."""
+    return max(0, time.time() - marks()[CONFIRMED_AT])
+
+
+def wake_other_hosts() -> None:
+    """They hear of it when the transaction commits."""
+    if connection.vendor == "postgresql":
+        connection.cursor().execute(f"NOTIFY {CHANNEL}")
+
+
+def wait_for_change(seconds: float) -> None:
+    """Return early if any host makes one. A pooler may drop that news, so poll regardless."""
+    if connection.vendor != "postgresql":
+        time.sleep(seconds)
+        return
+    with database_deadline(seconds + QUERY_SECONDS), connection.wrap_database_errors:
+        connection.cursor().execute(f"LISTEN {CHANNEL}")
+        list(connection.connection.notifies(timeout=seconds, stop_after=1))
+
+
+def _query() -> tuple[Revision, dict[str, Any]]:
+    with database_deadline(QUERY_SECONDS), transaction.atomic():
+        if connection.vendor == "postgresql":
+            connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        return Revision.objects.get(), _content()
+
+
+def _content() -> dict[str, Any]:
+    sessions = Session.objects.order_by("version_id").values_list(*SESSION_FIELDS.values())
+    aliases = Alias.objects.values_list(*ALIAS_FIELDS.values())
+    keys = ApiKey.objects.filter(revoked_at=None)
+    return {
+        "presets": dict(Preset.objects.values_list("name", "options")),
+        "sessions": [dict(zip(SESSION_FIELDS, row, strict=True)) for row in sessions],
+        "aliases": [dict(zip(ALIAS_FIELDS, row, strict=True)) for row in aliases],
+        "defaults": default_names(Model.objects.all()),
+        "keys": list(
+            keys.values("name", "prefix", "digest", "scope", "allowed_models", "expires_at")
+        ),
+    }

@@ -1,0 +1,145 @@
+"""The plain decoder: parsed JSON to an array. It owns the rules for values, and their messages."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import reduce
+from operator import iadd
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from inference.codecs.json.casts import OutOfRange, cast_floats
+from inference.codecs.json.plain import LARGEST_EXACT_FLOAT, Rounded, Token
+from inference.errors import BadRequest
+from inference.schema.element_types import Array, ElementType
+from inference.wording import describe, is_unicode
+
+HIGHEST_RANK = 32
+NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, None: math.nan}
+
+
+class Misfit(Exception):
+    """One value cannot be held. The argument says what was expected."""
+
+
+def to_array(
+    value: Any, element: ElementType, where: str, on_decimals: Callable[[], None] | None = None
+) -> Array:
+    """The array that nested lists spell, in their own shape.
+
+    `on_decimals` is called before any float is taken for an integer.
+    """
+    shape, leaves = _flatten(value, where)
+
+    def each(convert: Callable[[Any, ElementType], Any]) -> list[Any]:
+        converted: list[Any] = []
+        try:
+            for leaf in leaves:
+                converted.append(convert(leaf, element))
+        except Misfit as misfit:
+            raise _refusal(where, shape, leaves, len(converted), str(misfit)) from None
+        return converted
+
+    if element.kind == "string":
+        try:
+            "".join(leaves).encode()
+        except (TypeError, UnicodeEncodeError):
+            each(_string)
+        return np.fromiter(leaves, object, len(leaves)).reshape(shape)
+    types = set(map(type, leaves))
+    if element.kind == "float":
+        floats = _plain_floats(leaves) if types <= {float, int, bool, NoneType} else None
+        if floats is None:
+            floats = np.array(each(_float), np.float64)
+        try:
+            return cast_floats(floats, element).reshape(shape)
+        except OutOfRange as error:
+            raise _refusal(where, shape, leaves, error.index, _float_range(element)) from None
+    if on_decimals and float in types:
+        on_decimals()
+    plain = types <= {bool} or (
+        types <= {int, bool} and element.lowest <= min(leaves) and max(leaves) <= element.highest
+    )
+    whole = np.array(
+        leaves if plain else each(_integer), np.int8 if element.is_low_precision else element.dtype
+    )
+    return whole.astype(element.dtype, copy=False).reshape(shape)
+
+
+def _flatten(value: Any, where: str) -> tuple[list[int], list[Any]]:
+    shape: list[int] = []
+    level = [value]
+    while level and type(level[0]) is list:
+        size = len(level[0])
+        if len(level) > 1 and (set(map(type, level)) != {list} or set(map(len, level)) != {size}):
+            index, row = next(
+                (index, row)
+                for index, row in enumerate(level)
+                if type(row) is not list or len(row) != size
+            )
+            got = f"one of {len(row)}" if type(row) is list else describe(row)
+            raise BadRequest(
+                f"{position(where, shape, index)}: the array is ragged; expected an array of "
+                f"{size} like the first, got {got}"
+            )
+        shape.append(size)
+        if len(shape) > HIGHEST_RANK:
+            raise BadRequest(f"{where}: arrays may be nested at most {HIGHEST_RANK} deep")
+        level = reduce(iadd, level, []) if len(level) > 1 else level[0]
+    return shape, level
+
+
+def position(where: str, shape: Sequence[int], index: int) -> str:
+    axes = "".join(f"[{at}]" for at in np.unravel_index(index, shape)) if shape else ""
+    return f"{where}, at {axes}" if axes else where
+
+
+def _refusal(where: str, shape: list[int], leaves: list[Any], at: int, expected: str) -> BadRequest:
+    leaf = leaves[at]
+    got = "a number beyond 1.8e308" if type(leaf) is float and math.isinf(leaf) else describe(leaf)
+    return BadRequest(f"{position(where, shape, at)}: expected {expected}, got {got}")
+
+
+def _plain_floats(numbers: list[Any]) -> Array | None:
+    """None unless each is finite or null, which NumPy makes NaN."""
+    with suppress(OverflowError):
+        floats = np.array(numbers, np.float64)
+        if not np.isinf(floats).any():
+            return floats
+    return None
+
+
+def _float_range(element: ElementType) -> str:
+    return f"a number that {element.name} can hold ({element.lowest:g} to {element.highest:g})"
+
+
+def _float(value: Any, element: ElementType) -> float:
+    if isinstance(value, int | float):
+        with suppress(OverflowError):
+            if type(value) is Token or math.isfinite(value):
+                return float(value)
+        raise Misfit(_float_range(element))
+    if isinstance(value, str | None) and value in NON_FINITE:
+        return NON_FINITE[value]
+    raise Misfit(f"a number ({element.name})")
+
+
+def _integer(value: Any, element: ElementType) -> int:
+    if isinstance(value, float) and value.is_integer() and type(value) is not Rounded:
+        if LARGEST_EXACT_FLOAT <= abs(value) <= element.highest:
+            raise Misfit("an integer this large to be written with no point or exponent")
+        value = int(value)
+    if isinstance(value, int) and element.lowest <= value <= element.highest:
+        return value
+    if element.kind == "boolean":
+        raise Misfit("true or false")
+    raise Misfit(f"an integer from {element.lowest} to {element.highest} ({element.name})")
+
+
+def _string(value: Any, element: ElementType) -> None:
+    if type(value) is not str:
+        raise Misfit("a string")
+    if not is_unicode(value):
+        raise Misfit("Unicode text, with no half of a surrogate pair")

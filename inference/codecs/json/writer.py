@@ -1,0 +1,77 @@
+"""Writes replies as strict JSON, with NaN and the infinities as strings."""
+
+import math
+from itertools import chain, takewhile
+from typing import Any
+
+import numpy as np
+import orjson
+
+from inference.schema.element_types import BY_DTYPE, Array
+
+OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+NAN, INFINITY, MINUS_INFINITY = b'"NaN"', b'"Infinity"', b'"-Infinity"'
+
+
+def dumps(value: Any) -> bytes:
+    text = orjson.dumps(value, _native, OPTIONS)
+    # orjson writes all three non-finite values as null, so only a reply with one needs more work.
+    if _has_null(text):
+        return orjson.dumps(_spell_non_finite(value), _native, OPTIONS)
+    return text
+
+
+def memory_to_dump(value: Any) -> int:
+    """Roughly, for the text of an output and the buffer that it grows in."""
+    if isinstance(value, np.ndarray):
+        # An empty array still takes brackets, for each place in its outer axes.
+        places = value.size or math.prod(takewhile(bool, value.shape))
+        return 2 * places * (3 * value.itemsize + 1)
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+        return sum(map(memory_to_dump, value))
+    return 0  # Python objects are larger than their text.
+
+
+def _has_null(text: bytes) -> bool:
+    if len(text) < 512:
+        return b"null" in text
+    # A search for one byte is twenty times faster. Numbers hold no "l", and booleans no "n".
+    start, end = (
+        max(text.find(b"n"), text.find(b"l") - 2, 0),
+        min(text.rfind(b"n") + 4, text.rfind(b"l") + 1),
+    )
+    return text.find(b"null", start, end) >= 0
+
+
+def _native(value: Any) -> Any:
+    """What orjson can write, for a NumPy value that it cannot."""
+    if not isinstance(value, np.ndarray | np.generic):
+        raise TypeError(type(value))
+    element = BY_DTYPE[value.dtype]
+    if element.kind == "string":
+        return value.tolist()
+    if element.is_low_precision:
+        value = value.astype(np.float32 if element.kind == "float" else np.int8)
+    if value.ndim:
+        return np.ascontiguousarray(value)
+    return value[()] if element.kind == "float" else value.item()
+
+
+def _spell_non_finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _spell_non_finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_spell_non_finite(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return _spelled(np.array(value))
+    if isinstance(value, np.ndarray) and BY_DTYPE[value.dtype].kind == "float":
+        return _spelled(value)
+    return value
+
+
+def _spelled(array: Array) -> orjson.Fragment:
+    with np.errstate(invalid="ignore"):
+        special = array[~np.isfinite(array)].astype(np.float32).tolist()
+    words = [INFINITY if each > 0 else MINUS_INFINITY if each < 0 else NAN for each in special]
+    between = orjson.dumps(array, _native, OPTIONS).split(b"null")
+    return orjson.Fragment(b"".join(chain.from_iterable(zip(between, [*words, b""], strict=True))))

@@ -1,0 +1,132 @@
+"""The sessions API's bodies: an object of nested arrays or a table in, and such an object out."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from inference.codecs.json.document import Document, FastReader, HandOver, Reader
+from inference.codecs.json.writer import dumps, memory_to_dump
+from inference.codecs.shapes import check_together, check_unknown_keys, fit_nested
+from inference.codecs.tables import read_table, refuse_table
+from inference.errors import BadRequest
+from inference.schema.element_types import BY_NAME
+from inference.schema.signature import Port, Signature
+from inference.wording import quote
+
+SMALL_COLUMN = 200  # bytes
+FRAME_KEYS = {"api_key", "model", "version", "data"}
+
+
+class SessionsExchange:
+    __slots__ = ("ignored", "output_names", "tensors", "timeout")
+
+    def __init__(self, signature: Signature, body: bytes | Document) -> None:
+        """`body` is a REST body, or a TCP frame's document, which has the inputs under `data`."""
+        self.tensors: dict[str, Any]
+        self.ignored: list[str]
+        if isinstance(body, Document):
+            body.read(self._read_frame, signature)
+        else:
+            Document(body).read(self._read, signature, "the body", len(body))
+        self.output_names = signature.output_names
+        self.timeout: float | None = None
+
+    def _read(
+        self, reader: Reader, value: Any, signature: Signature, where: str, size: float
+    ) -> None:
+        self.tensors = _read_body(reader, value, signature, where, size)
+        self.ignored = reader.ignored
+        if reader.ignored:
+            check_unknown_keys(reader.ignored, self.tensors, signature, where)
+
+    def _read_frame(self, reader: Reader, value: Any, signature: Signature) -> None:
+        frame = reader.members(value, "the JSON")
+        self._read(reader, frame.get("data"), signature, "data", math.inf)
+        if not frame.keys() <= FRAME_KEYS:
+            unknown = [key for key in frame if key not in FRAME_KEYS]
+            check_unknown_keys(unknown, self.tensors, signature, "the JSON, outside `data`")
+
+    def memory_to_encode(self, outputs: Sequence[Any]) -> int:
+        return sum(map(memory_to_dump, outputs))
+
+    def encode(self, outputs: Sequence[Any]) -> bytes:
+        return dumps(dict(zip(self.output_names, outputs)))  # noqa: B905
+
+
+def _read_body(
+    reader: Reader, value: Any, signature: Signature, where: str, size: float
+) -> dict[str, Any]:
+    if signature.is_table and (tensors := read_table(reader, value, signature, where)):
+        return tensors
+    is_small = signature.has_many_alike and size < SMALL_COLUMN * len(signature.inputs)
+    if is_small and isinstance(reader, FastReader):
+        return _read_together(reader, value, signature)
+    try:
+        return _read_inputs(reader, value, signature, where)
+    except BadRequest:
+        if not signature.is_table:
+            refuse_table(value, signature, where)
+        raise
+
+
+def _read_together(reader: FastReader, value: Any, signature: Signature) -> dict[str, Any]:
+    """Many small inputs of one type and shape are decoded as the rows of one array."""
+    sent = reader.plain_members(value)
+    if not sent.keys() >= signature.required_inputs:
+        raise HandOver
+    tensors: dict[str, Any] = {}
+    for names in signature.columns:
+        port = signature.inputs[names[0]]
+        stacked = reader.plain_array([sent[name] for name in names], port.element, port.label)
+        shape = fit_nested(stacked[0, ...], port).shape
+        tensors.update(zip(names, stacked.reshape(len(names), *shape), strict=True))
+    check_together(tensors, signature, sent)
+    if len(sent) > len(tensors):
+        reader.ignore_others(sent, tensors)
+    return tensors
+
+
+def _read_inputs(reader: Reader, value: Any, signature: Signature, where: str) -> dict[str, Any]:
+    ports = signature.inputs
+    sent = reader.members(value, where, ports)
+    tensors: dict[str, Any] = {}
+    for name, item in sent.items():
+        port = ports.get(name)
+        if port is None:
+            reader.ignored.append(name)
+        elif item is None and not port.required:
+            continue
+        elif port.container == "tensor":
+            tensors[name] = fit_nested(reader.array(item, port.element, port.label), port)
+        elif port.container == "map":
+            tensors[name] = _read_map(reader, item, port, port.label)
+        else:
+            tensors[name] = _read_sequence(reader, item, port)
+    check_together(tensors, signature, sent)
+    return tensors
+
+
+def _read_sequence(reader: Reader, value: Any, port: Port) -> list[Any]:
+    members: list[Any] = []
+    for index, item in enumerate(reader.items(value, port.label)):
+        where = f"{port.label}, item {index}"
+        if port.key:
+            members.append(_read_map(reader, item, port, where))
+        else:
+            members.append(fit_nested(reader.array(item, port.element, where), port))
+    return members
+
+
+def _read_map(reader: Reader, value: Any, port: Port, where: str) -> dict[Any, Any]:
+    assert port.key
+    entries = {}
+    for text, item in reader.members(value, where).items():
+        at = f"{where}, key {quote(text)}"
+        is_number = port.key is BY_NAME["int64"] and re.fullmatch(r"0|-?[1-9][0-9]{0,30}", text)
+        key = reader.array(int(text) if is_number else text, port.key, at).item()
+        array = reader.array(item, port.element, at)
+        if array.ndim:
+            raise BadRequest(f"{at}: expected a single value, got an array")
+        entries[key] = array.item()
+    return entries

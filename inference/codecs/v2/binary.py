@@ -1,0 +1,59 @@
+"""Tensors as raw little-endian bytes, as the Open Inference Protocol sends them."""
+
+import math
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from inference.codecs.json.values import position
+from inference.errors import BadRequest
+from inference.schema.element_types import Array, ElementType
+
+LENGTH = struct.Struct("<I")
+
+
+def read_tensor(raw: memoryview, element: ElementType, shape: Sequence[int], where: str) -> Array:
+    """A view of the bytes, not a copy, unless they are strings or lie at an odd address."""
+    count = math.prod(shape)
+    if element.kind == "string":
+        return np.array(_read_strings(bytes(raw), shape, where), object).reshape(shape)
+    if len(raw) != count * element.dtype.itemsize:
+        raise BadRequest(
+            f"{where}: the shape {list(shape)} of {element.v2_name} takes "
+            f"{count * element.dtype.itemsize} bytes, got {len(raw)}"
+        )
+    if element.kind == "boolean" and count and (cells := np.frombuffer(raw, np.uint8)).max() > 1:
+        at = int(cells.argmax())
+        raise BadRequest(f"{position(where, shape, at)}: expected the byte 0 or 1, got {cells[at]}")
+    array = np.frombuffer(raw, element.dtype).reshape(shape)
+    return array if array.flags.aligned else array.copy()
+
+
+def _read_strings(raw: bytes, shape: Sequence[int], where: str) -> list[str]:
+    strings: list[str] = []
+    end, read_length = 0, LENGTH.unpack_from
+    try:
+        for _ in range(math.prod(shape)):
+            start = end + LENGTH.size
+            end = start + read_length(raw, end)[0]
+            strings.append(raw[start:end].decode())
+    except struct.error:
+        end = -1
+    except UnicodeDecodeError:
+        raise BadRequest(
+            f"{position(where, shape, len(strings))}: an ONNX string must be UTF-8, and this is not"
+        ) from None
+    if end != len(raw):
+        raise BadRequest(
+            f"{where}: its {len(raw)} bytes are not the {math.prod(shape)} strings of the shape "
+            f"{list(shape)}, each after its 4-byte length"
+        )
+    return strings
+
+
+def write_tensor(array: Array) -> bytes | memoryview:
+    if array.dtype.hasobject:
+        encoded = map(str.encode, array.ravel().tolist())
+        return b"".join([LENGTH.pack(len(each)) + each for each in encoded])
+    return array.ravel().view(np.uint8).data

@@ -1,0 +1,1 @@
+"""Loads a model in a child process, to learn about it before any worker does."""

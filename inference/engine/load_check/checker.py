@@ -1,0 +1,100 @@
+"""Trial loads, and the folder that keeps their results for this host's workers."""
+
+import hashlib
+import json
+import os
+import platform
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
+
+from inference.engine.onnx import runtime
+from inference.engine.report import LoadReport
+from inference.engine.spec import ModelSpec
+from inference.system.child import call_in_child
+from inference.system.folders import clear_abandoned, held_folder, stamps
+
+REPORT_FILE = "report.json"
+SCRATCH_PREFIX = "trial-"
+
+
+@cache
+def _host_kind() -> str:
+    """An optimised copy is valid only for the runtime and the kind of CPU that made it."""
+    report_format = [field.name for field in fields(LoadReport)]
+    identity = repr((runtime.VERSION, platform.machine(), __cpu_features__, report_format))
+    return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class LoadChecker:
+    root: Path
+    seconds: float
+    memory: int
+
+    def folder(self, spec: ModelSpec) -> Path:
+        return self.root / f"{spec.digest}-{spec.key}-{_host_kind()}"
+
+    def run(self, spec: ModelSpec) -> LoadReport:
+        """Load the model in a fresh child process, and keep the result. Raises LoadFailed."""
+        with held_folder(self.root, SCRATCH_PREFIX) as result:
+            arguments = {**asdict(spec), "path": str(spec.path), "scratch": str(result)}
+            function = "inference.engine.load_check.in_child:trial"
+            report = LoadReport(**call_in_child(function, arguments, self.seconds, self.memory))
+            if not report.shared_memory:
+                shutil.rmtree(result)
+                result.mkdir()
+            kept = {"report": asdict(report), "stamps": stamps(result)}
+            (result / REPORT_FILE).write_text(json.dumps(kept))
+            for path in result.iterdir():
+                with path.open("rb") as file:
+                    os.fsync(file)  # After a power cut, half-written weights would still load.
+            # An earlier result stays as it is: workers have its weights mapped.
+            with suppress(OSError):
+                result.rename(self.folder(spec))
+            with suppress(OSError):
+                os.utime(self.folder(spec))
+        return report
+
+    def recall(self, spec: ModelSpec, renew: bool = False) -> LoadReport | None:
+        """`renew` keeps the result from being swept before the change that wants it commits."""
+        if not self.folder(spec).exists():
+            return None
+        try:
+            if renew:
+                os.utime(self.folder(spec))
+            kept = json.loads((self.folder(spec) / REPORT_FILE).read_text())
+            if stamps(self.folder(spec), but=REPORT_FILE) == kept["stamps"]:
+                return LoadReport(**kept["report"])
+        except (FileNotFoundError, ValueError):
+            pass
+        shutil.rmtree(self.folder(spec), ignore_errors=True)  # If it is there, it is damaged.
+        return None
+
+    def report(self, spec: ModelSpec) -> LoadReport:
+        """The kept result. There is none after an upgrade, or for a change made on another host."""
+        if report := self.recall(spec):
+            return report
+        with FileLock(self.root / f"{spec.key[:2]}.lock"):
+            return self.recall(spec) or self.run(spec)
+
+    def forget(self, digest: str) -> None:
+        for folder in self.root.glob(f"{digest}-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def sweep(self, wanted: Iterable[ModelSpec], spare_recent: bool) -> None:
+        """Delete other results. A recent one may belong to a change under way, and save a trial."""
+        clear_abandoned(self.root, SCRATCH_PREFIX)
+        keep = {self.folder(spec) for spec in wanted}
+        for folder in self.root.glob(f"{'?' * 64}-*"):
+            with suppress(FileNotFoundError):
+                is_recent = time.time() - folder.stat().st_mtime < self.seconds + 60
+                if folder not in keep and not (spare_recent and is_recent):
+                    shutil.rmtree(folder, ignore_errors=True)

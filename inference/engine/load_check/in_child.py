@@ -1,0 +1,137 @@
+"""The trial load itself. Runs in a child process."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from inference.engine.batching.proof import why_unproved
+from inference.engine.load_check import inspection, merge_probe
+from inference.engine.onnx import shared_weights
+from inference.engine.onnx.runner import Runner
+from inference.engine.onnx.runtime import CUDA_PROVIDER, open_session, run_options
+from inference.engine.report import SHARED_MODEL, SHARED_WEIGHTS, UNTRIED, LoadReport
+from inference.engine.spec import ModelSpec
+from inference.errors import BadRequest, ServerError
+from inference.schema.options import overlay
+from inference.schema.synthetic_inputs import DYNAMIC_SIZES, make_inputs, same
+from inference.system.child import private_memory
+from inference.system.resources import usable_cpus
+
+PROBE_SECONDS = 30
+LOOP_PROBE_SECONDS = 1  # A made-up trip count may well never end.
+
+# An input's values can set how long these take, or how much they allocate.
+UNSTEADY = {
+    *("AffineGrid", "BlackmanWindow", "CenterCropPad", "Col2Im", "ConstantOfShape", "DFT"),
+    *("Expand", "HammingWindow", "HannWindow", "If", "ImageDecoder", "Loop", "MaxUnpool"),
+    *("MelWeightMatrix", "NonMaxSuppression", "OneHot", "Pad", "Range", "RegexFullMatch"),
+    *("Resize", "RoiAlign", "STFT", "Scan", "SequenceMap", "Tile", "Upsample"),
+}
+
+
+def trial(
+    digest: str, path: str, options: dict[str, Any], gpu: int | None, scratch: str
+) -> Iterator[dict[str, Any]]:
+    """Yield a report once the model has loaded, and a better one after each further check."""
+    options = overlay(options, {"session_options": {"enable_profiling": False}})
+    spec = ModelSpec(digest, Path(path), options, gpu)
+    model = inspection.read_model(spec.path)
+    inspection.check_loadable(model, spec.path.parent)
+    runner, report = _load(model, spec)
+    yield asdict(report)
+
+    # The model loads, and nothing that goes wrong from here on may refuse it.
+    unproved = why_unproved(model, spec.path.parent)
+    report = replace(report, unproved_because=unproved, unmerged_because=unproved or UNTRIED)
+    yield asdict(report)
+    with suppress(ServerError, MemoryError):
+        report, inputs, expected = _probe(runner, report)
+        yield asdict(report)
+        if options.get("max_batch_size") and not unproved:
+            assert report.probe_size
+            with suppress(Exception):
+                why = merge_probe.why_unbatchable(
+                    model, spec, report.signature, runner, report.probe_size
+                )
+                report = replace(report, unmerged_because=why)
+                yield asdict(report)
+        if gpu is None and _weight_bytes(model, spec) >= shared_weights.WORTH_SHARING:
+            del runner
+            yield asdict(_share(model, spec, report, Path(scratch), inputs, expected))
+
+
+def _load(model: onnx.ModelProto, spec: ModelSpec) -> tuple[Runner, LoadReport]:
+    before = private_memory()
+    session = open_session(spec.path, spec.options, spec.gpu, usable_cpus())
+    grown = private_memory() - before
+    signature = inspection.read_signature(session, model)
+    weights = _weight_bytes(model, spec)
+    steady = all(
+        node.op_type not in UNSTEADY and node.domain in ("", "ai.onnx", "ai.onnx.ml")
+        for node in inspection.all_nodes(model)
+    )
+    report = LoadReport(
+        signature.to_json(),
+        inspection.facts(model),
+        # On a GPU, the growth is mostly CUDA's own context, which a worker pays for only once.
+        private_memory=max(grown, weights) if spec.gpu is None else 0,
+        gpu_memory=0 if spec.gpu is None else weights,
+        provider_options=session.get_provider_options().get(CUDA_PROVIDER, {}),
+        steady=steady and spec.gpu is None,
+    )
+    return Runner(session, signature), report
+
+
+def _weight_bytes(model: onnx.ModelProto, spec: ModelSpec) -> int:
+    files = [spec.path, *(spec.path.parent / name for name in inspection.external_files(model))]
+    return sum(file.stat().st_size for file in files)
+
+
+def _probe(runner: Runner, report: LoadReport) -> tuple[LoadReport, dict[str, Any], list[Any]]:
+    """Find made-up inputs that the model accepts."""
+    options = run_options()
+    limit = LOOP_PROBE_SECONDS if "Loop" in report.facts["operators"] else PROBE_SECONDS
+    threading.Timer(limit, setattr, (options, "terminate", True)).start()
+    for size in DYNAMIC_SIZES:
+        inputs = make_inputs(report.signature, size=size)
+        with suppress(BadRequest):
+            runner.run(inputs, report.signature.output_names, options)
+            started = time.perf_counter()
+            outputs = runner.run(inputs, report.signature.output_names, options)
+            seconds = time.perf_counter() - started
+            return replace(report, probe_size=size, probe_seconds=seconds), inputs, outputs
+    raise BadRequest("the model accepts no made-up input")
+
+
+def _share(
+    model: onnx.ModelProto,
+    spec: ModelSpec,
+    report: LoadReport,
+    folder: Path,
+    inputs: Mapping[str, Any],
+    expected: list[Any],
+) -> LoadReport:
+    """Save the optimised copy. Not every model survives that, so it must answer just the same."""
+    open_session(spec.path, shared_weights.saving_options(spec.options, folder), None, 1)
+    options = overlay(
+        shared_weights.loading_options(spec.options),
+        {"session_options": {"optimized_model_filepath": ""}},
+    )
+    before = private_memory()
+    copy = open_session(folder / SHARED_MODEL, options, None, usable_cpus())
+    grown = private_memory() - before
+    signature = inspection.read_signature(copy, model)
+    outputs = Runner(copy, signature).run(inputs, signature.output_names)
+    if signature.inputs != report.signature.inputs or not same(expected, outputs):
+        return report
+    weights = folder / SHARED_WEIGHTS
+    if not weights.exists() or weights.stat().st_size < shared_weights.WORTH_SHARING:
+        return report
+    private = max(grown, (folder / SHARED_MODEL).stat().st_size)
+    return replace(report, private_memory=private, shared_memory=weights.stat().st_size)

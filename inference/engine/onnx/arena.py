@@ -1,0 +1,36 @@
+"""One CPU arena for all of a worker's sessions, whose limit turns a huge run into an error."""
+
+import onnxruntime as ort
+
+from inference.engine.onnx.runtime import open_session, run_options
+
+# A model with no input, whose output `y` is the constant 0. Building it would take importing onnx.
+NOTHING = (
+    b"\x08\x08\x42\x02\x10\x11\x3a\x31\x12\x01g\x0a\x1f\x12\x01y\x22\x08Constant"
+    b"\x2a\x10\x0a\x09value_int\x18\x00\xa0\x01\x02\x62\x0b\x0a\x01y\x12\x06\x0a\x04\x08\x07\x12\x00"
+)
+
+
+class Arena:
+    OPTIONS = {
+        "session_options": {
+            "config_entries": {
+                "session.use_env_allocators": "1",
+                # Weights are then given back when their model is unloaded.
+                "session.use_device_allocator_for_initializers": "1",
+            }
+        }
+    }
+
+    def __init__(self, limit: int) -> None:
+        cpu = ort.OrtMemoryInfo(
+            "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+        )
+        ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({"max_mem": limit}))
+        self._session = open_session(NOTHING, self.OPTIONS, None, 1)
+
+    def shrink(self) -> None:
+        """The arena keeps its peak until some run asks it not to."""
+        options = run_options()
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        self._session.run(None, {}, options)

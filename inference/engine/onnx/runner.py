@@ -1,0 +1,77 @@
+"""One ONNX Runtime session, run with NumPy arrays of any element type."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import onnxruntime as ort
+
+from inference.engine.onnx.blanks import BlankCheck
+from inference.engine.onnx.low_precision import run_low_precision
+from inference.engine.onnx.runtime import (
+    CUDA_PROVIDER,
+    device_failure,
+    explain,
+    is_out_of_memory,
+    run_options,
+)
+from inference.errors import BadRequest, ServerError, TimedOut, TooLarge
+from inference.schema.signature import Signature
+from inference.wording import quote, shorten
+
+_UNWATCHED = run_options()
+
+
+class Runner:
+    def __init__(self, session: ort.InferenceSession, signature: Signature) -> None:
+        self.session = session
+        self._signature = signature
+        ports = (*signature.inputs.values(), *signature.outputs.values())
+        self._on_gpu = CUDA_PROVIDER in session.get_providers()
+        self._narrow = any(port.element.is_low_precision for port in ports)
+        self._check = signature.blank_rules and BlankCheck(signature, signature.blank_rules)
+
+    def run(
+        self,
+        tensors: Mapping[str, Any],
+        output_names: Sequence[str],
+        options: ort.RunOptions = _UNWATCHED,
+    ) -> list[Any]:
+        if self._check:
+            return self._check.run(self._run, tensors, output_names, options)
+        return self._run(tensors, output_names, options)
+
+    def _run(
+        self, tensors: Mapping[str, Any], output_names: Sequence[str], options: ort.RunOptions
+    ) -> list[Any]:
+        try:
+            if self._narrow:
+                return run_low_precision(
+                    self.session, self._signature, output_names, tensors, options
+                )
+            return self.session.run(output_names, tensors, options)  # type: ignore[no-any-return]
+        except Exception as error:  # The runtime's exceptions share no base class.
+            raise _blame(error, tensors, options, self._on_gpu) from None
+
+
+def _blame(
+    error: Exception, tensors: Mapping[str, Any], options: ort.RunOptions, on_gpu: bool
+) -> ServerError:
+    if options.terminate:
+        return TimedOut("the run was stopped at the request's deadline")
+    if on_gpu and (kind := device_failure(error)):
+        return kind(f"the run failed on its device: {explain(error)}")
+    if is_out_of_memory(error):
+        return TooLarge("the run needed more memory than is left for it (--run-memory-limit)")
+    shapes = ", ".join(
+        f"{quote(name)} {list(value.shape) if hasattr(value, 'shape') else f'({len(value)} items)'}"
+        for name, value in tensors.items()
+    )
+    reason = explain(error)
+    if "Unknown Category" in reason:
+        reason = (
+            "a column has a category that the model was not fitted with, and the runtime does not "
+            f"say which. To allow that, fit OneHotEncoder with handle_unknown='ignore' ({reason})"
+        )
+    return BadRequest(
+        f"the model rejected these inputs: {reason}. Shapes received: {shorten(shapes, 2000)}"
+    )

@@ -1,0 +1,1 @@
+"""What operators see: metrics, history, the access log, and the state of every host."""

@@ -1,0 +1,128 @@
+"""The checks that a version must pass before an alias sends it traffic."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from inference.errors import Conflict, ServerError
+from inference.monitoring.cluster_status import ClusterStatus
+from inference.operations.checks.evaluating import Candidate, check_examples, embeddings_of
+from inference.operations.names import aliases_needing
+from inference.schema.compatibility import breaks
+from inference.schema.embedding_space import why_another_space
+from inference.schema.signature import Signature
+from inference.tasks.table import NOUNS, TEXT, obstacle
+from inference.wording import LONGEST_LIST, quote_all
+from models_app.models import Version
+
+GATES = ("signature", "examples", "embeddings")
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str  # one of GATES
+    version: str
+    passed: bool
+    summary: str
+    differences: list[str]
+
+    def __str__(self) -> str:
+        return (
+            f"Version {self.version} fails the check '{self.check}': {self.summary} "
+            f"({'; '.join(self.differences)})."
+        )
+
+
+def check_loads(version: Version) -> None:
+    """No override gets past this."""
+    if not version.serving:
+        raise Conflict(
+            f"{version} is not served, so the alias's callers would fail; serve it first"
+        )
+    if failure := ClusterStatus().workers.failures.get(version.session.counter_id):
+        raise Conflict(f"{version} cannot take traffic: {failure}")
+
+
+def findings(version: Version, current: Version | None) -> list[Finding]:
+    """`current` is the version that the alias's callers are used to."""
+    return [_signature(version, current), *_on_answers(Candidate.of(version), current)]
+
+
+def check_replacement(candidate: Candidate, current: Version) -> None:
+    """Other content beneath an alias must give the right answers, as a move would have to."""
+    aliases = aliases_needing(current)
+    findings = _on_answers(candidate, current) if aliases else []
+    if failed := [str(each) for each in findings if not each.passed]:
+        raise Conflict(
+            f"{current} keeps its content, as the alias {quote_all(aliases)} needs it. "
+            f"{' '.join(failed)} Add the new content under a new label, and move the alias"
+        )
+
+
+def evidence(version: Version) -> object:
+    """Returns all that a check of this version rests on, which a change compares as it commits."""
+    model, session = version.model, version.serving
+    preset = session and session.preset
+    return (
+        (model.examples_revision, model.min_pass_percent),
+        (version.pk, version.digest, version.adapters),
+        session and (session.option, preset and preset.options),
+    )
+
+
+def _on_answers(candidate: Candidate, current: Version | None) -> list[Finding]:
+    return [_examples(candidate), *(_embeddings(candidate, current) if current else ())]
+
+
+def _embeddings(candidate: Candidate, current: Version) -> Iterator[Finding]:
+    """Callers keep vectors, and compare them with those that the same name gives them later."""
+    for kind, noun in NOUNS.items():
+        if not (_embeds(candidate.adapters, kind) and _embeds(current.adapters, kind)):
+            continue
+        try:
+            old, new = (embeddings_of(each, kind) for each in (Candidate.of(current), candidate))
+            difference = why_another_space(old, new)
+        except ServerError as error:
+            difference = f"they cannot be compared: {error}"
+        verdict = "cannot" if difference else "can"
+        summary = f"its embeddings of {noun} {verdict} be mixed with version {current.label}'s"
+        differences = [difference] if difference else []
+        yield Finding("embeddings", candidate.label, not difference, summary, differences)
+
+
+def _embeds(adapters: Mapping[str, Any], kind: str) -> bool:
+    return not obstacle(adapters, kind) and (kind == TEXT or bool(adapters[kind].get("embedding")))
+
+
+def _served_signature(version: Version) -> Signature:
+    return Signature.from_json((version.serving or version).signature)
+
+
+def _signature(candidate: Version, current: Version | None) -> Finding:
+    if current is None:
+        return Finding("signature", candidate.label, True, "the alias has no callers yet", [])
+    differences = list(breaks(_served_signature(current), _served_signature(candidate)))
+    differences += [
+        f"it does not take {noun}: {reason}"
+        for kind, noun in NOUNS.items()
+        if not obstacle(current.adapters, kind) and (reason := obstacle(candidate.adapters, kind))
+    ]
+    summary = (
+        f"it would {'break' if differences else 'suit'} the callers of version {current.label}"
+    )
+    return Finding(
+        "signature", candidate.label, not differences, summary, differences[:LONGEST_LIST]
+    )
+
+
+def _examples(candidate: Candidate) -> Finding:
+    outcomes = check_examples(candidate)
+    if not outcomes:
+        return Finding("examples", candidate.label, True, "the model has no examples", [])
+    percent = round(100 * sum(each.score for each in outcomes) / len(outcomes), 6)
+    needed = candidate.model.min_pass_percent
+    differences = [f"{each.example}: {each.detail}" for each in outcomes if each.score < 1]
+    summary = f"it passes {percent:.4g}% of the examples, and {needed:g}% must pass"
+    return Finding(
+        "examples", candidate.label, percent >= needed, summary, differences[:LONGEST_LIST]
+    )

@@ -1,0 +1,163 @@
+"""Each session's request counters. A worker writes its own slot's file, and readers sum the files.
+
+A slot outlives its worker, and the next one to claim it goes on counting there.
+"""
+
+import threading
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
+from enum import IntEnum
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inference.system.shared_files import map_integers, private_integers, reserve
+
+Counts = NDArray[np.int64]
+
+
+class Column(IntEnum):
+    SESSION = 0
+    LAST_SUCCESS = 1  # Unix milliseconds
+    SUCCESSES = 2
+    FAILURES = 3
+    FAILURE_NS = 4
+    DECODE_NS = 5
+    QUEUE_NS = 6
+    COMPUTE_NS = 7
+    ENCODE_NS = 8
+    ROWS = 9
+    MERGED = 10  # requests that rode along in another's run
+    HISTOGRAM = 11  # of latency: one for each of BUCKET_NS, and one more
+    BATCHES = 33  # runs of more than one request: one for each of BATCH_SIZES, and one more
+    STATUSES = 40  # one for each of FAILURE_STATUSES
+    LOADS = 51
+    EVICTIONS = 52
+    LOAD_FAILURES = 53
+
+
+# Upper bounds of the latency buckets, from 50 microseconds to 52 seconds; one more takes the rest.
+BUCKET_NS = tuple(50_000 * 2**power for power in range(21))
+BATCH_SIZES = (2, 4, 8, 16, 32, 64)
+FAILURE_STATUSES = (400, 401, 403, 404, 405, 409, 413, 415, 500, 503, 504)
+LATENCIES = slice(Column.HISTOGRAM, Column.BATCHES)
+NO_SESSION = -1  # counts the requests that were refused before a version was found
+WIDTH = 64
+CAPACITY = 65_536  # The file is sparse, so unused rows cost nothing. Row 0 counts the used ones.
+ROWS_AHEAD = 512  # These have their disk space already, for when the disk is full.
+
+
+class CounterRow:
+    """One session's row in this worker's slot."""
+
+    def __init__(self, cells: memoryview) -> None:
+        self._cells = cells
+        self._lock = threading.Lock()
+
+    def succeeded(
+        self, decode: int, queue: int, compute: int, encode: int, rows: int, batch: int
+    ) -> None:
+        cells = self._cells
+        with self._lock:
+            # Plain numbers, because looking the enum's members up would double the cost.
+            cells[1] = time.time_ns() // 1_000_000
+            cells[2] += 1
+            cells[5] += decode
+            cells[6] += queue
+            cells[7] += compute
+            cells[8] += encode
+            cells[9] += rows
+            if batch != 1:
+                cells[33 + bisect_left(BATCH_SIZES, batch) if batch else 10] += 1
+            cells[11 + bisect_left(BUCKET_NS, decode + queue + compute + encode)] += 1
+
+    def failed(self, status: int, nanoseconds: int) -> None:
+        by_status = Column.STATUSES + FAILURE_STATUSES.index(status)
+        self.add({Column.FAILURES: 1, Column.FAILURE_NS: nanoseconds, by_status: 1})
+
+    def add(self, amounts: Mapping[int, int], peak: int = 0) -> None:
+        """`peak` goes in the one column of which readers take the largest, and not the sum."""
+        with self._lock:
+            self._cells[Column.LAST_SUCCESS] = max(self._cells[Column.LAST_SUCCESS], peak)
+            for column, amount in amounts.items():
+                self._cells[column] += amount
+
+
+class Counters:
+    """One worker's rows. Those that the disk has no room for are counted where no one reads."""
+
+    def __init__(self, folder: Path, slot: int, live: Callable[[], Container[int]]) -> None:
+        self._path = folder / f"counters-{slot}"
+        try:
+            self._cells = map_integers(self._path, (CAPACITY + 1) * WIDTH, used=WIDTH)
+            self._reserve_ahead()
+        except OSError:
+            self._cells = private_integers((CAPACITY + 1) * WIDTH)
+        self._live = live
+        self._lock = threading.Lock()
+        self._rows = {self._cells[row * WIDTH]: row for row in range(1, self._cells[0] + 1)}
+        self._tallies: dict[int, CounterRow] = {}
+
+    def tally(self, session: int) -> CounterRow:
+        with self._lock:
+            if session not in self._tallies:
+                try:
+                    row = self._rows.get(session) or self._allocate(session)
+                    cells = self._cells[row * WIDTH : (row + 1) * WIDTH]
+                except OSError:
+                    cells = private_integers(WIDTH)
+                self._tallies[session] = CounterRow(cells)
+            return self._tallies[session]
+
+    def _reserve_ahead(self) -> None:
+        with suppress(OSError):
+            reserve(self._path, 0, (self._cells[0] + ROWS_AHEAD) * WIDTH)
+
+    def _allocate(self, session: int) -> int:
+        if self._cells[0] < CAPACITY:
+            row = self._cells[0] + 1
+            self._reserve_ahead()
+            reserve(self._path, row * WIDTH, (row + 1) * WIDTH)
+            self._cells[0] = row
+        else:
+            live = self._live()
+            ended = next(each for each in self._rows if each not in live)
+            row = self._rows.pop(ended)
+            self._tallies.pop(ended, None)
+        for column in range(WIDTH):
+            self._cells[row * WIDTH + column] = 0
+        self._cells[row * WIDTH] = session
+        self._rows[session] = row
+        return row
+
+
+class Totals(dict[int, Counts]):
+    """Each session's row, summed over all slots. A session that has had no request is all zeros."""
+
+    def __init__(self, folder: Path, only: int | None = None) -> None:
+        for path in folder.glob("counters-*"):
+            used = np.fromfile(path, np.int64, 1).sum()
+            table = np.fromfile(path, np.int64, used * WIDTH, offset=WIDTH * 8).reshape(-1, WIDTH)
+            self.add(table if only is None else table[table[:, Column.SESSION] == only])
+
+    def add(self, table: Counts) -> None:
+        for row in table:
+            total = self[int(row[Column.SESSION])]
+            total[Column.SUCCESSES :] += row[Column.SUCCESSES :]
+            total[Column.LAST_SUCCESS] = max(total[Column.LAST_SUCCESS], row[Column.LAST_SUCCESS])
+
+    def __missing__(self, session: int) -> Counts:
+        return self.setdefault(session, np.zeros(WIDTH, np.int64))
+
+
+def percentile(latencies: Sequence[int] | Counts, share: float) -> float | None:
+    """In seconds, from the counts of the latency buckets. None if there are none."""
+    reached = np.cumsum([0, *latencies])
+    if not reached[-1]:
+        return None
+    bucket = int(np.searchsorted(reached, share * reached[-1])) - 1
+    within = (share * reached[-1] - reached[bucket]) / latencies[bucket]
+    return float(BUCKET_NS[0] * 2 ** (bucket - 1 + within) / 1e9)

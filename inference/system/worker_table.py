@@ -1,0 +1,45 @@
+"""How busy each worker on this host is, in a small file that they all map."""
+
+import os
+from pathlib import Path
+
+from inference.system.shared_files import map_integers, try_lock
+
+SLOTS = 256
+REQUESTS, RUNS, CONNECTIONS, LISTENING, WARM = range(5)
+COLUMNS = 8  # A cache line for each worker, so that their writes do not slow each other.
+
+
+class WorkerTable:
+    """Claims the first free slot for this process, which is its only writer."""
+
+    def __init__(self, folder: Path, workers: int) -> None:
+        self._cells = map_integers(folder / "board", SLOTS * COLUMNS)
+        self._folder = folder
+        self.slot = next(slot for slot in range(SLOTS) if self._claim(slot) is not None)
+        self.own = self._cells[self.slot * COLUMNS : (self.slot + 1) * COLUMNS]
+        # During a reload, the old workers and the new hold slots at once.
+        self._span = min(SLOTS, max(2 * workers, self.slot + 1))
+        self._columns = [self._cells[at : self._span * COLUMNS : COLUMNS] for at in range(COLUMNS)]
+
+    def total(self, column: int) -> int:
+        return sum(self._columns[column])
+
+    def fewest_connections(self) -> int:
+        pairs = zip(self._columns[CONNECTIONS], self._columns[LISTENING], strict=True)
+        return min((count for count, listening in pairs if listening), default=0)
+
+    def clear_abandoned(self) -> None:
+        """A killed worker leaves its figures behind, and the host would look busy for ever."""
+        for slot in range(self._span):
+            if any(self._cells[slot * COLUMNS : (slot + 1) * COLUMNS]):
+                descriptor = self._claim(slot)
+                if descriptor is not None:
+                    os.close(descriptor)
+
+    def _claim(self, slot: int) -> int | None:
+        descriptor = try_lock(self._folder / f"slot-{slot}.lock")
+        if descriptor is not None:
+            for column in range(COLUMNS):
+                self._cells[slot * COLUMNS + column] = 0
+        return descriptor

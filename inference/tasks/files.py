@@ -1,0 +1,74 @@
+"""The files that come with a model, and say how its inputs are made."""
+
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from inference.errors import BadRequest
+from inference.system.lfs import refuse_pointer
+from inference.wording import LONGEST_LIST, quote, size_text
+
+LARGEST_TEXT_FILE = 16 * 2**20
+
+CONFIG = "config.json"
+LABELS = "labels.txt"
+PREPROCESSOR = "preprocessor_config.json"
+TOKENIZER = "tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+MODULES = "modules.json"
+POOLING = "1_Pooling/config.json"
+# sentence-transformers reads the first of these that has anything in it.
+TRANSFORMER_CONFIGS = tuple(
+    f"sentence_{family}_config.json"
+    for family in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+)
+PROMPTS_CONFIG = "config_sentence_transformers.json"
+SENTENCE_FILES = (MODULES, POOLING, *TRANSFORMER_CONFIGS, PROMPTS_CONFIG)
+ALL_FILES = (CONFIG, LABELS, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, *SENTENCE_FILES)
+STATED_SETTINGS = "stated settings"  # in a version's `ignored`, in place of a file's name
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+    entry: str
+    names: Collection[str]
+
+    def find(self, name: str) -> str | None:
+        """Beside the model, or at the top: Hugging Face keeps the model in `onnx/`."""
+        places = ((PurePosixPath(self.entry).parent / name).as_posix(), name)
+        return next((place for place in places if place in self.names), None)
+
+    def json(self, name: str, kind: type = dict) -> Any:
+        """Empty, if there is no such file."""
+        place = self.find(name)
+        return read_json(self.root / place, kind) if place else kind()
+
+
+def ignored_in(file: str, keys: Iterable[str]) -> list[str]:
+    """Entries for a version's `ignored`, in characters that any database can hold."""
+    return [f"{file}: {quote(key)[1:-1]}" for key in islice(keys, LONGEST_LIST)]
+
+
+def read_text(path: Path, largest: int = LARGEST_TEXT_FILE) -> str:
+    refuse_pointer(path, path.name)
+    if path.stat().st_size > largest:
+        raise BadRequest(f"{quote(path.name)} is over the limit of {size_text(largest)}")
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadRequest(f"{quote(path.name)} is not UTF-8; save it as UTF-8") from None
+
+
+def read_json(path: Path, kind: type = dict) -> Any:
+    try:
+        value = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise BadRequest(f"{quote(path.name)} is not valid JSON: {error}") from None
+    if not isinstance(value, kind):
+        wanted = "an object" if kind is dict else "an array"
+        raise BadRequest(f"{quote(path.name)} must hold {wanted}")
+    return value

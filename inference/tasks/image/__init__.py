@@ -1,0 +1,1 @@
+"""Turns image files into a model's outputs, or into their top classes."""

@@ -1,0 +1,131 @@
+"""OpenAI's embeddings request and reply."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from inference.codecs.json.writer import dumps
+from inference.errors import BadRequest
+from inference.schema.element_types import Array
+from inference.schema.option_kinds import Choice, Flag, Group, Option, Text, Whole, refusal
+from inference.tasks.outputs import Infer, Target, check_embeddings
+from inference.tasks.text import tokens
+from inference.tasks.text.pooling import POOLINGS, normalize
+from inference.wording import is_unicode, quote
+
+MOST_TEXTS = 2048  # as OpenAI allows
+LARGEST_BODY = 16 * 2**20
+
+
+class Texts(Option):
+    def clean(self, value: Any, where: str) -> list[str]:
+        texts = [value] if isinstance(value, str) else value
+        if not isinstance(texts, list):
+            raise refusal("input", "a string or an array of strings", value)
+        if texts and type(texts[0]) in (int, list):
+            raise BadRequest(
+                "input: send text, as token ids from another vocabulary would give a wrong "
+                "embedding. In LangChain, set check_embedding_ctx_length=False"
+            )
+        if not 0 < len(texts) <= MOST_TEXTS:
+            raise refusal("input", f"1 to {MOST_TEXTS} texts", len(texts))
+        for at, text in enumerate(texts):
+            if not isinstance(text, str) or not is_unicode(text):
+                raise refusal(f"input[{at}]", "a string of Unicode text", text)
+        return texts
+
+    def value_schema(self) -> dict[str, Any]:
+        text = {"type": "string"}
+        return {"oneOf": [text, {"type": "array", "items": text, "maxItems": MOST_TEXTS}]}
+
+
+REQUEST = Group(
+    fields={
+        "model": Text("NAME, or NAME:VERSION."),
+        "input": Texts(),
+        "encoding_format": Choice("By default `float`.", ("float", "base64")),
+        "dimensions": Whole("Keep only the first so many, for a model trained for that.", 1),
+        "truncate": Flag("Cut a text that is over the model's limit, and do not refuse it."),
+        "user": Text("Has no effect, and is reported in X-Ignored."),
+    }
+)
+
+
+@dataclass
+class Embeddings:
+    target: Target
+    request: Mapping[str, Any]  # as REQUEST has cleaned it
+
+    def __post_init__(self) -> None:
+        settings, texts = self.target.settings, self.request["input"]
+        texts = [settings["prompt"] + text for text in texts]
+        self._rows = tokens.tokenize(
+            self.target.kept(settings["tokenizer"], tokens.load),
+            [text.lower() for text in texts] if settings["lowercase"] else texts,
+            settings["max_tokens"],
+            self.request.get("truncate", False),
+        )
+        self.count = len(self._rows)
+
+    def run(self, infer: Infer) -> list[Any]:
+        settings, lengths = self.target.settings, list(map(len, self._rows))
+        may_pad = "attention_mask" in self.target.signature.inputs
+        pool = POOLINGS.get(settings["pooling"])
+        pooled: dict[int, Array] = {}
+        one_row = self.target.takes_one_row("input_ids")
+        for group in tokens.group_by_length(lengths, self.target.on_gpu, may_pad, one_row):
+            tensors = self._tensors([self._rows[at] for at in group], may_pad)
+            (output,) = infer(tensors, [settings["output"]])
+            expected = tensors["input_ids"].shape[: 2 if pool else 1]
+            if output.shape[:-1] != expected:
+                raise BadRequest(
+                    f"output {quote(settings['output'])} has the shape {list(output.shape)}, and "
+                    f"not a vector for each of {list(expected)}; check the version's text settings"
+                )
+            for at, vectors in zip(group, output.astype(np.float32, copy=False), strict=True):
+                pooled[at] = np.array(pool(vectors[: lengths[at]]) if pool else vectors, np.float32)
+            self._check_dimensions(output.shape[-1])
+        rows = np.stack([pooled[at][: self.request.get("dimensions")] for at in range(self.count)])
+        check_embeddings(rows, "input[{}]")
+        return [normalize(rows) if settings["normalize"] else rows]
+
+    def _tensors(self, rows: Sequence[list[int]], may_pad: bool) -> dict[str, Array]:
+        """The first row is the longest. The mask hides the padding, so its id does not matter."""
+        ports = self.target.signature.inputs
+        width = max(len(rows[0]), (ports["input_ids"].sizes or ())[1])
+        if width > len(rows[-1]) and not may_pad:
+            raise BadRequest(f"the model has no mask, and so takes exactly {width} tokens")
+        positions = np.arange(width)
+        mask = positions < np.array([[len(row)] for row in rows])
+        ids = np.zeros(mask.shape, np.int64)
+        ids[mask] = np.concatenate(rows)
+        made = {
+            "input_ids": ids,
+            "attention_mask": mask,
+            "token_type_ids": np.zeros_like(ids),
+            "position_ids": positions * mask,
+        }
+        return {name: made[name].astype(ports[name].element.dtype) for name in made.keys() & ports}
+
+    def _check_dimensions(self, width: int) -> None:
+        if self.request.get("dimensions", 0) > width:
+            raise refusal("dimensions", f"at most the model's {width}", self.request["dimensions"])
+
+    def encode(self, outputs: Sequence[Any]) -> bytes:
+        rows, used = outputs[0], sum(map(len, self._rows))
+        if self.request.get("encoding_format") == "base64":
+            rows = [base64.b64encode(row).decode() for row in rows]
+        return dumps(
+            {
+                "object": "list",
+                "data": [
+                    {"object": "embedding", "index": at, "embedding": row}
+                    for at, row in enumerate(rows)
+                ],
+                "model": self.target.name,
+                "usage": {"prompt_tokens": used, "total_tokens": used},
+            }
+        )

@@ -1,0 +1,163 @@
+"""Reads sentence-transformers' files. Each key is applied, refused, or listed as ignored."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from inference.errors import BadRequest
+from inference.tasks import files
+from inference.tasks.files import Folder, ignored_in
+from inference.tasks.text.pooling import POOLINGS
+from inference.wording import describe, is_unicode, quote, quote_all
+
+UNPOOLED = "none"
+POOLED_OUTPUT = "sentence_embedding"
+LIBRARY = "sentence_transformers."
+USUAL_MODULES = ["Transformer", "Pooling", "Normalize"]
+MODULE_KEYS = {"idx", "name", "path", "type"}
+# Before sentence-transformers had `pooling_mode`, it had a flag for each.
+POOLING_FLAGS = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_max_tokens": "max",
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "pooling_mode_weightedmean_tokens": "weightedmean",
+    "pooling_mode_lasttoken": "lasttoken",
+}
+POOLING_KEYS = {"pooling_mode", "include_prompt", "embedding_dimension", "word_embedding_dimension"}
+POOLING_KEYS |= POOLING_FLAGS.keys()
+# What the Transformer's config may have. Any other key that is set could change the embeddings.
+TRANSFORMER_KEYS = {"max_seq_length", "do_lower_case", "transformer_task", "modality_config"}
+TRANSFORMER_KEYS |= {"module_output_name", "unpad_inputs"}
+# The one value of each that gives the token embeddings which we pool.
+TRANSFORMER_VALUES = {
+    "transformer_task": "feature-extraction",
+    "module_output_name": "token_embeddings",
+}
+TEXT_VALUES = {"method": "forward", "method_output_name": "last_hidden_state"}
+NORMALIZE_VALUES = dict.fromkeys(("module_input_name", "module_output_name"), POOLED_OUTPUT)
+MODEL_VALUES = {"model_type": "SentenceTransformer"}
+# A similarity function is for the caller to apply, and changes no embedding.
+MODEL_KEYS = {"__version__", "model_type", "prompts", "default_prompt_name", "similarity_fn_name"}
+
+
+class SentenceConfig:
+    """One version's files. `ignored` grows as they are read."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self.ignored: list[str] = []
+        self._modules: list[dict[str, Any]] = folder.json(files.MODULES, list)
+        if not all(isinstance(each, dict) for each in self._modules):
+            raise BadRequest(f"{files.MODULES} must hold an array of objects")
+        self._kinds = [str(each.get("type")).rpartition(".")[2] for each in self._modules]
+        self.normalizes = self._kinds[-1:] == ["Normalize"]
+        self._model: dict[str, Any] = folder.json(files.PROMPTS_CONFIG)
+        self.transformer_file, self.transformer = self._find_transformer_config()
+
+    def _find_transformer_config(self) -> tuple[str, dict[str, Any]]:
+        """Older releases kept it in the module's own folder, and named it after the model."""
+        own = self._modules[0].get("path") if self._modules else ""
+        prefixes = (f"{own}/", "") if own else ("",)
+        names = (prefix + name for prefix in prefixes for name in files.TRANSFORMER_CONFIGS)
+        present = [name for name in names if self._folder.json(name)]
+        self.ignored += present[1:]
+        name = present[0] if present else files.TRANSFORMER_CONFIGS[0]
+        return name, self._folder.json(name)
+
+    def text_changes(self) -> dict[str, Any]:
+        """What the library does to a text before it is tokenised."""
+        own, file = self.transformer, self.transformer_file
+        if others := [key for key in own if key not in TRANSFORMER_KEYS and own[key]]:
+            raise BadRequest(f"{quote_all(others)}, in {file}, is not implemented")
+        modalities = self._modalities()
+        if "message" in modalities:  # The library then turns every text into a message.
+            raise BadRequest(
+                f"modality_config with 'message', in {file}, is not implemented: each text would "
+                "have to go through the chat template"
+            )
+        self.ignored += ignored_in(
+            file, (f"modality_config.{name}" for name in modalities if name != "text")
+        )
+        return {"prompt": self._prompt(), "lowercase": bool(own.get("do_lower_case"))}
+
+    def _modalities(self) -> dict[str, Any]:
+        modalities = self.transformer.get("modality_config") or {"text": {}}
+        if not isinstance(modalities, dict) or not modalities.keys() & {"text", "message"}:
+            raise BadRequest(f"modality_config, in {self.transformer_file}, has no 'text'")
+        return modalities
+
+    def _prompt(self) -> str:
+        config, file = self._model, files.PROMPTS_CONFIG
+        if config.get("truncate_dim"):
+            raise BadRequest(f"truncate_dim, in {file}, is not implemented")
+        name, prompts = config.get("default_prompt_name"), config.get("prompts")
+        prompts = prompts if isinstance(prompts, dict) else {}
+        prompt = prompts.get(str(name)) if name else ""
+        if not isinstance(prompt, str) or not is_unicode(prompt) or "\0" in prompt:
+            raise BadRequest(f"{file} has no text for its prompt, {describe(name)}")
+        unused = [f"prompts.{key}" for key, text in prompts.items() if text and text != prompt]
+        self.ignored += ignored_in(file, [*unused, *_other_keys(config, MODEL_KEYS)])
+        return prompt
+
+    def check_token_embeddings(self) -> None:
+        """Refuses files that take anything else from the transformer than its hidden states."""
+        _check_values(self._model, MODEL_VALUES, files.PROMPTS_CONFIG)
+        _check_values(self.transformer, TRANSFORMER_VALUES, self.transformer_file)
+        text = self._modalities()["text"]
+        where = f"modality_config of {self.transformer_file}"
+        _check_values(text if isinstance(text, dict) else {"method": text}, TEXT_VALUES, where)
+
+    def pooling(self, outputs: Mapping[str, Any], has_prompt: bool) -> dict[str, Any]:
+        """`pooling` and `normalize`, as far as the files give them."""
+        is_usual = self._kinds in (USUAL_MODULES[:2], USUAL_MODULES)
+        if POOLED_OUTPUT in outputs and (not is_usual or len(outputs) == 1):
+            return {"pooling": UNPOOLED, "normalize": self.normalizes}
+        self.check_token_embeddings()
+        if not self._modules:
+            return {}
+        if not is_usual:
+            raise BadRequest(
+                f"{files.MODULES} has {quote_all(self._kinds)}, and only Transformer, Pooling and "
+                f"Normalize are implemented, in that order. Export the model with its "
+                f"{POOLED_OUTPUT!r} output"
+            )
+        for module, kind in zip(self._modules, self._kinds, strict=True):
+            keys = [f"{kind}.{key}" for key in _other_keys(module, MODULE_KEYS)]
+            if not module["type"].startswith(LIBRARY):
+                keys.append(f"the code of {module['type']}")
+            self.ignored += ignored_in(files.MODULES, keys)
+        pooler, *normalizers = (f"{each.get('path')}/{files.CONFIG}" for each in self._modules[1:])
+        for name in normalizers:
+            _check_values(self._folder.json(name), NORMALIZE_VALUES, quote(name))
+        mode = {"pooling": self._mode(pooler, has_prompt)} if self._folder.find(pooler) else {}
+        return {**mode, "normalize": self.normalizes}
+
+    def _mode(self, name: str, has_prompt: bool) -> str:
+        config = self._folder.json(name)
+        if has_prompt and not config.get("include_prompt", True):
+            raise BadRequest(f"include_prompt: false, in {quote(name)}, is not implemented")
+        others = _other_keys(config, POOLING_KEYS)
+        modes = config.get("pooling_mode") or [
+            *(mode for flag, mode in POOLING_FLAGS.items() if config.get(flag)),
+            *(key for key in others if key.startswith("pooling_mode_")),
+        ]
+        modes = modes if isinstance(modes, list) else [modes]
+        if len(modes) != 1 or str(modes[0]) not in POOLINGS:
+            raise BadRequest(
+                f"{quote(name)} must name one of {', '.join(POOLINGS)}, and it names "
+                f"{quote_all(map(str, modes)) or 'none'}"
+            )
+        self.ignored += ignored_in(name, others)
+        return str(modes[0])
+
+
+def _other_keys(config: Mapping[str, Any], known: set[str]) -> list[str]:
+    return [key for key, value in config.items() if value and key not in known]
+
+
+def _check_values(config: Mapping[str, Any], implemented: Mapping[str, str], where: str) -> None:
+    for key, value in implemented.items():
+        if config.get(key) not in (None, value):
+            raise BadRequest(
+                f"{key}: {quote(str(config[key]))}, in {where}, is not implemented, only {value!r}"
+            )

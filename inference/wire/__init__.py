@@ -1,1 +1,0 @@
-"""Bytes to tensors and back, for every protocol. Imports no Django."""
