@@ -10,10 +10,33 @@ class ServerError(Exception):
     status = 500
     error_type = "runtime_error"
 
+    def __init__(self, message: str, without_values: str = "") -> None:
+        """A message that quotes a caller's values must come with a wording that does not."""
+        super().__init__(message)
+        self._without_values = without_values
+
+    @property
+    def message(self) -> str:
+        return _encodable(str(self))
+
+    @property
+    def without_values(self) -> str:
+        """The message as it may be stored."""
+        return _encodable(self._without_values or str(self))
+
+    def about(self, subject: object) -> None:
+        """Starts the message with what it is about."""
+        if self._without_values:
+            self._without_values = f"{subject}: {self._without_values}"
+        self.args = (f"{subject}: {self}",)
+
     def as_json(self) -> dict[str, str]:
-        # A name quoted from a request may hold a lone surrogate, which JSON cannot carry.
-        message = str(self).encode(errors="backslashreplace").decode()
-        return {"error": message, "error_type": self.error_type}
+        return {"error": self.message, "error_type": self.error_type}
+
+
+def _encodable(text: str) -> str:
+    """A name that is quoted from a request may hold a lone surrogate, which JSON cannot carry."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 class BadRequest(ServerError):
@@ -23,6 +46,10 @@ class BadRequest(ServerError):
 
 class LoadFailed(BadRequest):
     """The model, or the options it was given, cannot be loaded."""
+
+
+class ProviderFailed(LoadFailed):
+    """An execution provider did not start. The runtime says why only in its log."""
 
 
 class Unauthorized(ServerError):
@@ -78,10 +105,16 @@ class TimedOut(ServerError):
     error_type = "timeout_error"
 
 
+def unexpected(where: str, expected: str, got: str) -> BadRequest:
+    """Returns the error for a wrong value. `got` describes that value, and is never stored."""
+    return BadRequest(f"{where}: expected {expected}, got {got}", f"{where}: expected {expected}")
+
+
 @contextmanager
-def blaming(what: object) -> Iterator[None]:
-    """Start the message of any error in the block with what it was about."""
+def blaming(subject: object) -> Iterator[None]:
+    """Starts the message of any error in the block with what it was about."""
     try:
         yield
     except ServerError as error:
-        raise type(error)(f"{what}: {error}") from None
+        error.about(subject)
+        raise

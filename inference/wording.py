@@ -1,7 +1,6 @@
 """Pieces of error messages that quote what a user sent."""
 
 import difflib
-import re
 from collections.abc import Iterable
 from itertools import islice
 
@@ -61,15 +60,6 @@ def size_text(size: float) -> str:
             return f"{size:.4g} {unit}"
         size /= 1024
     return f"{size:.4g} TiB"
-
-
-def without_values(message: str) -> str:
-    """An error's message as it may be stored: what was expected, and no tensor's values."""
-    message = re.sub(
-        r"(?s)(rejected these inputs|on its device): .*?(?=\. Shapes received|\Z)", r"\1", message
-    )
-    message = re.sub(r"(?s), key ['\"].*: expected", ": expected", message)
-    return re.split(r", got (?!the shape)|: ['\"].* is given more than once", message)[0]
 
 
 def is_unicode(text: str) -> bool:

@@ -249,7 +249,7 @@ def _stamps(digest: str) -> str:
 
 
 def _marks() -> Path:
-    folder: Path = settings.RUN_DIR / "content"
+    folder: Path = settings.RUN_FOLDER.content_marks
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

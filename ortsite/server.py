@@ -59,7 +59,7 @@ class Server(BaseApplication):  # type: ignore[misc]
             "forwarded_allow_ips": ",".join(settings.TRUSTED_PROXY),
             # By default two more count, which a proxy would pass on from its client.
             "secure_scheme_headers": {"X-FORWARDED-PROTO": "https"},
-            "worker_tmp_dir": str(settings.RUN_DIR),
+            "worker_tmp_dir": str(settings.RUN_FOLDER.root),
             "loglevel": settings.LOG_LEVEL.lower(),
             "forwarder_headers": "",
             "sendfile": False,

@@ -7,13 +7,14 @@ from typing import Any
 import environ
 
 from inference import VERSION
+from inference.system.run_folder import RunFolder
 from ortsite import data_dir
 from ortsite.flags import FLAGS
 
 _given = {key: flag.value() for key, flag in FLAGS.items()}
 
 DATA_DIR = data_dir.prepare(_given["data_dir"])
-RUN_DIR = DATA_DIR / "run"
+RUN_FOLDER = RunFolder(DATA_DIR)
 CACHE_DIR = DATA_DIR / "cache"
 CONTENT_DIR = DATA_DIR / "content"
 UPLOAD_DIR = _given["model_upload_dir"] or DATA_DIR / "uploads"
@@ -132,7 +133,7 @@ USE_I18N = False
 FORMAT_MODULE_PATH = "ortsite.formats"
 TIME_ZONE = "UTC"
 
-# ServedVersion straight from the installed packages, so that there is no collect step.
+# Served straight from the installed packages, so that there is no collect step.
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000

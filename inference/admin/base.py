@@ -24,7 +24,7 @@ def actor(request: HttpRequest) -> Caller:
 
 
 def sentence(error: ServerError) -> str:
-    text = error.as_json()["error"]
+    text = error.message
     return text[:1].upper() + text[1:] if text.split()[0].isalpha() else text
 
 

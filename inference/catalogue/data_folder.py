@@ -15,10 +15,6 @@ from models_app.models import Revision
 SQLITE = "its own SQLite database"
 
 
-def _claim_path() -> Path:
-    return Path(settings.RUN_DIR, "database.json")
-
-
 def _address() -> str:
     """Names the database that this process is set to use. It has no password in it."""
     if connection.vendor != "postgresql":
@@ -47,7 +43,7 @@ def check_database(was_used: bool) -> None:
 
     `was_used` says whether a snapshot has been published in the folder.
     """
-    claim = read_json(_claim_path())
+    claim = read_json(settings.RUN_FOLDER.database_claim)
     if claim is None:  # It is new, or of format 1, in which a used folder's database must exist.
         if not was_used or _exists():
             return
@@ -59,23 +55,23 @@ def check_database(was_used: bool) -> None:
     raise Conflict(
         f"the data folder {settings.DATA_DIR} belongs to another database, {owner}, and not to "
         f"{_address()}. Give DATABASE_URL as its server has it. To use the folder with this "
-        f"database from now on, stop its server and delete {settings.RUN_DIR}"
+        f"database from now on, stop its server and delete {settings.RUN_FOLDER.root}"
     )
 
 
 def claim_folder(database_id: int | None) -> None:
     claim = {"address": _address(), "id": database_id}
-    if read_json(_claim_path()) != claim:
-        write_json(_claim_path(), claim)
+    if read_json(settings.RUN_FOLDER.database_claim) != claim:
+        write_json(settings.RUN_FOLDER.database_claim, claim)
 
 
 def mark_running() -> int:
     """Returns a descriptor. The folder has a server for as long as any process keeps one open."""
-    return hold_shared(settings.RUN_DIR / "server.lock")
+    return hold_shared(settings.RUN_FOLDER.server_lock)
 
 
 def has_server() -> bool:
-    descriptor = try_lock(settings.RUN_DIR / "server.lock")
+    descriptor = try_lock(settings.RUN_FOLDER.server_lock)
     if descriptor is not None:
         os.close(descriptor)
     return descriptor is None

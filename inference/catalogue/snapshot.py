@@ -5,7 +5,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -57,17 +56,13 @@ def marks() -> memoryview:
     They are its generation, the database's revision that it stands for, whether its file is out of
     date, and the Unix time at which the database last confirmed it.
     """
-    return map_integers(settings.RUN_DIR / "generation", 4)
-
-
-def _path() -> Path:
-    return Path(settings.RUN_DIR, "catalogue.json")
+    return map_integers(settings.RUN_FOLDER.snapshot_marks, 4)
 
 
 def read() -> dict[str, Any]:
     """If the file could not be written, the database is asked, once for each change."""
     if not marks()[UNSAVED]:
-        return read_json(_path()) or EMPTY
+        return read_json(settings.RUN_FOLDER.snapshot) or EMPTY
     # On a thread of its own, as the caller's connection may be in use.
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(_read_from_database).result()
@@ -86,25 +81,29 @@ def _read_from_database() -> dict[str, Any]:
 
 def announce() -> None:
     """Have every worker read its files again."""
-    with FileLock(settings.RUN_DIR / "catalogue.lock"):
+    with FileLock(settings.RUN_FOLDER.snapshot_lock):
         marks()[GENERATION] += 1
 
 
 def publish() -> None:
     """Replace the snapshot. It is read under the lock, so an older one never follows a newer."""
-    with FileLock(settings.RUN_DIR / "catalogue.lock"):
+    with FileLock(settings.RUN_FOLDER.snapshot_lock):
         check_database()
         revision, content = _query()
         with suppress(OSError):
             data_folder.claim_folder(revision.database_id)
         cells = marks()
         try:
-            write_json(_path(), content)
+            write_json(settings.RUN_FOLDER.snapshot, content)
             cells[UNSAVED] = False
         except OSError as error:
             if cells[UNSAVED] and cells[TOKEN] == revision.token:
                 return
-            logger.warning("Workers will ask the database, as %s is unwritable: %s", _path(), error)
+            logger.warning(
+                "Workers will ask the database, as %s is unwritable: %s",
+                settings.RUN_FOLDER.snapshot,
+                error,
+            )
             cells[UNSAVED] = True
         cells[TOKEN] = revision.token
         cells[GENERATION] += 1
@@ -117,7 +116,7 @@ def check_database() -> None:
 def publish_if_behind() -> None:
     with database_deadline(QUERY_SECONDS):
         token = Revision.objects.get().token
-    if token != marks()[TOKEN] or marks()[UNSAVED] or not _path().exists():
+    if token != marks()[TOKEN] or marks()[UNSAVED] or not settings.RUN_FOLDER.snapshot.exists():
         publish()
     marks()[CONFIRMED_AT] = int(time.time())
 

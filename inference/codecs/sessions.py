@@ -124,9 +124,12 @@ def _read_map(reader: Reader, value: Any, port: Port, where: str) -> dict[Any, A
     for text, item in reader.members(value, where).items():
         at = f"{where}, key {quote(text)}"
         is_number = port.key is BY_NAME["int64"] and re.fullmatch(r"0|-?[1-9][0-9]{0,30}", text)
-        key = reader.array(int(text) if is_number else text, port.key, at).item()
-        array = reader.array(item, port.element, at)
-        if array.ndim:
-            raise BadRequest(f"{at}: expected a single value, got an array")
+        try:
+            key = reader.array(int(text) if is_number else text, port.key, at).item()
+            array = reader.array(item, port.element, at)
+            if array.ndim:
+                raise BadRequest(f"{at}: expected a single value, got an array")
+        except BadRequest as error:  # A map's keys are the caller's values too.
+            raise BadRequest(str(error), f"{where}: a key or its value does not fit") from None
         entries[key] = array.item()
     return entries

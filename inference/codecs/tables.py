@@ -9,7 +9,7 @@ from typing import Any
 from inference.codecs.json.document import ARRAYS, OBJECTS, Reader
 from inference.codecs.json.plain import SEND_RECORDS
 from inference.codecs.shapes import check_shape, describe_missing
-from inference.errors import BadRequest
+from inference.errors import BadRequest, unexpected
 from inference.schema.option_kinds import refusal
 from inference.schema.signature import Signature
 from inference.wording import describe, quote
@@ -99,7 +99,7 @@ def _from_split(reader: Reader, table: dict[str, Any], signature: Signature) -> 
         for at, row in enumerate(rows):
             if type(row) is not list or len(row) != len(columns):
                 got = f"one of {len(row)}" if type(row) is list else describe(row)
-                raise BadRequest(f"row {at}: expected an array of {len(columns)} cells, got {got}")
+                raise unexpected(f"row {at}", f"an array of {len(columns)} cells", got)
     reader.ignore_others(table, ("columns", "data"))
     reader.ignore_others(columns, signature.inputs)
     places = {name: at for at, name in enumerate(columns)}

@@ -28,6 +28,6 @@ class Bookkeeper(Keeper):
     def notice(self, event: Event, spec: ModelSpec, reason: str = "") -> None:
         for served in self._catalogue().sessions:
             if served.stored["digest"] == spec.digest and served.options == spec.options:
-                self._counters.tally(served.counter_id).add({EVENT_COLUMNS[event]: 1})
+                self._counters.row_of(served.counter_id).add({EVENT_COLUMNS[event]: 1})
                 if reason:
                     self._status.note(served.counter_id, 0, reason)

@@ -44,7 +44,7 @@ class HostLeader:
     def poll(self) -> None:
         """Takes POLL_SECONDS, unless there is news."""
         if self._lock is None:
-            self._lock = try_lock(settings.RUN_DIR / "steward.lock")
+            self._lock = try_lock(settings.RUN_FOLDER.leader_lock)
         if self._lock is None or not self._do_chores():
             time.sleep(POLL_SECONDS)
 

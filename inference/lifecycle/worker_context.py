@@ -41,7 +41,7 @@ HUGE_BODY = 8 * 2**20
 
 class Process:
     def __init__(self) -> None:
-        self.board = WorkerTable(settings.RUN_DIR, limits().processes)
+        self.board = WorkerTable(settings.RUN_FOLDER, limits().processes)
         self.board.clear_abandoned()
         self.host = RunSlots(limits(), self.board)
         self.status = Status(self.board.slot)
@@ -55,11 +55,11 @@ class Process:
         self.is_retiring = False
         self._was_ready = False
         self._counters = Counters(
-            settings.RUN_DIR, self.board.slot, lambda: self._catalogue.counter_ids()
+            settings.RUN_FOLDER, self.board.slot, lambda: self._catalogue.counter_ids()
         )
         keeper = Bookkeeper(lambda: self._catalogue, self._counters, self.status)
         self.engine = Engine(self.host, trials(), keeper)
-        self._shadows = Shadows(self.engine, self.crash_log, self._counters.tally)
+        self._shadows = Shadows(self.engine, self.crash_log, self._counters.row_of)
         self._marks = snapshot.marks()
         self._lock = threading.Lock()
         self._decoding_huge = threading.Lock()
@@ -219,10 +219,10 @@ class Process:
         self, served: ServedVersion | None, error: ServerError, request_id: str, seconds: float
     ) -> None:
         """Count an inference request that failed. `served` is None if it had got to no version."""
-        tally = self._tally(served) if served else self._counters.tally(NO_SESSION)
+        tally = self._tally(served) if served else self._counters.row_of(NO_SESSION)
         tally.failed(error.status, int(seconds * 1e9))
         if served:
-            self.status.note(served.counter_id, error.status, error.as_json()["error"], request_id)
+            self.status.note(served.counter_id, error.status, error.without_values, request_id)
         if isinstance(error, DeviceLost):
             self.retire("CUDA has failed in this process")
 
@@ -234,7 +234,7 @@ class Process:
             os.kill(os.getpid(), signal.SIGTERM)
 
     def _tally(self, served: ServedVersion) -> CounterRow:
-        served.tally = self._counters.tally(served.counter_id)
+        served.tally = self._counters.row_of(served.counter_id)
         return served.tally
 
 

@@ -27,7 +27,7 @@ FORGOTTEN_AFTER = timedelta(hours=1)
 @cache
 def _own_id() -> memoryview:
     """A host is a data folder, whichever processes use it. Zero until it has first reported."""
-    return map_integers(settings.RUN_DIR / "host", 1)
+    return map_integers(settings.RUN_FOLDER.host_id, 1)
 
 
 def _own_report() -> dict[str, Any]:
@@ -43,7 +43,7 @@ def report_host(live: Container[int]) -> None:
     """`live` has the ids of the counters that are in use. Only the steward calls this."""
     rows = [
         [session, *row[Column.SESSION + 1 :].tolist()]
-        for session, row in Totals(settings.RUN_DIR).items()
+        for session, row in Totals(settings.RUN_FOLDER).items()
         if session in live
     ]
     own = _own_id()
@@ -76,7 +76,7 @@ class ClusterStatus:
         )
 
     def totals(self) -> Totals:
-        totals = Totals(settings.RUN_DIR)
+        totals = Totals(settings.RUN_FOLDER)
         for _, report in self._others:
             totals.add(np.array(report["counters"], np.int64))
         return totals

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from itertools import zip_longest
-from pathlib import Path
 
 import numpy as np
 from django.conf import settings
@@ -23,8 +22,8 @@ KEPT_FOR = timedelta(days=7)
 
 def flush_usage(sessions: Iterable[ServedVersion]) -> None:
     """Add what has been counted since the last time. Only the steward calls this."""
-    path = Path(settings.RUN_DIR, "flushed.json")
-    before, totals = read_json(path) or {}, Totals(settings.RUN_DIR)
+    path = settings.RUN_FOLDER.flushed_counts
+    before, totals = read_json(path) or {}, Totals(settings.RUN_FOLDER)
     versions = {served.counter_id: served.stored["version_id"] for served in sessions}
     counted = {
         str(session): [

@@ -43,7 +43,7 @@ COUNTS = {
 
 class Metrics(Collector):
     def __init__(self, sessions: Sequence[ServedVersion]) -> None:
-        totals = Totals(settings.RUN_DIR)
+        totals = Totals(settings.RUN_FOLDER)
         self._sessions = sessions
         self._rows = [
             ([each.model, each.version], totals[each.counter_id].tolist()) for each in sessions

@@ -6,14 +6,13 @@ import time
 from collections import Counter, deque
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 from django.conf import settings
 
 from inference.system.json_files import read_json, write_json
-from inference.wording import shorten, without_values
+from inference.wording import shorten
 
 ERRORS_KEPT = 10  # for each session, in each worker
 
@@ -28,14 +27,14 @@ class RecentError(NamedTuple):
 
 @lru_cache(maxsize=16)  # Under overload, the same message comes thousands of times a second.
 def _storable(message: str) -> str:
-    return shorten(without_values(message), 500)
+    return shorten(message, 500)
 
 
 class Status:
     """One worker's file. Its errors pass to the next worker in the slot."""
 
     def __init__(self, slot: int) -> None:
-        self._path = Path(settings.RUN_DIR, f"worker-{slot}.json")
+        self._path = settings.RUN_FOLDER.worker_report(slot)
         self._errors: dict[int, deque[RecentError]] = {}
         self._written: dict[str, Any] = {}
         self._writing = threading.Lock()
@@ -62,7 +61,9 @@ class Status:
 
 def read_workers() -> list[dict[str, Any]]:
     """This host's. One that has died is kept, for its errors."""
-    every = (each for path in settings.RUN_DIR.glob("worker-*.json") if (each := read_json(path)))
+    every = (
+        each for path in settings.RUN_FOLDER.every_worker_report() if (each := read_json(path))
+    )
     return [{**each, "is_alive": psutil.pid_exists(each["pid"])} for each in every]
 
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from inference.errors import BadRequest
+from inference.errors import BadRequest, unexpected
 from inference.wording import describe, quote, suggestion
 
 LONGEST_TEXT = 1024
 
 
 def refusal(where: str, expected: str, value: object) -> BadRequest:
-    return BadRequest(f"{where}: expected {expected}, got {describe(value)}")
+    return unexpected(where, expected, describe(value))
 
 
 @dataclass(frozen=True)

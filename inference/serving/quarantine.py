@@ -6,7 +6,6 @@ import re
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -27,21 +26,17 @@ MOST_THREADS = 4096
 FORGOTTEN_AFTER_SECONDS = 7 * 86_400
 
 
-def _path() -> Path:
-    return Path(settings.RUN_DIR, "strikes.json")
-
-
 def read_strikes() -> dict[str, dict[str, Any]]:
     """By a version's identity: its `count` in a row, the last `reason`, and `until` when."""
-    return read_json(_path()) or {}
+    return read_json(settings.RUN_FOLDER.quarantine) or {}
 
 
 def strike(served: ServedVersion, reason: str) -> None:
     successes = int(
-        Totals(settings.RUN_DIR, served.counter_id)[served.counter_id][Column.SUCCESSES]
+        Totals(settings.RUN_FOLDER, served.counter_id)[served.counter_id][Column.SUCCESSES]
     )
     now = time.time()
-    with FileLock(settings.RUN_DIR / "strikes.lock"):
+    with FileLock(settings.RUN_FOLDER.quarantine_lock):
         strikes = {
             key: each
             for key, each in read_strikes().items()
@@ -59,7 +54,7 @@ def strike(served: ServedVersion, reason: str) -> None:
             "until": until,
         }
         with suppress(OSError):  # On a full disk, the worker must still be replaced.
-            write_json(_path(), strikes)
+            write_json(settings.RUN_FOLDER.quarantine, strikes)
     logger.error("%s/%s %s (%d in a row)", served.model, served.version, reason, count)
     snapshot.announce()
 
@@ -85,12 +80,12 @@ class CrashLog:
 
     def __init__(self, slot: int) -> None:
         try:
-            self._cells = map_integers(settings.RUN_DIR / f"flights-{slot}", 2 * MOST_THREADS)
+            self._cells = map_integers(settings.RUN_FOLDER.running_versions(slot), 2 * MOST_THREADS)
         except OSError:  # A worker must start on a full disk too.
             self._cells = private_integers(2 * MOST_THREADS)
         self._lock = threading.Lock()
         self._flights = Flights()
-        path = Path(settings.RUN_DIR, f"crash-{slot}")
+        path = settings.RUN_FOLDER.crash_dump(slot)
         self.culprit = self._read(path.read_text(errors="replace") if path.exists() else "")
         for at in range(len(self._cells)):
             self._cells[at] = 0

@@ -21,7 +21,7 @@ from typing import IO, Any
 
 import psutil
 
-from inference.errors import LoadFailed, ServerError
+from inference.errors import LoadFailed, ProviderFailed, ServerError
 from inference.wording import shorten, size_text
 
 PACKAGE_PARENT = Path(__file__).parents[2]
@@ -47,8 +47,7 @@ def call_in_child(
             raise LoadFailed(f"{ending}{_last_complaint(log, anything=True)}")
         answer: dict[str, Any] = json.loads(whole[-1])
         if "refusal" in answer:
-            # The runtime only logs why its CUDA provider did not start; it raises nothing.
-            detail = _last_complaint(log) if "CUDA" in answer["refusal"] else ""
+            detail = _last_complaint(log) if answer["is_explained_in_log"] else ""
             raise LoadFailed(answer["refusal"] + detail)
         return answer
 
@@ -100,7 +99,8 @@ def _main() -> None:
         for answer in pkgutil.resolve_name(sys.argv[1])(**arguments):
             print(json.dumps(answer), file=answers)
     except ServerError as error:
-        print(json.dumps({"refusal": str(error)}), file=answers)
+        refusal = {"refusal": str(error), "is_explained_in_log": isinstance(error, ProviderFailed)}
+        print(json.dumps(refusal), file=answers)
     except Exception as error:
         print(repr(error), file=sys.stderr, flush=True)
     os._exit(0)  # Tearing sessions down in order takes time, and gains nothing.

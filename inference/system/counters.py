@@ -9,11 +9,11 @@ from bisect import bisect_left
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from enum import IntEnum
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from inference.system.run_folder import RunFolder
 from inference.system.shared_files import map_integers, private_integers, reserve
 
 Counts = NDArray[np.int64]
@@ -39,6 +39,21 @@ class Column(IntEnum):
     LOAD_FAILURES = 53
 
 
+class ShadowColumn(IntEnum):
+    """The columns of an alias's row, which counts how its shadow's answers compare."""
+
+    LARGEST_DIFFERENCE = 1  # the bits of a float64, which from zero up are in the floats' order
+    COMPARED = 2
+    DROPPED = 3
+    FAILED = 4
+    ROWS = 5
+    AGREEING = 6
+    MAIN_NS = 7
+    SHADOW_NS = 8
+
+
+# In every row, readers take the largest of this column over the slots, and sum those after it.
+PEAK = 1
 # Upper bounds of the latency buckets, from 50 microseconds to 52 seconds; one more takes the rest.
 BUCKET_NS = tuple(50_000 * 2**power for power in range(21))
 BATCH_SIZES = (2, 4, 8, 16, 32, 64)
@@ -51,7 +66,7 @@ ROWS_AHEAD = 512  # These have their disk space already, for when the disk is fu
 
 
 class CounterRow:
-    """One session's row in this worker's slot."""
+    """One session's or alias's row in this worker's slot. It is safe from any thread."""
 
     def __init__(self, cells: memoryview) -> None:
         self._cells = cells
@@ -79,9 +94,9 @@ class CounterRow:
         self.add({Column.FAILURES: 1, Column.FAILURE_NS: nanoseconds, by_status: 1})
 
     def add(self, amounts: Mapping[int, int], peak: int = 0) -> None:
-        """`peak` goes in the one column of which readers take the largest, and not the sum."""
+        """Adds to some columns, and raises the PEAK column to `peak`."""
         with self._lock:
-            self._cells[Column.LAST_SUCCESS] = max(self._cells[Column.LAST_SUCCESS], peak)
+            self._cells[PEAK] = max(self._cells[PEAK], peak)
             for column, amount in amounts.items():
                 self._cells[column] += amount
 
@@ -89,8 +104,8 @@ class CounterRow:
 class Counters:
     """One worker's rows. Those that the disk has no room for are counted where no one reads."""
 
-    def __init__(self, folder: Path, slot: int, live: Callable[[], Container[int]]) -> None:
-        self._path = folder / f"counters-{slot}"
+    def __init__(self, folder: RunFolder, slot: int, live: Callable[[], Container[int]]) -> None:
+        self._path = folder.counters(slot)
         try:
             self._cells = map_integers(self._path, (CAPACITY + 1) * WIDTH, used=WIDTH)
             self._reserve_ahead()
@@ -99,18 +114,18 @@ class Counters:
         self._live = live
         self._lock = threading.Lock()
         self._rows = {self._cells[row * WIDTH]: row for row in range(1, self._cells[0] + 1)}
-        self._tallies: dict[int, CounterRow] = {}
+        self._counter_rows: dict[int, CounterRow] = {}
 
-    def tally(self, session: int) -> CounterRow:
+    def row_of(self, session: int) -> CounterRow:
         with self._lock:
-            if session not in self._tallies:
+            if session not in self._counter_rows:
                 try:
                     row = self._rows.get(session) or self._allocate(session)
                     cells = self._cells[row * WIDTH : (row + 1) * WIDTH]
                 except OSError:
                     cells = private_integers(WIDTH)
-                self._tallies[session] = CounterRow(cells)
-            return self._tallies[session]
+                self._counter_rows[session] = CounterRow(cells)
+            return self._counter_rows[session]
 
     def _reserve_ahead(self) -> None:
         with suppress(OSError):
@@ -126,7 +141,7 @@ class Counters:
             live = self._live()
             ended = next(each for each in self._rows if each not in live)
             row = self._rows.pop(ended)
-            self._tallies.pop(ended, None)
+            self._counter_rows.pop(ended, None)
         for column in range(WIDTH):
             self._cells[row * WIDTH + column] = 0
         self._cells[row * WIDTH] = session
@@ -137,8 +152,8 @@ class Counters:
 class Totals(dict[int, Counts]):
     """Each session's row, summed over all slots. A session that has had no request is all zeros."""
 
-    def __init__(self, folder: Path, only: int | None = None) -> None:
-        for path in folder.glob("counters-*"):
+    def __init__(self, folder: RunFolder, only: int | None = None) -> None:
+        for path in folder.every_counters():
             used = np.fromfile(path, np.int64, 1).sum()
             table = np.fromfile(path, np.int64, used * WIDTH, offset=WIDTH * 8).reshape(-1, WIDTH)
             self.add(table if only is None else table[table[:, Column.SESSION] == only])
@@ -146,8 +161,8 @@ class Totals(dict[int, Counts]):
     def add(self, table: Counts) -> None:
         for row in table:
             total = self[int(row[Column.SESSION])]
-            total[Column.SUCCESSES :] += row[Column.SUCCESSES :]
-            total[Column.LAST_SUCCESS] = max(total[Column.LAST_SUCCESS], row[Column.LAST_SUCCESS])
+            total[PEAK + 1 :] += row[PEAK + 1 :]
+            total[PEAK] = max(total[PEAK], row[PEAK])
 
     def __missing__(self, session: int) -> Counts:
         return self.setdefault(session, np.zeros(WIDTH, np.int64))

@@ -1,8 +1,8 @@
 """How busy each worker on this host is, in a small file that they all map."""
 
 import os
-from pathlib import Path
 
+from inference.system.run_folder import RunFolder
 from inference.system.shared_files import map_integers, try_lock
 
 SLOTS = 256
@@ -11,10 +11,13 @@ COLUMNS = 8  # A cache line for each worker, so that their writes do not slow ea
 
 
 class WorkerTable:
-    """Claims the first free slot for this process, which is its only writer."""
+    """Has a row of integers for each worker, and claims the first free one for this process.
 
-    def __init__(self, folder: Path, workers: int) -> None:
-        self._cells = map_integers(folder / "board", SLOTS * COLUMNS)
+    Any thread may read it. The threads that write the same cell of `own` must share a lock.
+    """
+
+    def __init__(self, folder: RunFolder, workers: int) -> None:
+        self._cells = map_integers(folder.worker_table, SLOTS * COLUMNS)
         self._folder = folder
         self.slot = next(slot for slot in range(SLOTS) if self._claim(slot) is not None)
         self.own = self._cells[self.slot * COLUMNS : (self.slot + 1) * COLUMNS]
@@ -38,7 +41,7 @@ class WorkerTable:
                     os.close(descriptor)
 
     def _claim(self, slot: int) -> int | None:
-        descriptor = try_lock(self._folder / f"slot-{slot}.lock")
+        descriptor = try_lock(self._folder.slot_lock(slot))
         if descriptor is not None:
             for column in range(COLUMNS):
                 self._cells[slot * COLUMNS + column] = 0

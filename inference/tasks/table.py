@@ -28,7 +28,7 @@ def detect(
             try:
                 found[kind] = resolve(folder, signature, stated.get(kind, {}))
             except BadRequest as error:
-                found[kind] = {PROBLEM: error.as_json()["error"]}
+                found[kind] = {PROBLEM: error.message}
     return found
 
 

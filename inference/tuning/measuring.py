@@ -14,6 +14,7 @@ from inference.engine.engine import Engine
 from inference.engine.load_check.checker import LoadChecker
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
+from inference.system.run_folder import RunFolder
 from inference.system.worker_table import REQUESTS, WorkerTable
 
 Tensors = Mapping[str, Any]
@@ -34,7 +35,9 @@ class Meter:
         seconds: float,
     ) -> None:
         self._engine = Engine(
-            RunSlots(replace(limits(), processes=1, run_memory=None), WorkerTable(folder, 1)),
+            RunSlots(
+                replace(limits(), processes=1, run_memory=None), WorkerTable(RunFolder(folder), 1)
+            ),
             trials,
         )
         self._requests, self._callers, self._seconds = requests, callers, seconds

@@ -14,7 +14,7 @@ from models_app.locks import everywhere
 
 def alone() -> AbstractContextManager[None]:
     """Keeps servers and commands that start together, on any host, from racing."""
-    return everywhere(settings.RUN_DIR / "start.lock")
+    return everywhere(settings.RUN_FOLDER.start_lock)
 
 
 def migrate() -> None:

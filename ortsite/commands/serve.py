@@ -61,7 +61,7 @@ def run(arguments: Namespace) -> None:
     listeners.listen(sockets)
     os.set_inheritable(data_folder.mark_running(), True)
     urls = {protocol: listeners.url(protocol, sock) for protocol, sock in sockets.items()}
-    (settings.RUN_DIR / "url").write_text(urls.get("http") or urls["https"])  # for health checks
+    settings.RUN_FOLDER.url.write_text(urls.get("http") or urls["https"])  # for health checks
     print("\n".join(_banner(urls, named)), flush=True)
     connection.close()
 

@@ -6,6 +6,7 @@ from inference.engine.engine import Engine
 from inference.engine.load_check.checker import LoadChecker
 from inference.engine.run_slots import Limits, RunSlots
 from inference.engine.spec import ModelSpec
+from inference.system.run_folder import RunFolder
 from inference.system.worker_table import WorkerTable
 
 
@@ -28,7 +29,10 @@ def make_spec(tmp_path):
 def make_engine(tmp_path, trials):
     def make_engine(cpus=1, budget=2**30, gpu_memory=()):
         return Engine(
-            RunSlots(Limits(cpus, 1, None, budget, gpu_memory), WorkerTable(tmp_path, 1)), trials
+            RunSlots(
+                Limits(cpus, 1, None, budget, gpu_memory), WorkerTable(RunFolder(tmp_path), 1)
+            ),
+            trials,
         )
 
     return make_engine

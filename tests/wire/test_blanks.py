@@ -25,7 +25,6 @@ from inference.engine.onnx.runner import Runner
 from inference.engine.onnx.runtime import open_session
 from inference.errors import BadRequest
 from inference.schema.signature import Signature
-from inference.wording import without_values
 from tests.support import models
 from tests.support.models import INT64, build, node, tensor
 
@@ -69,7 +68,7 @@ def test_a_model_with_no_imputer_refuses_a_blank_row(estimator, only):
     with pytest.raises(BadRequest, match="row 1, input 'X', columns 1, 3: expected a n") as error:
         answer(content, {"X": ROWS})
     assert "4711" not in str(error.value)
-    assert "columns 1, 3" in without_values(str(error.value))
+    assert "columns 1, 3" in error.value.without_values
 
 
 @pytest.mark.parametrize(

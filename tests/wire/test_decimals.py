@@ -8,7 +8,6 @@ from inference.codecs.v2.http import V2Exchange
 from inference.errors import BadRequest
 from inference.schema.element_types import BY_NAME
 from inference.schema.signature import Port, Signature
-from inference.wording import without_values
 
 V2_INPUT = '{"name": "x", "datatype": "INT64", "shape": [1], "data": [#]}'
 # Each body has # for the number, and @ for what decides which reader takes it.
@@ -51,7 +50,7 @@ def test_a_decimal_that_only_rounds_to_a_whole_number_is_refused(read):
         with pytest.raises(BadRequest, match="expected an integer") as error:
             read(number)
         assert str(error.value).endswith(f"got {number}")
-        assert number not in without_values(str(error.value))
+        assert number not in error.value.without_values
 
 
 def test_a_whole_number_may_be_written_as_a_decimal(read):

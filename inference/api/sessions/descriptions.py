@@ -14,12 +14,12 @@ ECHOED = ("preset", "session_options", "extensions", "path")
 
 
 def describe_sessions(sessions: Iterable[ServedVersion]) -> list[dict[str, Any]]:
-    totals = Totals(settings.RUN_DIR)
+    totals = Totals(settings.RUN_FOLDER)
     return [_describe(served, totals) for served in sessions]
 
 
 def describe_session(served: ServedVersion) -> dict[str, Any]:
-    return _describe(served, Totals(settings.RUN_DIR, only=served.counter_id))
+    return _describe(served, Totals(settings.RUN_FOLDER, only=served.counter_id))
 
 
 def _describe(served: ServedVersion, totals: Totals) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def describe_config(served: ServedVersion) -> dict[str, Any]:
 
 
 def describe_statistics(sessions: Iterable[ServedVersion]) -> dict[str, Any]:
-    totals = Totals(settings.RUN_DIR)
+    totals = Totals(settings.RUN_FOLDER)
     return {"model_stats": [_statistics(served, totals[served.counter_id]) for served in sessions]}
 
 

@@ -21,7 +21,8 @@ from inference.codecs.json.plain import SEND_RECORDS, Members, may_have_rounded,
 from inference.codecs.json.values import HIGHEST_RANK, to_array
 from inference.errors import BadRequest
 from inference.schema.element_types import Array, ElementType
-from inference.wording import describe, quote
+from inference.schema.option_kinds import refusal
+from inference.wording import quote
 
 Result = TypeVar("Result")
 
@@ -53,11 +54,14 @@ class Reader:
     def members(self, value: Any, where: str, used: Container[str] | None = None) -> dict[str, Any]:
         """An object's members. Those that are `used` (by default, all) may appear only once."""
         if not isinstance(value, dict):
-            raise BadRequest(f"{where}: expected an object, got {describe(value)}")
+            raise refusal(where, "an object", value)
         if isinstance(value, Members):
             for key in sorted(value.repeated):
                 if used is None or key in used:
-                    raise BadRequest(f"{where}: {quote(key)} is given more than once")
+                    raise BadRequest(
+                        f"{where}: {quote(key)} is given more than once",
+                        f"{where}: a key is given more than once",
+                    )
         return value
 
     def ignore_others(self, names: Iterable[str], used: Container[str], prefix: str = "") -> None:
@@ -65,7 +69,7 @@ class Reader:
 
     def items(self, value: Any, where: str) -> list[Any]:
         if not isinstance(value, list):
-            raise BadRequest(f"{where}: expected an array, got {describe(value)}")
+            raise refusal(where, "an array", value)
         return value
 
     def array(self, value: Any, element: ElementType, where: str) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from inference.errors import BadRequest
 from inference.wording import describe, quote
 
+NOT_AN_OBJECT = "the body must be a JSON object"
 SEND_RECORDS = 'send the rows as df.to_json(orient="records"), or with orient="split"'
 # From here on, a float may be the rounding of another integer than the one that was written.
 LARGEST_EXACT_FLOAT = 2**53
@@ -72,7 +73,7 @@ def parse_json(body: bytes, mark_rounded: bool = False) -> Any:
 def parse_object(body: bytes) -> dict[str, Any]:
     value = parse_json(body)
     if not isinstance(value, dict):
-        raise BadRequest(f"the body must be a JSON object, got {describe(value)}")
+        raise BadRequest(f"{NOT_AN_OBJECT}, got {describe(value)}", NOT_AN_OBJECT)
     return value
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from inference.codecs.json.casts import OutOfRange, cast_floats
 from inference.codecs.json.plain import LARGEST_EXACT_FLOAT, Rounded, Token
-from inference.errors import BadRequest
+from inference.errors import BadRequest, unexpected
 from inference.schema.element_types import Array, ElementType
 from inference.wording import describe, is_unicode
 
@@ -80,10 +80,9 @@ def _flatten(value: Any, where: str) -> tuple[list[int], list[Any]]:
                 if type(row) is not list or len(row) != size
             )
             got = f"one of {len(row)}" if type(row) is list else describe(row)
-            raise BadRequest(
-                f"{position(where, shape, index)}: the array is ragged; expected an array of "
-                f"{size} like the first, got {got}"
-            )
+            place = f"{position(where, shape, index)}: the array is ragged"
+            message = f"{place}; expected an array of {size} like the first"
+            raise BadRequest(f"{message}, got {got}", message)
         shape.append(size)
         if len(shape) > HIGHEST_RANK:
             raise BadRequest(f"{where}: arrays may be nested at most {HIGHEST_RANK} deep")
@@ -99,7 +98,7 @@ def position(where: str, shape: Sequence[int], index: int) -> str:
 def _refusal(where: str, shape: list[int], leaves: list[Any], at: int, expected: str) -> BadRequest:
     leaf = leaves[at]
     got = "a number beyond 1.8e308" if type(leaf) is float and math.isinf(leaf) else describe(leaf)
-    return BadRequest(f"{position(where, shape, at)}: expected {expected}, got {got}")
+    return unexpected(position(where, shape, at), expected, got)
 
 
 def _plain_floats(numbers: list[Any]) -> Array | None:

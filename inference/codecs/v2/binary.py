@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from inference.codecs.json.values import position
-from inference.errors import BadRequest
+from inference.errors import BadRequest, unexpected
 from inference.schema.element_types import Array, ElementType
 
 LENGTH = struct.Struct("<I")
@@ -25,7 +25,7 @@ def read_tensor(raw: memoryview, element: ElementType, shape: Sequence[int], whe
         )
     if element.kind == "boolean" and count and (cells := np.frombuffer(raw, np.uint8)).max() > 1:
         at = int(cells.argmax())
-        raise BadRequest(f"{position(where, shape, at)}: expected the byte 0 or 1, got {cells[at]}")
+        raise unexpected(position(where, shape, at), "the byte 0 or 1", str(cells[at]))
     array = np.frombuffer(raw, element.dtype).reshape(shape)
     return array if array.flags.aligned else array.copy()
 

@@ -59,7 +59,9 @@ def _blame(
     if options.terminate:
         return TimedOut("the run was stopped at the request's deadline")
     if on_gpu and (kind := device_failure(error)):
-        return kind(f"the run failed on its device: {explain(error)}")
+        return kind(
+            f"the run failed on its device: {explain(error)}", "the run failed on its device"
+        )
     if is_out_of_memory(error):
         return TooLarge("the run needed more memory than is left for it (--run-memory-limit)")
     shapes = ", ".join(
@@ -72,6 +74,8 @@ def _blame(
             "a column has a category that the model was not fitted with, and the runtime does not "
             f"say which. To allow that, fit OneHotEncoder with handle_unknown='ignore' ({reason})"
         )
-    return BadRequest(
-        f"the model rejected these inputs: {reason}. Shapes received: {shorten(shapes, 2000)}"
+    rejected, received = (
+        "the model rejected these inputs",
+        f"Shapes received: {shorten(shapes, 2000)}",
     )
+    return BadRequest(f"{rejected}: {reason}. {received}", f"{rejected}. {received}")

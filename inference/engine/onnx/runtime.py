@@ -8,7 +8,7 @@ from typing import Any
 
 import onnxruntime as ort
 
-from inference.errors import DeviceFull, DeviceLost, LoadFailed, Unavailable
+from inference.errors import DeviceFull, DeviceLost, LoadFailed, ProviderFailed, Unavailable
 from inference.schema.options import EXECUTION_MODES, EXECUTION_ORDERS, OPTIMIZATION_LEVELS
 from inference.wording import shorten
 
@@ -66,7 +66,7 @@ def open_session(
         raise LoadFailed(f"ONNX Runtime cannot load the model: {reason}{hints}") from error
     # Even with its fallback off, the runtime drops a provider that fails to start.
     if gpu is not None and CUDA_PROVIDER not in session.get_providers():
-        raise LoadFailed(
+        raise ProviderFailed(
             "ONNX Runtime's CUDA provider did not start. Install NVIDIA's libraries with "
             '`pip install "onnxruntime-gpu[cuda,cudnn]"`, and a driver that supports them'
         )

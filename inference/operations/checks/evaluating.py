@@ -3,7 +3,7 @@
 import pickle
 import statistics
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
@@ -98,16 +98,22 @@ def read_expected(text: str, signature: Signature) -> dict[str, Any]:
                 f"there is no output {quote(name)}; {suggestion(name, signature.outputs)}"
             )
         ports[name] = _as_expected(signature.outputs[name])
-    try:
-        tensors = SessionsExchange(Signature(ports, {}), text.encode()).tensors
-    except BadRequest as error:
-        raise BadRequest(str(error).replace("input", "output", 1)) from None
+    tensors = SessionsExchange(Signature(ports, {}), text.encode()).tensors
     return {name: tensors.get(name) for name in ports}
 
 
 def _as_expected(port: Port) -> Port:
     """Only the rank is held to, since exporters often declare an output's sizes wrongly."""
-    return replace(port, shape=port.shape and (None,) * len(port.shape))
+    shape = port.shape and (None,) * len(port.shape)
+    return ExpectedOutput(port.name, port.element, shape, port.container, port.key, port.optional)
+
+
+class ExpectedOutput(Port):
+    """An output that is read as a request's inputs are."""
+
+    @cached_property
+    def label(self) -> str:
+        return f"output {quote(self.name)}"
 
 
 def check_examples(candidate: Candidate) -> list[Outcome]:

@@ -50,7 +50,7 @@ def _answer(runner: Runner, signature: Signature, body: bytes) -> Answer:
             timings.append(time.perf_counter() - started)
         signature.check_outputs(signature.output_names, outputs)
     except ServerError as error:
-        return Answer({}, error=error.as_json()["error"])
+        return Answer({}, error=error.message)
     return Answer(
         dict(zip(signature.output_names, outputs, strict=True)), statistics.median_low(timings)
     )
