@@ -1,7 +1,8 @@
 """The one table of options. Validation, the preset form, the echo and the API schema use it."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, TypeAlias, TypedDict, cast
 
 from inference.schema.option_kinds import (
     Choice,
@@ -158,30 +159,77 @@ REQUEST_OPTIONS = Group(
 )
 
 
-def clean_request_options(option: Any) -> dict[str, Any]:
-    """Check the `option` of a create request, and fold `ortextensions_path` into `extensions`."""
+class OwnOptions(TypedDict, total=False):
+    """A session's own options, as REQUEST_OPTIONS has cleaned them and as they are stored."""
+
+    preset: str
+    cuda: Literal[False] | dict[str, int | str]
+    session_options: "StoredOptions"
+    extensions: list[str]
+    input_shape: dict[str, list[int]]
+    output_shape: dict[str, list[int]]
+    path: str
+
+
+# A preset's options, as PRESET_OPTIONS has cleaned them and as they are stored.
+StoredOptions: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options in effect for one session. PRESET_OPTIONS describes the fields."""
+
+    device: str = "cpu"
+    max_batch_size: int = 0
+    max_batch_wait_ms: float = 0
+    request_timeout: float | None = None
+    keep_warm: bool = False
+    unload_after_idle: float | None = None
+    extensions: Sequence[str] = ()
+    # These two go to ONNX Runtime under its own names.
+    session_options: StoredOptions = field(default_factory=dict)
+    cuda_options: StoredOptions = field(default_factory=dict)
+
+    def to_json(self) -> StoredOptions:
+        """Returns those that are set, in the form of a preset."""
+        return {name: value for name, value in asdict(self).items() if value}
+
+    def overridden(self, changes: StoredOptions) -> "Options":
+        return Options(**_overlay(self.to_json(), changes))
+
+    def with_session_options(self, **changes: object) -> "Options":
+        return self.overridden({"session_options": changes})
+
+    def with_default_entries(self, entries: Mapping[str, str]) -> "Options":
+        """Adds config entries, except where the user has set them."""
+        chosen = self.session_options.get("config_entries", {})
+        return self.with_session_options(config_entries={**entries, **chosen})
+
+
+def clean_request_options(option: object) -> OwnOptions:
+    """Checks the `option` of a create request, and folds `ortextensions_path` into `extensions`."""
     cleaned = REQUEST_OPTIONS.clean({} if option is None else option, "option")
     libraries = cleaned.pop("extensions", [])
     if "ortextensions_path" in cleaned:
         libraries.append(cleaned.pop("ortextensions_path"))
     if libraries:
         cleaned["extensions"] = list(dict.fromkeys(libraries))
-    return cleaned
+    return cast(OwnOptions, cleaned)
 
 
-def resolve(preset: Mapping[str, Any] | None, own: Mapping[str, Any]) -> dict[str, Any]:
-    """The options in effect, in the form of PRESET_OPTIONS. With no preset the CPU is used."""
-    overrides = {name: own[name] for name in ("session_options", "extensions") if name in own}
+def resolve(preset: StoredOptions | None, own: OwnOptions) -> Options:
+    """Returns the preset under a session's own options. With no preset, the CPU is used."""
+    overrides = {name: value for name, value in own.items() if name in PRESET_OPTIONS.fields}
     if own.get("cuda") is False:
         overrides["device"] = "cpu"
     elif "cuda" in own:
         overrides |= {"device": "cuda", "cuda_options": own["cuda"]}
-    base = {"device": "cpu"} if preset is None else {"device": "auto", **preset}
-    return overlay(base, overrides)
+    base = Options() if preset is None else Options(**{"device": "auto", **preset})
+    return base.overridden(overrides)
 
 
-def overlay(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+def _overlay(base: StoredOptions, overrides: StoredOptions) -> StoredOptions:
     merged = dict(base)
     for name, value in overrides.items():
-        merged[name] = overlay(base.get(name, {}), value) if isinstance(value, dict) else value
+        merged[name] = _overlay(base.get(name, {}), value) if isinstance(value, dict) else value
     return merged

@@ -1,18 +1,22 @@
 """What a model takes and gives."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, NotRequired, Self, TypeAlias, TypedDict
 
 from inference.errors import BadRequest
-from inference.schema.element_types import BY_NAME, ElementType
+from inference.schema.element_types import BY_NAME, Array, ElementType
+from inference.schema.options import OwnOptions
 from inference.wording import quote, suggestion
 
 # A fixed size, the name of a dynamic axis, or None for a dynamic axis with no name.
 Axis: TypeAlias = int | str | None
 Container: TypeAlias = Literal["tensor", "sequence", "map", "sequence of maps"]
+# What one input holds: a tensor, a map, or a sequence of either.
+Value: TypeAlias = Array | dict[int | str, float] | list[Array] | list[dict[int | str, float]]
+Tensors: TypeAlias = Mapping[str, Value]  # one run's inputs, by name
 # Exporters write these for "unknown". They do not promise that two axes are equal.
 PLACEHOLDER_AXES = {"", "?", "*", "-1", "None", "none", "unk", "unknown", "dynamic"}
 
@@ -83,7 +87,7 @@ class Port:
         pairs = zip(shape, sizes, strict=True)
         return replace(self, shape=tuple(axis if size < 0 else size for axis, size in pairs))
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         stored = {each.name: getattr(self, each.name) for each in fields(self)}
         return stored | {"element": self.element.name, "key": self.key and self.key.name}
 
@@ -107,6 +111,16 @@ class BlankRules:
     predictions: list[str]
     # For an output that is a label, the outputs with the scores that it was ranked from.
     scores: dict[str, list[str]]
+
+
+class StoredSignature(TypedDict):
+    """A signature as JSON. One of format 1 has only its ports."""
+
+    inputs: list[dict[str, object]]
+    outputs: list[dict[str, object]]
+    blank_rules: NotRequired[dict[str, Any] | None]
+    axis_names: NotRequired[list[str] | None]
+    output_shapes: NotRequired[dict[str, list[int]]]
 
 
 @dataclass(frozen=True)
@@ -160,21 +174,28 @@ class Signature:
         shapes = {port.sizes for port in self.inputs.values()}
         return bool(self.columns) and shapes <= {(-1,), (1,), (-1, 1), (1, 1)}
 
-    def with_fixed_axes(self, option: Mapping[str, Any]) -> "Signature":
-        """Apply a session's `input_shape` and `output_shape`."""
-        sides = {"input_shape": dict(self.inputs), "output_shape": dict(self.outputs)}
-        for side, ports in sides.items():
-            for name, sizes in option.get(side, {}).items():
+    def stated_shapes(
+        self, own: OwnOptions
+    ) -> Iterator[tuple[str, dict[str, list[int]], dict[str, Port]]]:
+        """Yields the name, shapes and ports of `input_shape`, and then of `output_shape`."""
+        yield "input_shape", own.get("input_shape", {}), self.inputs
+        yield "output_shape", own.get("output_shape", {}), self.outputs
+
+    def with_fixed_axes(self, own: OwnOptions) -> "Signature":
+        """Applies a session's `input_shape` and `output_shape`."""
+        fixed = replace(
+            self,
+            inputs=dict(self.inputs),
+            outputs=dict(self.outputs),
+            output_shapes=own.get("output_shape", {}),
+        )
+        for side, shapes, ports in fixed.stated_shapes(own):
+            for name, sizes in shapes.items():
                 where = f"option.{side}, {quote(name)}"
                 if name not in ports:
                     raise BadRequest(f"{where}: no such name; {suggestion(name, ports)}")
                 ports[name] = ports[name].with_fixed_axes(sizes, where)
-        return replace(
-            self,
-            inputs=sides["input_shape"],
-            outputs=sides["output_shape"],
-            output_shapes=option.get("output_shape", {}),
-        )
+        return fixed
 
     def check_outputs(self, names: Sequence[str], outputs: Sequence[Any]) -> None:
         """Refuses a run's outputs if they do not fit the session's `output_shape`."""
@@ -189,23 +210,26 @@ class Signature:
                     f"shape {list(output.shape)}"
                 )
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> StoredSignature:
         return {
             "inputs": [port.to_json() for port in self.inputs.values()],
             "outputs": [port.to_json() for port in self.outputs.values()],
-            "blank_rules": self.blank_rules and asdict(self.blank_rules),
+            "blank_rules": asdict(self.blank_rules) if self.blank_rules else None,
             "axis_names": self.axis_names,
             "output_shapes": self.output_shapes,
         }
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+    def from_json(cls, stored: StoredSignature) -> Self:
         inputs, outputs = (
-            {port["name"]: Port.from_json(port) for port in stored[side]}
-            for side in ("inputs", "outputs")
+            {port.name: port for port in map(Port.from_json, side)}
+            for side in (stored["inputs"], stored["outputs"])
         )
-        # A signature that an earlier release stored has only its ports.
-        rules = BlankRules(**stored["blank_rules"]) if stored.get("blank_rules") else None
+        rules = stored.get("blank_rules")
         return cls(
-            inputs, outputs, rules, stored.get("axis_names"), stored.get("output_shapes", {})
+            inputs,
+            outputs,
+            BlankRules(**rules) if rules else None,
+            stored.get("axis_names"),
+            stored.get("output_shapes", {}),
         )
