@@ -2,7 +2,6 @@
 
 import multiprocessing
 import time
-from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 import onnxruntime as ort
 
 from inference.engine.onnx.runtime import CPU_PROVIDER, CUDA_PROVIDER
+from inference.schema.signature import Tensors
 
 GPU_BATCHES = (1, 2, 4, 8, 16, 32)
 
@@ -26,14 +26,14 @@ def open_bare(path: Path, threads: int, device: str = "cpu") -> Any:
     return session
 
 
-def expected_outputs(path: Path, tensors: Mapping[str, Any]) -> dict[str, Any]:
+def expected_outputs(path: Path, tensors: Tensors) -> dict[str, Any]:
     session = open_bare(path, 1)
     names = [each.name for each in session.get_outputs()]
     return dict(zip(names, session.run(names, tensors), strict=True))
 
 
 def _loop(
-    path: Path, tensors: Mapping[str, Any], threads: int, device: str, seconds: float, ready: Any
+    path: Path, tensors: Tensors, threads: int, device: str, seconds: float, ready: Any
 ) -> float:
     session = open_bare(path, threads, device)
     session.run(None, tensors)
@@ -47,7 +47,7 @@ def _loop(
 
 def bare_rate(
     path: Path,
-    tensors: Mapping[str, Any],
+    tensors: Tensors,
     seconds: float,
     processes: int,
     threads: int,
@@ -61,7 +61,7 @@ def bare_rate(
         return sum(loop.result() for loop in loops)
 
 
-def best_gpu_rate(path: Path, tensors: Mapping[str, Any], seconds: float) -> float:
+def best_gpu_rate(path: Path, tensors: Tensors, seconds: float) -> float:
     """Requests a second on the GPU, at whichever batch size is best."""
     rates = []
     for copies in GPU_BATCHES:

@@ -19,6 +19,7 @@ from benchmarks.cases import CASES, Request, make_request
 from benchmarks.comparison import CONNECTIONS, wait_until_idle
 from inference.engine.onnx import shared_weights
 from inference.engine.onnx.runtime import open_session
+from inference.schema.options import Options
 
 Row = tuple[str, str]
 VERSIONS = 1000
@@ -68,9 +69,9 @@ def _start_up(folder: Path) -> Iterator[Row]:
 
 
 def _loading(minilm: Path, folder: Path) -> Iterator[Row]:
-    plain = seconds(lambda: open_session(minilm, {}, None, 1), 5)
-    open_session(minilm, shared_weights.saving_options({}, folder), None, 1)
-    options = shared_weights.loading_options({})
+    plain = seconds(lambda: open_session(minilm, Options(), None, 1), 5)
+    open_session(minilm, shared_weights.saving_options(Options(), folder), None, 1)
+    options = shared_weights.loading_options(Options())
     shared = seconds(lambda: open_session(folder / "model.onnx", options, None, 1), 5)
     figures = f"{plain * 1000:.0f} ms, {shared * 1000:.0f} ms ({plain / shared:.1f}x)"
     yield "Loading MiniLM: plain, and from the shared copy", figures

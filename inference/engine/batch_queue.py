@@ -7,13 +7,14 @@ whichever waiting requests can be merged with it.
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from inference.engine.merging import join, split
 from inference.engine.run_slots import RunSlots
 from inference.errors import ServerError, TimedOut, Unavailable
+from inference.schema.signature import Tensors
 from inference.system.worker_table import RUNS
 
 # Two keep a GPU busy while one of them copies its tensors; more would only shrink the batches.
@@ -21,12 +22,12 @@ GPU_RUNS_AT_ONCE = 2
 # A CPU idles while a turn is handed over. With runs this short that shows, so one more overlaps.
 BRIEF_NS = 8_000_000
 
-Run = Callable[[Mapping[str, Any], Sequence[str], float], list[Any]]
+Run = Callable[[Tensors, Sequence[str], float], list[Any]]
 
 
 @dataclass(eq=False, slots=True)
 class Job:
-    tensors: Mapping[str, Any]
+    tensors: Tensors
     output_names: Sequence[str]
     deadline: float
     rows: int = 0
@@ -40,10 +41,12 @@ class Job:
 
 
 class BatchQueue:
+    """Owns the requests that wait for one model in one worker. It is safe from any thread."""
+
     def __init__(
-        self, host: RunSlots, run: Run, on_gpu: bool, batch_rows: int, wait: float
+        self, slots: RunSlots, run: Run, on_gpu: bool, batch_rows: int, wait: float
     ) -> None:
-        self._host = host
+        self._slots = slots
         self._run = run
         self._on_gpu = on_gpu
         self._batch_rows = batch_rows
@@ -77,7 +80,7 @@ class BatchQueue:
             if job.has_turn:
                 with self._changed:
                     self._running -= 1
-                    self._host.count(RUNS, -1)
+                    self._slots.count(RUNS, -1)
                     self._grant_turns()
 
     def refuse_waiting(self, reason: str) -> None:
@@ -106,7 +109,8 @@ class BatchQueue:
         if self._on_gpu:
             return self._running < GPU_RUNS_AT_ONCE
         # Beyond its share, a worker borrows the CPUs that the others leave idle.
-        return self._running < self._host.share + self._is_brief or self._host.has_idle_cpu()
+        share = self._slots.share + 1 if self._is_brief else self._slots.share
+        return self._running < share or self._slots.has_idle_cpu()
 
     def _grant_turns(self) -> None:
         while self._waiting and self._gathering is None and self._has_room():
@@ -115,7 +119,7 @@ class BatchQueue:
             if self._wait and job.kind is not None:
                 self._gathering = job
             self._running += 1
-            self._host.count(RUNS, 1)
+            self._slots.count(RUNS, 1)
             job.wake.release()
 
     def _gather(self, leader: Job) -> list[Job]:

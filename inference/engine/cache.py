@@ -3,11 +3,12 @@
 import logging
 import threading
 import time
-from collections.abc import Container
+from collections.abc import Callable, Container
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Literal
 
+from inference.engine.backend import Loader
 from inference.engine.load_check.checker import LoadChecker
 from inference.engine.loaded_model import LoadedModel
 from inference.engine.report import LoadReport
@@ -22,27 +23,27 @@ RETRY_SECONDS = 5
 ROOM_POLL_SECONDS = 0.005
 
 Event = Literal["loaded", "evicted", "failed"]
-
-
-class Keeper:
-    """What the cache asks of its owner, and tells it."""
-
-    def verify(self, spec: ModelSpec) -> None:
-        """Raise ServerError if the model's files are not as they were stored."""
-
-    def notice(self, event: Event, spec: ModelSpec, reason: str = "") -> None:
-        pass
+# This raises a ServerError if a model's files are not as they were stored.
+Verify = Callable[[ModelSpec], None]
+# This is told of each event, with the reason if that is a failure.
+Notice = Callable[[Event, ModelSpec, str], None]
 
 
 class ModelCache:
-    """A run holds a reference to its model, so dropping one here never disturbs a run."""
+    """Owns the loaded models, within the memory budget. It is safe from any thread.
 
-    def __init__(self, host: RunSlots, trials: LoadChecker, keeper: Keeper) -> None:
+    Each load has a thread of its own. A run holds a reference to its model, so dropping one here
+    never disturbs a run.
+    """
+
+    def __init__(
+        self, slots: RunSlots, checker: LoadChecker, loader: Loader, verify: Verify, notice: Notice
+    ) -> None:
         self.warm: dict[str, LoadedModel] = {}
-        self.favoured: Container[str] = ()  # keys that are evicted last
-        self._host = host
-        self._trials = trials
-        self._keeper = keeper
+        self.favoured: Container[str] = ()  # the keys that are evicted last
+        self._slots, self._limits = slots, slots.limits
+        self._checker, self._loader = checker, loader
+        self._verify, self._notice = verify, notice
         self._lock = threading.Lock()
         self._making_room = threading.Lock()
         self._loading: dict[str, Future[LoadedModel]] = {}
@@ -72,11 +73,11 @@ class ModelCache:
         if spec.key in self.warm:
             return
         with suppress(ServerError):  # `get` logs the failure, and tells the model's callers.
-            report = self._trials.recall(spec)
+            report = self._checker.recall(spec)
             kept = self.favoured if spec.key in self.favoured else None
             room = self._share(spec.gpu) - self.used(spec.gpu, kept)
             if self._cost(spec, report) <= room if report else room > 0:
-                self.get(spec, time.monotonic() + 2 * self._trials.seconds)
+                self.get(spec, time.monotonic() + 2 * self._checker.seconds)
 
     def failure(self, spec: ModelSpec) -> str:
         return self._failures.get(spec.key, (0, ""))[1]
@@ -101,13 +102,13 @@ class ModelCache:
         """Unload the models whose preset says that they have been idle for long enough."""
         now = time.monotonic()
         for model in list(self.warm.values()):
-            limit = model.spec.options.get("unload_after_idle")
-            if limit and now - model.last_used > limit and not model.lane.in_use:
+            limit = model.spec.options.unload_after_idle
+            if limit and now - model.last_used > limit and not model.queue.in_use:
                 self._evict(model)
 
     def evict_idle(self, gpu: int | None, but: str = "") -> bool:
         """Unload a device's models that are not in use, and say whether there were any."""
-        idle = [each for each in self._on(gpu) if each.spec.key != but and not each.lane.in_use]
+        idle = [each for each in self._on(gpu) if each.spec.key != but and not each.queue.in_use]
         for model in idle:
             self._evict(model)
         return bool(idle)
@@ -120,13 +121,13 @@ class ModelCache:
             reason = f"the model failed to load: {error if expected else 'see the log'}"
             logger.error("Content %.12s: %r", spec.digest, reason, exc_info=not expected)
             kind = DeviceLost if isinstance(error, DeviceLost) else Unavailable
-            self._keeper.notice("failed", spec, reason)
+            self._notice("failed", spec, reason)
             with self._lock:
                 self._reserved.pop(spec.key, None)
                 self._failures[spec.key] = (time.monotonic(), reason)
                 self._loading.pop(spec.key).set_exception(kind(reason))
         else:
-            self._keeper.notice("loaded", spec)
+            self._notice("loaded", spec, "")
             with self._lock:
                 self.warm[spec.key] = model
                 self._failures.pop(spec.key, None)
@@ -134,15 +135,16 @@ class ModelCache:
         return_free_memory()
 
     def _build(self, spec: ModelSpec) -> LoadedModel:
-        self._keeper.verify(spec)
-        report = self._trials.report(spec)
+        self._verify(spec)
+        report = self._checker.report(spec)
         self._make_room(spec, self._cost(spec, report))
         try:
-            return LoadedModel(spec, report, self._trials.folder(spec), self._host)
+            backend = self._loader.load(spec, report, self._checker.folder(spec))
         except DeviceFull:
             if not self.evict_idle(spec.gpu):
                 raise
-            return LoadedModel(spec, report, self._trials.folder(spec), self._host)
+            backend = self._loader.load(spec, report, self._checker.folder(spec))
+        return LoadedModel(spec, report, backend, self._slots)
 
     def _make_room(self, spec: ModelSpec, cost: int) -> None:
         with self._making_room:
@@ -151,7 +153,7 @@ class ModelCache:
                 if victim:
                     self._evict(victim)
                 # Its runs finish first. With no victim, another load has the room for now.
-                while victim and victim.lane.in_use:
+                while victim and victim.queue.in_use:
                     time.sleep(ROOM_POLL_SECONDS)
                 if not victim:
                     time.sleep(ROOM_POLL_SECONDS)
@@ -159,8 +161,8 @@ class ModelCache:
                 self._reserved[spec.key] = (spec.gpu, cost)
 
     def _claim_to_stay(self, model: LoadedModel) -> tuple[bool, bool, bool, float]:
-        keep_warm = model.spec.options.get("keep_warm", False)
-        return keep_warm, model.lane.in_use, model.spec.key in self.favoured, model.last_used
+        keep_warm = model.spec.options.keep_warm
+        return keep_warm, model.queue.in_use, model.spec.key in self.favoured, model.last_used
 
     def _on(self, gpu: int | None) -> list[LoadedModel]:
         return [model for model in list(self.warm.values()) if model.spec.gpu == gpu]
@@ -170,7 +172,7 @@ class ModelCache:
             if self.warm.get(model.spec.key) is not model:
                 return
             self._drop(model.spec.key)
-        self._keeper.notice("evicted", model.spec)
+        self._notice("evicted", model.spec, "")
 
     def _drop(self, key: str) -> LoadedModel:
         del self._reserved[key]
@@ -179,7 +181,7 @@ class ModelCache:
     def _cost(self, spec: ModelSpec, report: LoadReport) -> int:
         if spec.gpu is not None:
             return report.gpu_memory
-        return report.memory_per_worker(self._host.limits.processes)
+        return report.memory_per_worker(self._limits.processes)
 
     def _share(self, gpu: int | None) -> float:
-        return self._host.limits.budget(gpu) / self._host.limits.workers_on(gpu)
+        return self._limits.budget(gpu) / self._limits.workers_on(gpu)

@@ -1,12 +1,11 @@
 """Which GPUs work, and which device a session gets."""
 
 import ctypes
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 from inference.errors import LoadFailed
+from inference.schema.options import Options
 from inference.system.child import call_in_child
 
 DRIVER_LIBRARY = "libcuda.so.1"
@@ -44,26 +43,38 @@ def find_cuda() -> Cuda:
     return Cuda(tuple(Gpu(**gpu) for gpu in found["gpus"]))
 
 
-def choose_gpu(options: Mapping[str, Any], cuda: Cuda, worker: int) -> int | None:
+def choose_gpu(options: Options, cuda: Cuda, worker: int) -> int | None:
     """The GPU on which this worker runs a session, or None for the CPU."""
-    if options["device"] == "cpu" or (options["device"] == "auto" and not cuda.gpus):
+    if options.device == "cpu" or (options.device == "auto" and not cuda.gpus):
         return None
     if not cuda.gpus:
         raise LoadFailed(f"CUDA was asked for, but {cuda.problem}")
-    wanted: int = options.get("cuda_options", {}).get("device_id", worker % len(cuda.gpus))
+    wanted: int = options.cuda_options.get("device_id", worker % len(cuda.gpus))
     if wanted >= len(cuda.gpus):
         raise LoadFailed(f"GPU {wanted} was asked for, but the highest is {len(cuda.gpus) - 1}")
     return wanted
 
 
-def describe_device(options: Mapping[str, Any], cuda: Cuda) -> str:
-    """Where a session runs on this host and whether `auto` settled for the CPU."""
+@dataclass(frozen=True)
+class Placement:
+    """Where a session runs on this host."""
+
+    device: str  # such as `cpu`, `cuda:0`, or `none`
+    description: str  # the same with the reason, so that `auto` says what it has picked
+
+    def __str__(self) -> str:
+        return self.description
+
+
+def find_placement(options: Options, cuda: Cuda) -> Placement:
     try:
         gpu = choose_gpu(options, cuda, worker=0)
     except LoadFailed as error:
-        return f"none: {error}"
+        return Placement("none", f"none: {error}")
+    if gpu is None and options.device == "cpu":
+        return Placement("cpu", "cpu")
     if gpu is None:
-        return "cpu" if options["device"] == "cpu" else "cpu (no usable GPU; see `ortsite doctor`)"
-    if len(cuda.gpus) > 1 and "device_id" not in options.get("cuda_options", {}):
-        return f"cuda (the workers spread over {len(cuda.gpus)} GPUs)"
-    return f"cuda:{gpu} ({cuda.gpus[gpu].name})"
+        return Placement("cpu", "cpu (no usable GPU; see `ortsite doctor`)")
+    if len(cuda.gpus) > 1 and "device_id" not in options.cuda_options:
+        return Placement("cuda", f"cuda (the workers spread over {len(cuda.gpus)} GPUs)")
+    return Placement(f"cuda:{gpu}", f"cuda:{gpu} ({cuda.gpus[gpu].name})")

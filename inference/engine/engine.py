@@ -1,16 +1,21 @@
-"""The one call through which every protocol runs a model."""
+"""Runs models for one worker."""
 
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
 
-from inference.engine.cache import Keeper, ModelCache
+from inference.engine.backend import Loader
+from inference.engine.cache import ModelCache, Notice, Verify
 from inference.engine.load_check.checker import LoadChecker
-from inference.engine.loaded_model import Companions
+from inference.engine.loaded_model import Companion
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
 from inference.errors import DeviceFull
-from inference.system.worker_table import REQUESTS
+from inference.schema.signature import Tensors
+
+# A run's outputs, its nanoseconds, and the requests in it. That is 0 if another request led it.
+RunResult: TypeAlias = tuple[list[Any], int, int]
 
 
 class Busy(Exception):
@@ -18,65 +23,102 @@ class Busy(Exception):
 
 
 class Engine:
-    """One for each worker, made after the fork. Safe from any thread."""
+    """Owns a worker's loaded models and their queues. It is safe from any thread.
 
-    def __init__(self, host: RunSlots, trials: LoadChecker, keeper: Keeper | None = None) -> None:
-        self.host = host
-        self.cache = ModelCache(host, trials, keeper or Keeper())
-        self._warm = self.cache.warm
+    It is made after the fork. Every deadline is on time.monotonic's clock.
+    """
+
+    def __init__(
+        self,
+        slots: RunSlots,
+        checker: LoadChecker,
+        loader: Loader,
+        verify: Verify = lambda spec: None,
+        notice: Notice = lambda event, spec, reason: None,
+    ) -> None:
+        self._slots = slots
+        self._loader = loader
+        self._cache = ModelCache(slots, checker, loader, verify, notice)
+        self._warm = self._cache.warm
 
     def infer(
-        self,
-        spec: ModelSpec,
-        tensors: Mapping[str, Any],
-        output_names: Sequence[str],
-        deadline: float,
-        quick: bool = False,
-    ) -> tuple[list[Any], int, int]:
-        """Give the outputs, the run's nanoseconds, and its requests (0 if another led it).
-
-        `deadline` is on time.monotonic's clock. `quick` says that inputs of this size have been
-        answered in less time than queueing takes.
-        """
-        model = self._warm.get(spec.key) or self.cache.get(spec, deadline)
-        model.last_used = now = time.monotonic()
-        if quick and model.may_skip_queue and now < deadline:
-            started = time.perf_counter_ns()
-            outputs = model.sessions.narrow.run(tensors, output_names)
-            return outputs, time.perf_counter_ns() - started, 1
+        self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], deadline: float
+    ) -> RunResult:
+        """Loads the model if need be, and waits in its queue."""
+        model = self._warm.get(spec.key) or self._cache.get(spec, deadline)
+        model.last_used = time.monotonic()
         try:
-            job = model.queue(tensors, output_names, deadline)
+            job = model.run_queued(tensors, names, deadline)
         except DeviceFull:
-            if not self.cache.evict_idle(spec.gpu, but=spec.key):
+            if not self._cache.evict_idle(spec.gpu, but=spec.key):
                 raise
-            job = model.queue(tensors, output_names, deadline)
+            job = model.run_queued(tensors, names, deadline)
         assert job.outputs is not None
         return job.outputs, job.compute_ns, job.batch
 
-    def infer_if_idle(
-        self,
-        spec: ModelSpec,
-        tensors: Mapping[str, Any],
-        output_names: Sequence[str],
-        deadline: float,
-    ) -> tuple[list[Any], int, int]:
-        """For work that may be dropped. It loads nothing, takes no turn and uses one thread."""
+    def may_run_inline(self, spec: ModelSpec) -> bool:
+        """Says whether `infer_inline` would meet no load, queue or operator of unbounded cost."""
         model = self._warm.get(spec.key)
-        limits = self.host.limits
-        if model is None or self.host.board.total(REQUESTS) >= (limits.runs_at_once or limits.cpus):
-            raise Busy
-        options, started = self.host.begin_run(deadline), time.perf_counter_ns()
-        try:
-            outputs = model.sessions.narrow.run(tensors, output_names, options)
-        finally:
-            self.host.end_run(options)
+        return model is not None and model.may_run_inline
+
+    def infer_inline(
+        self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], deadline: float
+    ) -> RunResult:
+        """Skips the queue, unless the model has been unloaded or the deadline has passed."""
+        model, now = self._warm.get(spec.key), time.monotonic()
+        if model is None or now >= deadline:
+            return self.infer(spec, tensors, names, deadline)
+        model.last_used, started = now, time.perf_counter_ns()
+        outputs = model.backend.run_inline(tensors, names)
         return outputs, time.perf_counter_ns() - started, 1
 
-    def companions(self, spec: ModelSpec, deadline: float) -> Companions:
-        """Loads the model if need be, which also makes sure of its files."""
-        return (self._warm.get(spec.key) or self.cache.get(spec, deadline)).companions
-
-    def never_waits(self, spec: ModelSpec) -> bool:
-        """Whether a quick `infer` would run at once, with no load, queue or unbounded operator."""
+    def infer_if_idle(
+        self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], deadline: float
+    ) -> RunResult:
+        """Runs work that may be dropped. It raises Busy where `infer` would load or wait."""
         model = self._warm.get(spec.key)
-        return model is not None and model.may_skip_queue
+        if model is None or not self._slots.has_spare_time():
+            raise Busy
+        started = time.perf_counter_ns()
+        outputs = model.backend.run_lightly(tensors, names, deadline)
+        return outputs, time.perf_counter_ns() - started, 1
+
+    def companion(
+        self, spec: ModelSpec, path: Path, load: Callable[[Path], Companion], deadline: float
+    ) -> Companion:
+        """Loads the model if need be, which also makes sure of its files."""
+        return (self._warm.get(spec.key) or self._cache.get(spec, deadline)).companion(path, load)
+
+    def refuse_waiting(self, spec: ModelSpec, reason: str) -> None:
+        if model := self._warm.get(spec.key):
+            model.queue.refuse_waiting(reason)
+
+    def is_warm(self, spec: ModelSpec) -> bool:
+        return spec.key in self._warm
+
+    def warm_keys(self) -> set[str]:
+        return set(self._warm)
+
+    def load_failure(self, spec: ModelSpec) -> str:
+        """Returns why its last load failed, or ""."""
+        return self._cache.failure(spec)
+
+    def memory_used(self, gpu: int | None) -> int:
+        return self._cache.used(gpu)
+
+    def preload(self, spec: ModelSpec) -> None:
+        self._cache.preload(spec)
+
+    def favour(self, keys: Container[str]) -> None:
+        """Sets the keys of the models that are evicted last."""
+        self._cache.favoured = keys
+
+    def retain(self, keys: Container[str]) -> None:
+        """Unloads every other model."""
+        self._cache.retain(keys)
+
+    def unload_unused(self) -> None:
+        self._cache.unload_unused()
+
+    def trim_memory(self) -> None:
+        self._loader.trim_memory()

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from inference.schema.signature import Signature
+from inference.schema.signature import Signature, Tensors
 
 
-def rows_and_kind(tensors: Mapping[str, Any], signature: Signature) -> tuple[int, Hashable]:
+def rows_and_kind(tensors: Tensors, signature: Signature) -> tuple[int, Hashable]:
     """A request's rows, and what another must share to be merged with it (None: never merge).
 
     The batching proof assumes all that is checked here, so it is not left to the decoders. The
@@ -38,7 +38,7 @@ def _named_axes_agree(shapes: Mapping[str, tuple[int, ...]], signature: Signatur
     return True
 
 
-def join(requests: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def join(requests: Sequence[Tensors]) -> dict[str, Any]:
     return {name: np.concatenate([each[name] for each in requests]) for name in requests[0]}
 
 

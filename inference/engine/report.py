@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TypedDict
 
-from inference.schema.signature import Signature
+from inference.schema.signature import Signature, StoredSignature
 
 SHARED_MODEL = "model.onnx"
 SHARED_WEIGHTS = "weights.bin"
@@ -12,16 +12,25 @@ UNCHECKED = "its graph was not checked"
 UNTRIED = "it could not be tried on made-up inputs"
 
 
+class Facts(TypedDict):
+    """What a model's file says about itself."""
+
+    producer: str
+    opsets: dict[str, int]
+    operators: dict[str, int]
+    metadata: dict[str, str]
+
+
 @dataclass(frozen=True)
 class LoadReport:
-    stored_signature: dict[str, Any]
-    facts: dict[str, Any]  # producer, opsets, operators and metadata
+    stored_signature: StoredSignature
+    facts: Facts
     private_memory: int  # that each worker pays
     shared_memory: int = 0  # mapped from the optimised copy, once for all workers
     gpu_memory: int = 0
-    provider_options: dict[str, Any] = field(default_factory=dict)
+    provider_options: dict[str, str] = field(default_factory=dict)
     # No operator whose time or memory depends on the input's values, and not just on its size.
-    steady: bool = False
+    has_steady_cost: bool = False
     # The size of dynamic axes with which made-up inputs ran, and how long they took.
     probe_size: int | None = None
     probe_seconds: float = 0

@@ -3,9 +3,12 @@ import hashlib
 import pytest
 
 from inference.engine.engine import Engine
+from inference.engine.limits import Limits
 from inference.engine.load_check.checker import LoadChecker
-from inference.engine.run_slots import Limits, RunSlots
+from inference.engine.onnx.backend import OnnxLoader
+from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
+from inference.schema.options import Options
 from inference.system.run_folder import RunFolder
 from inference.system.worker_table import WorkerTable
 
@@ -20,7 +23,7 @@ def make_spec(tmp_path):
     def make_spec(content, gpu=None, **options):
         digest = hashlib.sha256(content).hexdigest()
         (tmp_path / f"{digest}.onnx").write_bytes(content)
-        return ModelSpec(digest, tmp_path / f"{digest}.onnx", options, gpu)
+        return ModelSpec(digest, tmp_path / f"{digest}.onnx", Options(**options), gpu)
 
     return make_spec
 
@@ -28,11 +31,8 @@ def make_spec(tmp_path):
 @pytest.fixture
 def make_engine(tmp_path, trials):
     def make_engine(cpus=1, budget=2**30, gpu_memory=()):
-        return Engine(
-            RunSlots(
-                Limits(cpus, 1, None, budget, gpu_memory), WorkerTable(RunFolder(tmp_path), 1)
-            ),
-            trials,
-        )
+        table = WorkerTable(RunFolder(tmp_path), 1)
+        slots = RunSlots(Limits(cpus, 1, None, budget, gpu_memory), table)
+        return Engine(slots, trials, OnnxLoader(slots))
 
     return make_engine

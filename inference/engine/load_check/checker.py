@@ -1,4 +1,4 @@
-"""Trial loads, and the folder that keeps their results for this host's workers."""
+"""Runs load checks, and owns the folder that keeps their results for this host's workers."""
 
 import hashlib
 import json
@@ -35,6 +35,8 @@ def _host_kind() -> str:
 
 @dataclass(frozen=True)
 class LoadChecker:
+    """Any thread or process may use it. `seconds` and `memory` limit each check."""
+
     root: Path
     seconds: float
     memory: int
@@ -46,7 +48,7 @@ class LoadChecker:
         """Load the model in a fresh child process, and keep the result. Raises LoadFailed."""
         with held_folder(self.root, SCRATCH_PREFIX) as result:
             arguments = {**asdict(spec), "path": str(spec.path), "scratch": str(result)}
-            function = "inference.engine.load_check.in_child:trial"
+            function = "inference.engine.load_check.in_child:check"
             report = LoadReport(**call_in_child(function, arguments, self.seconds, self.memory))
             if not report.shared_memory:
                 shutil.rmtree(result)

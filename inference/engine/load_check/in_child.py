@@ -1,8 +1,8 @@
-"""The trial load itself. Runs in a child process."""
+"""The load check itself, which runs in a child process."""
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -18,7 +18,8 @@ from inference.engine.onnx.runtime import CUDA_PROVIDER, open_session, run_optio
 from inference.engine.report import SHARED_MODEL, SHARED_WEIGHTS, UNTRIED, LoadReport
 from inference.engine.spec import ModelSpec
 from inference.errors import BadRequest, ServerError
-from inference.schema.options import overlay
+from inference.schema.options import Options, StoredOptions
+from inference.schema.signature import Tensors
 from inference.schema.synthetic_inputs import DYNAMIC_SIZES, make_inputs, same
 from inference.system.child import private_memory
 from inference.system.resources import usable_cpus
@@ -35,12 +36,12 @@ UNSTEADY = {
 }
 
 
-def trial(
-    digest: str, path: str, options: dict[str, Any], gpu: int | None, scratch: str
+def check(
+    digest: str, path: str, options: StoredOptions, gpu: int | None, scratch: str
 ) -> Iterator[dict[str, Any]]:
     """Yield a report once the model has loaded, and a better one after each further check."""
-    options = overlay(options, {"session_options": {"enable_profiling": False}})
-    spec = ModelSpec(digest, Path(path), options, gpu)
+    unprofiled = Options(**options).with_session_options(enable_profiling=False)
+    spec = ModelSpec(digest, Path(path), unprofiled, gpu)
     model = inspection.read_model(spec.path)
     inspection.check_loadable(model, spec.path.parent)
     runner, report = _load(model, spec)
@@ -53,7 +54,7 @@ def trial(
     with suppress(ServerError, MemoryError):
         report, inputs, expected = _probe(runner, report)
         yield asdict(report)
-        if options.get("max_batch_size") and not unproved:
+        if spec.options.max_batch_size and not unproved:
             assert report.probe_size
             with suppress(Exception):
                 why = merge_probe.why_unbatchable(
@@ -83,7 +84,7 @@ def _load(model: onnx.ModelProto, spec: ModelSpec) -> tuple[Runner, LoadReport]:
         private_memory=max(grown, weights) if spec.gpu is None else 0,
         gpu_memory=0 if spec.gpu is None else weights,
         provider_options=session.get_provider_options().get(CUDA_PROVIDER, {}),
-        steady=steady and spec.gpu is None,
+        has_steady_cost=steady and spec.gpu is None,
     )
     return Runner(session, signature), report
 
@@ -114,15 +115,13 @@ def _share(
     spec: ModelSpec,
     report: LoadReport,
     folder: Path,
-    inputs: Mapping[str, Any],
+    inputs: Tensors,
     expected: list[Any],
 ) -> LoadReport:
     """Save the optimised copy. Not every model survives that, so it must answer just the same."""
     open_session(spec.path, shared_weights.saving_options(spec.options, folder), None, 1)
-    options = overlay(
-        shared_weights.loading_options(spec.options),
-        {"session_options": {"optimized_model_filepath": ""}},
-    )
+    options = shared_weights.loading_options(spec.options)
+    options = options.with_session_options(optimized_model_filepath="")
     before = private_memory()
     copy = open_session(folder / SHARED_MODEL, options, None, usable_cpus())
     grown = private_memory() - before

@@ -13,6 +13,7 @@ import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
 from inference.engine.load_check.blank_flow import find_blank_rules
+from inference.engine.report import Facts
 from inference.errors import LoadFailed
 from inference.schema.element_types import BY_RUNTIME_NAME, ELEMENT_TYPES, UNSUPPORTED
 from inference.schema.signature import PLACEHOLDER_AXES, Axis, Container, Port, Signature
@@ -150,7 +151,7 @@ def _check_external_data(model: onnx.ModelProto, folder: Path) -> None:
             )
 
 
-def facts(model: onnx.ModelProto) -> dict[str, Any]:
+def facts(model: onnx.ModelProto) -> Facts:
     return {
         "producer": _text(f"{model.producer_name} {model.producer_version}".strip(), 200),
         "opsets": {_text(each.domain) or "ai.onnx": each.version for each in model.opset_import},

@@ -22,7 +22,7 @@ def why_unbatchable(
     model: onnx.ModelProto, spec: ModelSpec, signature: Signature, runner: Runner, size: int
 ) -> str:
     """Why this model must be served unmerged after all, or "" if nothing says so."""
-    if model.functions and spec.options.get("extensions"):
+    if model.functions and spec.options.extensions:
         return "an extension's operator may replace one of its functions"
     return _in_signature(signature) or _in_answers(signature, runner, size)
 

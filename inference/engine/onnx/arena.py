@@ -3,6 +3,7 @@
 import onnxruntime as ort
 
 from inference.engine.onnx.runtime import open_session, run_options
+from inference.schema.options import Options
 
 # A model with no input, whose output `y` is the constant 0. Building it would take importing onnx.
 NOTHING = (
@@ -12,14 +13,10 @@ NOTHING = (
 
 
 class Arena:
-    OPTIONS = {
-        "session_options": {
-            "config_entries": {
-                "session.use_env_allocators": "1",
-                # Weights are then given back when their model is unloaded.
-                "session.use_device_allocator_for_initializers": "1",
-            }
-        }
+    ENTRIES = {
+        "session.use_env_allocators": "1",
+        # Weights are then given back when their model is unloaded.
+        "session.use_device_allocator_for_initializers": "1",
     }
 
     def __init__(self, limit: int) -> None:
@@ -27,7 +24,7 @@ class Arena:
             "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
         )
         ort.create_and_register_allocator(cpu, ort.OrtArenaCfg({"max_mem": limit}))
-        self._session = open_session(NOTHING, self.OPTIONS, None, 1)
+        self._session = open_session(NOTHING, Options().with_default_entries(self.ENTRIES), None, 1)
 
     def shrink(self) -> None:
         """The arena keeps its peak until some run asks it not to."""

@@ -9,10 +9,10 @@ import numpy as np
 
 from inference.errors import BadRequest
 from inference.schema.element_types import Array
-from inference.schema.signature import BlankRules, Port, Signature
+from inference.schema.signature import BlankRules, Port, Signature, Tensors
 from inference.wording import LONGEST_LIST, quote, quote_all
 
-Run = Callable[[Mapping[str, Any], Sequence[str], Any], list[Any]]
+Run = Callable[[Tensors, Sequence[str], Any], list[Any]]
 
 # Python's sum finds a NaN soonest in a tiny array, and a dot product in a small one. For a large
 # one, BLAS would start threads.
@@ -31,9 +31,7 @@ class BlankCheck:
         self._joins = can_join and len(floats) >= WORTH_JOINING
         self._scores = {label: names[0] for label, names in rules.scores.items() if names}
 
-    def run(
-        self, run: Run, tensors: Mapping[str, Any], names: Sequence[str], options: Any
-    ) -> list[Any]:
+    def run(self, run: Run, tensors: Tensors, names: Sequence[str], options: Any) -> list[Any]:
         if self._joins:
             if _has_nan(np.concatenate([tensors[name] for name in self._floats], axis=None)):
                 return self._run_with_blanks(run, tensors, names, options)
@@ -64,7 +62,7 @@ class BlankCheck:
                 )
 
     def _run_with_blanks(
-        self, run: Run, tensors: Mapping[str, Any], names: Sequence[str], options: Any
+        self, run: Run, tensors: Tensors, names: Sequence[str], options: Any
     ) -> list[Any]:
         blanks = {
             name: _blank_cells(tensors[name], self._signature.inputs[name])

@@ -15,6 +15,7 @@ from inference.engine.devices import DRIVER_LIBRARY
 from inference.engine.onnx.runtime import CUDA_PROVIDER, explain, open_session
 from inference.engine.onnx.small_models import make_model
 from inference.errors import LoadFailed
+from inference.schema.options import Options
 
 
 def probe() -> Iterator[dict[str, Any]]:
@@ -60,7 +61,7 @@ def run_a_convolution() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         onnx.save(model, path)
-        session = open_session(path, {}, gpu=0, threads=1)
+        session = open_session(path, Options(), gpu=0, threads=1)
     try:
         session.run(None, {"x": np.ones([1] * 4, np.float32)})
     except Exception as error:

@@ -6,7 +6,7 @@ travel as OrtValues instead, and outside this module they are ml_dtypes arrays, 
 
 import ctypes
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -15,14 +15,15 @@ import onnxruntime as ort
 
 from inference.engine.onnx.runtime import open_session
 from inference.schema.element_types import BY_DTYPE, Array, ElementType
-from inference.schema.signature import Port, Signature
+from inference.schema.options import Options
+from inference.schema.signature import Port, Signature, Tensors
 
 
 def run_low_precision(
     session: ort.InferenceSession,
     signature: Signature,
     output_names: Sequence[str],
-    tensors: Mapping[str, Any],
+    tensors: Tensors,
     options: ort.RunOptions,
 ) -> list[Any]:
     outputs = [signature.outputs[name] for name in output_names]
@@ -95,7 +96,7 @@ def _constant(value: Any, port: Port) -> ort.OrtValue:
     else:
         node = helper.make_node("SequenceEmpty", [], ["value"], dtype=port.element.onnx_code)
     model = make_model([node], [], [helper.make_empty_tensor_value_info("value")], parts)
-    session = open_session(model.SerializeToString(), {}, None, 1)
+    session = open_session(model.SerializeToString(), Options(), None, 1)
     built = session.run_with_ort_values(["value"], {})[0]
     built.source_session = session  # The value may point into the session's own memory.
     return built
@@ -114,4 +115,4 @@ def _passthrough(runtime_type: str, port: Port) -> ort.InferenceSession:
     if runtime_type.startswith("seq"):
         kind = helper.make_sequence_type_proto(kind)
     value = helper.make_value_info("value", kind)
-    return open_session(make_model([], [value], [value]).SerializeToString(), {}, None, 1)
+    return open_session(make_model([], [value], [value]).SerializeToString(), Options(), None, 1)

@@ -1,6 +1,6 @@
 """One ONNX Runtime session, run with NumPy arrays of any element type."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import onnxruntime as ort
@@ -15,7 +15,7 @@ from inference.engine.onnx.runtime import (
     run_options,
 )
 from inference.errors import BadRequest, ServerError, TimedOut, TooLarge
-from inference.schema.signature import Signature
+from inference.schema.signature import Signature, Tensors
 from inference.wording import quote, shorten
 
 _UNWATCHED = run_options()
@@ -32,7 +32,7 @@ class Runner:
 
     def run(
         self,
-        tensors: Mapping[str, Any],
+        tensors: Tensors,
         output_names: Sequence[str],
         options: ort.RunOptions = _UNWATCHED,
     ) -> list[Any]:
@@ -41,7 +41,7 @@ class Runner:
         return self._run(tensors, output_names, options)
 
     def _run(
-        self, tensors: Mapping[str, Any], output_names: Sequence[str], options: ort.RunOptions
+        self, tensors: Tensors, output_names: Sequence[str], options: ort.RunOptions
     ) -> list[Any]:
         try:
             if self._narrow:
@@ -54,7 +54,7 @@ class Runner:
 
 
 def _blame(
-    error: Exception, tensors: Mapping[str, Any], options: ort.RunOptions, on_gpu: bool
+    error: Exception, tensors: Tensors, options: ort.RunOptions, on_gpu: bool
 ) -> ServerError:
     if options.terminate:
         return TimedOut("the run was stopped at the request's deadline")

@@ -1,7 +1,6 @@
 """Builds ONNX Runtime sessions from our options, and words the runtime's errors for users."""
 
 import re
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import onnxruntime as ort
 
 from inference.errors import DeviceFull, DeviceLost, LoadFailed, ProviderFailed, Unavailable
-from inference.schema.options import EXECUTION_MODES, EXECUTION_ORDERS, OPTIMIZATION_LEVELS
+from inference.schema.options import EXECUTION_MODES, EXECUTION_ORDERS, OPTIMIZATION_LEVELS, Options
 from inference.wording import shorten
 
 CUDA_PROVIDER = "CUDAExecutionProvider"
@@ -41,7 +40,7 @@ HINTS = {
 
 
 def open_session(
-    model: Path | bytes, options: Mapping[str, Any], gpu: int | None, threads: int
+    model: Path | bytes, options: Options, gpu: int | None, threads: int
 ) -> ort.InferenceSession:
     """Load a model on exactly the device asked for. `threads` applies unless the options say."""
     providers: list[Any] = [CPU_PROVIDER]
@@ -73,8 +72,8 @@ def open_session(
     return session
 
 
-def cuda_provider_options(options: Mapping[str, Any], gpu: int) -> dict[str, str]:
-    chosen = {"use_tf32": False, **options.get("cuda_options", {}), "device_id": gpu}
+def cuda_provider_options(options: Options, gpu: int) -> dict[str, str]:
+    chosen = {"use_tf32": False, **options.cuda_options, "device_id": gpu}
     return {
         name: str(int(value) if isinstance(value, bool) else value)
         for name, value in chosen.items()
@@ -86,8 +85,8 @@ def _preload_cuda_libraries() -> None:
     ort.preload_dlls()
 
 
-def _session_options(options: Mapping[str, Any], threads: int) -> ort.SessionOptions:
-    chosen = dict(options.get("session_options", {}))
+def _session_options(options: Options, threads: int) -> ort.SessionOptions:
+    chosen = dict(options.session_options)
     built = ort.SessionOptions()
     built.log_severity_level = 3
     for name in ("intra_op_num_threads", "inter_op_num_threads"):
@@ -101,7 +100,7 @@ def _session_options(options: Mapping[str, Any], threads: int) -> ort.SessionOpt
             enum, members = ENUMS[name]
             value = getattr(enum, members[value])
         setattr(built, name, value)
-    for library in options.get("extensions", ()):
+    for library in options.extensions:
         built.register_custom_ops_library(library)
     return built
 
