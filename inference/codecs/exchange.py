@@ -1,23 +1,93 @@
-"""What every protocol makes of an inference request."""
+"""What every protocol and every task makes of an inference request."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
+from inference.codecs.json.writer import memory_to_dump
 from inference.errors import TooLarge
+from inference.schema.signature import Signature, Tensors
 from inference.wording import size_text
 
+Companion = TypeVar("Companion")
+# By task, a version's settings for it, as they are stored. Only the task reads its own.
+TaskSettings: TypeAlias = Mapping[str, Mapping[str, Any]]
 
-class Exchange(Protocol):
-    """A decoded request, which knows how its answer is to be written."""
 
-    tensors: dict[str, Any]
-    output_names: list[str]
-    timeout: float | None  # seconds
-    ignored: list[str]  # the names in the request that have no effect
+@dataclass(frozen=True)
+class Target:
+    """What an exchange may know about the version that it is for."""
 
-    def memory_to_encode(self, outputs: Sequence[Any]) -> int: ...
+    model: str
+    version: str
+    signature: Signature
+    task_settings: TaskSettings = field(default_factory=dict)
+    batch_input: str | None = None  # an input whose first axis counts a request's rows
+    is_proved: bool = False  # whether its graph keeps the rows of one run apart
+    labels: Callable[[str], Sequence[str]] = lambda output: ()  # the names of an output's classes
+    reply_limit: int | None = None  # --run-memory-limit
+    pixel_limit: int = 2**31  # --image-pixel-limit
 
+    def takes_one_row(self, name: str) -> bool:
+        """Says whether each item needs a run of its own, lest its answer depend on the others."""
+        return not self.is_proved or not self.signature.inputs[name].has_batch_axis
+
+
+class Runs(Protocol):
+    """Runs the target's model for one request. Only that request's thread may use it."""
+
+    deadline: float  # on time.monotonic's clock
+
+    @property
+    def on_gpu(self) -> bool: ...
+
+    def run(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
+        """Returns the outputs that have these names."""
+
+    def companion(self, name: str, load: Callable[[Path], Companion]) -> Companion:
+        """Returns what `load` makes of a file of the version's, and keeps that while it is warm."""
+
+
+class Exchange(ABC):
+    """A decoded request, which knows how it is run and how its answer is written."""
+
+    timeout: float | None = None  # the seconds that the caller allows
+    ignored: Sequence[str] = ()  # the names in the request that have no effect
+
+    @abstractmethod
+    def run(self, runs: Runs) -> list[Any]:
+        """Returns the outputs, from as many runs as it takes."""
+
+    @abstractmethod
     def encode(self, outputs: Sequence[Any]) -> bytes: ...
+
+    @abstractmethod
+    def count_rows(self, target: Target) -> int: ...
+
+    @abstractmethod
+    def for_shadow(self, shadow: Target) -> Self:
+        """Returns the same request for another version, with outputs in the same order."""
+
+    def memory_to_encode(self, outputs: Sequence[Any]) -> int:
+        return sum(map(memory_to_dump, outputs))
+
+
+class TensorExchange(Exchange):
+    """A request that is the model's own inputs, and so takes one run."""
+
+    tensors: Tensors
+    output_names: list[str]
+
+    def run(self, runs: Runs) -> list[Any]:
+        return runs.run(self.tensors, self.output_names)
+
+    def count_rows(self, target: Target) -> int:
+        return len(self.tensors[target.batch_input]) if target.batch_input else 1
+
+    def for_shadow(self, shadow: Target) -> Self:
+        return self
 
 
 def check_reply_size(needed: int, limit: int | None) -> None:

@@ -19,18 +19,18 @@ class FrameType(IntEnum):
     GET = 22
 
 
-FRAME_TYPES = {task.value: task for task in FrameType}
+FRAME_TYPES = {kind.value: kind for kind in FrameType}
 
 
 class Header(NamedTuple):
-    task: int
+    type: int
     json_length: int
     post_length: int
 
 
 def read_header(raw: bytes, json_limit: int, post_limit: int) -> Header:
     """After an error from here, the next frame's start is unknown and the connection must close."""
-    task, length, json_length, post_length = HEADER.unpack_from(raw)
+    kind, length, json_length, post_length = HEADER.unpack_from(raw)
     if json_length < 0 or post_length < 0 or length != json_length + post_length:
         raise BadRequest(
             f"bad header: length ({length}) must be json_length ({json_length}) plus post_length "
@@ -44,12 +44,12 @@ def read_header(raw: bytes, json_limit: int, post_limit: int) -> Header:
         raise TooLarge(
             f"the model is over the limit of {size_text(post_limit)} (--model-upload-limit)"
         )
-    if post_length and task != FrameType.CREATE:
+    if post_length and kind != FrameType.CREATE:
         raise BadRequest(
-            f"bad header: only create (type 1) takes post bytes, and this is type {task}"
+            f"bad header: only create (type 1) takes post bytes, and this is type {kind}"
         )
-    return Header(task, json_length, post_length)
+    return Header(kind, json_length, post_length)
 
 
-def frame(task: int, json: bytes) -> bytes:
-    return HEADER.pack(task, len(json), len(json), 0) + json
+def frame(kind: int, json: bytes) -> bytes:
+    return HEADER.pack(kind, len(json), len(json), 0) + json

@@ -5,32 +5,41 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from inference.codecs.exchange import TensorExchange
 from inference.codecs.json.document import Document, FastReader, HandOver, Reader
-from inference.codecs.json.writer import dumps, memory_to_dump
+from inference.codecs.json.writer import dumps
 from inference.codecs.shapes import check_together, check_unknown_keys, fit_nested
 from inference.codecs.tables import read_table, refuse_table
 from inference.errors import BadRequest
 from inference.schema.element_types import BY_NAME
-from inference.schema.signature import Port, Signature
+from inference.schema.option_kinds import Schema
+from inference.schema.signature import Port, Signature, Value
 from inference.wording import quote
 
 SMALL_COLUMN = 200  # bytes
 FRAME_KEYS = {"api_key", "model", "version", "data"}
 
+# Only a model's signature can say more than these do.
+_BY_NAME: Schema = {"type": "object", "additionalProperties": {"nullable": True}}
+TENSORS: Schema = _BY_NAME | {
+    "description": "A nested array for each name. NaN and the infinities are the strings "
+    '"NaN", "Infinity" and "-Infinity".',
+    "example": {"x": [[1, 2, 3, 4]]},
+}
+TENSORS_OR_ROWS: Schema = {
+    "oneOf": [TENSORS, {"type": "array", "items": _BY_NAME}],
+    "example": TENSORS["example"],
+}
 
-class SessionsExchange:
-    __slots__ = ("ignored", "output_names", "tensors", "timeout")
 
+class SessionsExchange(TensorExchange):
     def __init__(self, signature: Signature, body: bytes | Document) -> None:
         """`body` is a REST body, or a TCP frame's document, which has the inputs under `data`."""
-        self.tensors: dict[str, Any]
-        self.ignored: list[str]
         if isinstance(body, Document):
             body.read(self._read_frame, signature)
         else:
             Document(body).read(self._read, signature, "the body", len(body))
         self.output_names = signature.output_names
-        self.timeout: float | None = None
 
     def _read(
         self, reader: Reader, value: Any, signature: Signature, where: str, size: float
@@ -47,16 +56,13 @@ class SessionsExchange:
             unknown = [key for key in frame if key not in FRAME_KEYS]
             check_unknown_keys(unknown, self.tensors, signature, "the JSON, outside `data`")
 
-    def memory_to_encode(self, outputs: Sequence[Any]) -> int:
-        return sum(map(memory_to_dump, outputs))
-
     def encode(self, outputs: Sequence[Any]) -> bytes:
         return dumps(dict(zip(self.output_names, outputs)))  # noqa: B905
 
 
 def _read_body(
     reader: Reader, value: Any, signature: Signature, where: str, size: float
-) -> dict[str, Any]:
+) -> dict[str, Value]:
     if signature.is_table and (tensors := read_table(reader, value, signature, where)):
         return tensors
     is_small = signature.has_many_alike and size < SMALL_COLUMN * len(signature.inputs)
@@ -70,12 +76,12 @@ def _read_body(
         raise
 
 
-def _read_together(reader: FastReader, value: Any, signature: Signature) -> dict[str, Any]:
+def _read_together(reader: FastReader, value: Any, signature: Signature) -> dict[str, Value]:
     """Many small inputs of one type and shape are decoded as the rows of one array."""
     sent = reader.plain_members(value)
     if not sent.keys() >= signature.required_inputs:
         raise HandOver
-    tensors: dict[str, Any] = {}
+    tensors: dict[str, Value] = {}
     for names in signature.columns:
         port = signature.inputs[names[0]]
         stacked = reader.plain_array([sent[name] for name in names], port.element, port.label)
@@ -87,10 +93,10 @@ def _read_together(reader: FastReader, value: Any, signature: Signature) -> dict
     return tensors
 
 
-def _read_inputs(reader: Reader, value: Any, signature: Signature, where: str) -> dict[str, Any]:
+def _read_inputs(reader: Reader, value: Any, signature: Signature, where: str) -> dict[str, Value]:
     ports = signature.inputs
     sent = reader.members(value, where, ports)
-    tensors: dict[str, Any] = {}
+    tensors: dict[str, Value] = {}
     for name, item in sent.items():
         port = ports.get(name)
         if port is None:

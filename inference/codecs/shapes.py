@@ -1,13 +1,12 @@
 """Checks a request's tensors against the model's signature."""
 
 import math
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from itertools import islice
-from typing import Any
 
 from inference.errors import BadRequest
 from inference.schema.element_types import Array
-from inference.schema.signature import Port, Signature
+from inference.schema.signature import Port, Signature, Tensors
 from inference.wording import LONGEST_LIST, nearest, quote, quote_all
 
 
@@ -57,7 +56,7 @@ def fit_nested(array: Array, port: Port) -> Array:
     return array
 
 
-def check_together(tensors: Mapping[str, Any], signature: Signature, sent: Iterable[str]) -> None:
+def check_together(tensors: Tensors, signature: Signature, sent: Iterable[str]) -> None:
     """Check that no input is missing, and that all agree on the axes that they share."""
     if not tensors.keys() >= signature.required_inputs:
         raise BadRequest(f"missing {describe_missing('input', tensors, signature, sent)}")
@@ -66,7 +65,7 @@ def check_together(tensors: Mapping[str, Any], signature: Signature, sent: Itera
         first: dict[str, tuple[int, str]] = {}
         for axis_name, name, axis in signature.shared_axes:
             if name in tensors:
-                size = tensors[name].shape[axis]
+                size = tensors[name].shape[axis]  # type: ignore[union-attr]
                 expected, other = first.setdefault(axis_name, (size, name))
                 if size != expected:
                     raise BadRequest(

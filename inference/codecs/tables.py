@@ -11,7 +11,7 @@ from inference.codecs.json.plain import SEND_RECORDS
 from inference.codecs.shapes import check_shape, describe_missing
 from inference.errors import BadRequest, unexpected
 from inference.schema.option_kinds import refusal
-from inference.schema.signature import Signature
+from inference.schema.signature import Signature, Value
 from inference.wording import describe, quote
 
 RECORDS_KEY, SPLIT_KEY = "dataframe_records", "dataframe_split"  # MLflow's
@@ -23,7 +23,7 @@ Picker = Callable[[Sequence[str]], Callable[[Any], Any]]
 
 def read_table(
     reader: Reader, value: Any, signature: Signature, where: str
-) -> dict[str, Any] | None:
+) -> dict[str, Value] | None:
     """None if the body is an object of tensors. Such a body is never taken for a table."""
     if type(value) in ARRAYS:
         return _from_records(reader, reader.records(value, where), signature)
@@ -72,7 +72,7 @@ def _wrappers(sent: Any, signature: Signature) -> list[str]:
     return [key for key in (RECORDS_KEY, SPLIT_KEY) if key in sent] + ["data"] * is_split
 
 
-def _from_records(reader: Reader, rows: list[Any], signature: Signature) -> dict[str, Any]:
+def _from_records(reader: Reader, rows: list[Any], signature: Signature) -> dict[str, Value]:
     if sum(map(len, rows)) > len(rows) * len(signature.inputs):
         reader.ignore_others(sorted(set().union(*rows)), signature.inputs)
     try:
@@ -84,7 +84,7 @@ def _from_records(reader: Reader, rows: list[Any], signature: Signature) -> dict
         raise _missing(f"row {at}", row, signature) from None
 
 
-def _from_split(reader: Reader, table: dict[str, Any], signature: Signature) -> dict[str, Any]:
+def _from_split(reader: Reader, table: dict[str, Any], signature: Signature) -> dict[str, Value]:
     columns, rows = (reader.plain(table.get(key)) for key in ("columns", "data"))
     for key, value in (("columns", columns), ("data", rows)):
         if type(value) is not list:
@@ -108,9 +108,9 @@ def _from_split(reader: Reader, table: dict[str, Any], signature: Signature) -> 
 
 def _gather(
     reader: Reader, rows: list[Any], picker: Picker, signature: Signature
-) -> dict[str, Any]:
+) -> dict[str, Value]:
     """The columns of one type are converted together."""
-    tensors: dict[str, Any] = {}
+    tensors: dict[str, Value] = {}
     for names in signature.columns:
         port = signature.inputs[names[0]]
         picked = map(picker(names), rows)

@@ -1,45 +1,28 @@
 """The Open Inference Protocol's inference request and reply, in JSON and with binary tensors."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+from inference.codecs.exchange import Target, TensorExchange
 from inference.codecs.json.document import Document, Reader
-from inference.codecs.json.values import HIGHEST_RANK
 from inference.codecs.json.writer import dumps, memory_to_dump
-from inference.codecs.shapes import check_shape, check_together, only_filling
+from inference.codecs.shapes import check_together, only_filling
+from inference.codecs.v2 import request as described
+from inference.codecs.v2 import rules
 from inference.codecs.v2.binary import LENGTH, read_tensor, write_tensor
 from inference.codecs.v2.classification import top_classes
 from inference.errors import BadRequest, blaming
 from inference.schema.element_types import BY_DTYPE, Array
 from inference.schema.option_kinds import refusal
-from inference.schema.signature import Port, Signature
-from inference.wording import is_unicode, quote, quote_all, suggestion
+from inference.schema.signature import Port, Signature, Tensors, Value
+from inference.wording import is_unicode, quote
 
-# An empty tensor costs its sender nothing, whatever its other axes say.
-LARGEST_EMPTY_SHAPE = 2**27
-NO_PARAMETERS: dict[str, Any] = {}
-# What has an effect. Anything else is reported as ignored.
-REQUEST_FIELDS = {"id", "inputs", "outputs", "parameters"}
-INPUT_FIELDS = {"name", "datatype", "shape", "data", "parameters"}
-OUTPUT_FIELDS = {"name", "parameters"}
-REQUEST_PARAMETERS = {"binary_data_output", "timeout"}
-INPUT_PARAMETERS = {"binary_data_size"}
-OUTPUT_PARAMETERS = {"binary_data", "classification"}
-SEQUENCE_PARAMETERS = ("sequence_id", "sequence_start", "sequence_end")
-
-
-class Subject(Protocol):
-    """What a reply needs to know about the version that gives it."""
-
-    model: str
-    version: str
-
-    @property
-    def takes_batches(self) -> bool: ...
-
-    @property
-    def labels(self) -> Callable[[str], Sequence[str]]: ...
+NO_PARAMETERS: Mapping[str, object] = {}
+# The names that have an effect. Any other is reported as ignored.
+REQUEST_FIELDS, REQUEST_PARAMETERS = {*described.REQUEST.fields}, {*described.PARAMETERS.fields}
+INPUT_FIELDS, INPUT_PARAMETERS = {*described.INPUT.fields}, {*described.INPUT_PARAMETERS.fields}
+OUTPUT_FIELDS, OUTPUT_PARAMETERS = {*described.OUTPUT.fields}, {*described.OUTPUT_PARAMETERS.fields}
 
 
 class Wanted(NamedTuple):
@@ -50,30 +33,14 @@ class Wanted(NamedTuple):
 WHOLE = Wanted(False, 0), Wanted(True, 0)
 
 
-class V2Exchange:
-    __slots__ = (
-        "_id",
-        "_subject",
-        "_wanted",
-        "header_length",
-        "ignored",
-        "output_names",
-        "tensors",
-        "timeout",
-    )
+class V2Exchange(TensorExchange):
+    header_length: int | None = None  # of the reply, once it is encoded, if it has a binary tail
 
-    def __init__(
-        self, signature: Signature, subject: Subject, header: bytes | None, tail: bytes
-    ) -> None:
+    def __init__(self, target: Target, header: bytes | None, tail: bytes) -> None:
         """`header` is the JSON, or None for a raw request. `tail` is the binary tensors."""
-        self._subject = subject
+        self._target, signature = target, target.signature
         self._id: Any = None
-        self.timeout: float | None = None
-        self.header_length: int | None = None  # of the reply, once encoded, if it has a binary tail
-        self.tensors: dict[str, Any]
-        self.ignored: list[str]
         if header is None:
-            self.ignored = []
             self.tensors = _read_raw(signature, tail)
             self._choose_all_outputs(signature, binary=True)
         else:
@@ -100,29 +67,16 @@ class V2Exchange:
         else:
             self._choose_all_outputs(signature, binary)
         if not (request.keys() <= REQUEST_FIELDS and parameters.keys() <= REQUEST_PARAMETERS):
-            self._check_unused(request, parameters, signature)
+            unused = [*request.keys() - REQUEST_FIELDS, *parameters.keys() - REQUEST_PARAMETERS]
+            rules.check_unused(parameters, unused, self.tensors, signature)
             reader.ignore_others(request, REQUEST_FIELDS)
             reader.ignore_others(parameters, REQUEST_PARAMETERS, "parameters.")
         self.ignored = reader.ignored
 
-    def _check_unused(
-        self, request: dict[str, Any], parameters: dict[str, Any], signature: Signature
-    ) -> None:
-        """Refuses what the caller expects to change the answer."""
-        for name in SEQUENCE_PARAMETERS:
-            if parameters.get(name) not in (None, 0, ""):
-                raise BadRequest(
-                    f"parameters.{name}: sequences are not supported, as no state is kept between "
-                    "requests. Send the state as an input"
-                )
-        for name in (request.keys() - REQUEST_FIELDS) | (parameters.keys() - REQUEST_PARAMETERS):
-            if name in signature.inputs and name not in self.tensors:
-                raise BadRequest(f"{quote(name)} is an input of the model; send it in `inputs`")
-
     def _choose_all_outputs(self, signature: Signature, binary: bool) -> None:
         for port in signature.outputs.values():
             if not port.fits_v2:
-                raise _inexpressible_output(port, signature)
+                raise rules.inexpressible_output(port, signature)
         self.output_names = signature.output_names
         self._wanted = [WHOLE[binary]] * len(self.output_names)
 
@@ -135,14 +89,14 @@ class V2Exchange:
         )
 
     def encode(self, outputs: Sequence[Any]) -> bytes:
-        subject = self._subject
+        target, by_row = self._target, self._target.batch_input is not None
         entries, buffers = [], []
         for name, array, (binary, classes) in zip(self.output_names, outputs, self._wanted):  # noqa: B905
             if array is None:
                 continue  # An optional output that the model left out.
             if classes:
                 with blaming(f"output {quote(name)}"):
-                    array = top_classes(array, classes, subject.takes_batches, subject.labels(name))
+                    array = top_classes(array, classes, by_row, target.labels(name))
             entry = {"name": name, "datatype": BY_DTYPE[array.dtype].v2_name, "shape": array.shape}
             if binary:
                 buffers.append(write_tensor(array))
@@ -150,7 +104,7 @@ class V2Exchange:
             else:
                 entry["data"] = array.ravel()
             entries.append(entry)
-        reply = {"model_name": subject.model, "model_version": subject.version, "outputs": entries}
+        reply = {"model_name": target.model, "model_version": target.version, "outputs": entries}
         if self._id is not None:
             reply["id"] = self._id
         header = dumps(reply)
@@ -160,31 +114,14 @@ class V2Exchange:
         return b"".join([header, *buffers])
 
 
-def _inexpressible_output(port: Port, signature: Signature) -> BadRequest:
-    others = [each.name for each in signature.outputs.values() if each.fits_v2]
-    instead = f"Name the others in `outputs` ({quote_all(others)}), or use" if others else "Use"
-    export = ", or export the model with zipmap=False" if port.key else ""
-    return BadRequest(
-        f"output {quote(port.name)} is {port.describe()}, which this protocol cannot express. "
-        f"{instead} /api/sessions{export}"
-    )
-
-
-def _expressible_input(port: Port) -> Port:
-    if not port.fits_v2:
-        raise BadRequest(
-            f"{port.label} is {port.describe()}, which this protocol cannot express. "
-            "Use /api/sessions"
-        )
-    return port
-
-
-def _read_inputs(reader: Reader, value: Any, signature: Signature, tail: bytes) -> dict[str, Any]:
-    tensors: dict[str, Any] = {}
+def _read_inputs(reader: Reader, value: Any, signature: Signature, tail: bytes) -> dict[str, Value]:
+    tensors: dict[str, Value] = {}
     used = 0
     for item in reader.items(value, "inputs"):
         entry = reader.members(item, "an entry of inputs")
-        port = _expressible_input(_port(entry, signature.inputs, "input", tensors))
+        port = rules.expressible_input(
+            rules.find_port(entry.get("name"), signature.inputs, "input", tensors)
+        )
         where, element = port.label, port.element
         if entry.get("datatype") != element.v2_name:
             raise refusal(f"{where}, datatype", repr(element.v2_name), entry.get("datatype"))
@@ -212,39 +149,14 @@ def _read_inputs(reader: Reader, value: Any, signature: Signature, tail: bytes) 
         tensors[port.name] = array.reshape(()) if port.sizes == () else array
     if used != len(tail):
         raise BadRequest(f"the body ends with {len(tail) - used} bytes that belong to no input")
-    if len(tensors) < len(signature.required_inputs):
-        for name in signature.required_inputs:
-            _expressible_input(signature.inputs[name])
-    check_together(tensors, signature, ())
+    rules.check_inputs(tensors, signature)
     return tensors
-
-
-def _port(entry: dict[str, Any], ports: dict[str, Port], side: str, seen: dict[str, Any]) -> Port:
-    name = entry.get("name")
-    if type(name) is not str:
-        raise refusal(f"the name of an {side}", "a string", name)
-    if name not in ports:
-        raise BadRequest(f"the model has no {side} {quote(name)}; {suggestion(name, ports)}")
-    if name in seen:
-        raise BadRequest(f"{side} {quote(name)} is given more than once")
-    return ports[name]
 
 
 def _read_shape(reader: Reader, value: Any, port: Port) -> list[int]:
     where = f"{port.label}, shape"
     shape = reader.items(value, where)
-    if len(shape) > HIGHEST_RANK:
-        raise BadRequest(f"{where}: expected at most {HIGHEST_RANK} axes, got {len(shape)}")
-    for size in shape:
-        if type(size) is not int or size < 0:
-            raise refusal(where, "sizes that are integers from 0 up", size)
-    if 0 in shape and math.prod(filter(None, shape)) > LARGEST_EMPTY_SHAPE:
-        raise BadRequest(
-            f"{where}: the other sizes of an empty tensor may multiply to at most "
-            f"{LARGEST_EMPTY_SHAPE}"
-        )
-    if port.sizes != () or math.prod(shape) != 1:  # Triton's users send [1] or [1,1] for a scalar.
-        check_shape(shape, port)
+    rules.check_input_shape(shape, port, where)
     return shape
 
 
@@ -266,9 +178,9 @@ def _read_outputs(
     wanted: dict[str, Wanted] = {}
     for item in entries:
         entry = reader.members(item, "an entry of outputs")
-        port = _port(entry, signature.outputs, "output", wanted)
+        port = rules.find_port(entry.get("name"), signature.outputs, "output", wanted)
         if not port.fits_v2:
-            raise _inexpressible_output(port, signature)
+            raise rules.inexpressible_output(port, signature)
         where = f"output {quote(port.name)}"
         parameters = _parameters(reader, entry, where)
         if not (entry.keys() <= OUTPUT_FIELDS and parameters.keys() <= OUTPUT_PARAMETERS):
@@ -281,14 +193,14 @@ def _read_outputs(
     return wanted
 
 
-def _read_raw(signature: Signature, body: bytes) -> dict[str, Any]:
+def _read_raw(signature: Signature, body: bytes) -> Tensors:
     if len(signature.required_inputs) != 1:
         raise BadRequest(
             "a raw binary request needs a model with one input, and this has "
             f"{len(signature.required_inputs)}"
         )
     (name,) = signature.required_inputs
-    port = _expressible_input(signature.inputs[name])
+    port = rules.expressible_input(signature.inputs[name])
     sizes = list((-1,) if port.sizes is None else port.sizes)
     if sizes.count(-1) > 1 and port.has_batch_axis:
         sizes[0] = 1
@@ -306,7 +218,7 @@ def _read_raw(signature: Signature, body: bytes) -> dict[str, Any]:
     return tensors
 
 
-def _parameters(reader: Reader, owner: dict[str, Any], where: str) -> dict[str, Any]:
+def _parameters(reader: Reader, owner: Mapping[str, object], where: str) -> Mapping[str, object]:
     value = owner.get("parameters")
     if value is None:
         return NO_PARAMETERS
@@ -316,7 +228,7 @@ def _parameters(reader: Reader, owner: dict[str, Any], where: str) -> dict[str, 
     return parameters
 
 
-def _flag(parameters: dict[str, Any], name: str, default: bool, where: str) -> bool:
+def _flag(parameters: Mapping[str, object], name: str, default: bool, where: str) -> bool:
     value = parameters.get(name, default)
     if type(value) is not bool:
         raise refusal(f"{where}, {name}", "true or false", value)
