@@ -1,8 +1,6 @@
-"""What an adapter is given, and what it gives."""
+"""Checks and choices that several tasks make about a model's inputs and outputs."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,38 +8,6 @@ from inference.errors import BadRequest
 from inference.schema.element_types import Array
 from inference.schema.signature import Port, Signature
 from inference.wording import quote_all, suggestion
-
-Infer = Callable[[Mapping[str, Any], Sequence[str]], list[Any]]
-
-
-@dataclass(frozen=True)
-class Target:
-    """The version that a request has gone to."""
-
-    name: str  # MODEL:VERSION
-    signature: Signature
-    settings: Mapping[str, Any]
-    on_gpu: bool
-    is_proved: bool  # that the model keeps the rows of one run apart
-    deadline: float  # on time.monotonic's clock
-    memory_limit: int | None  # for the reply
-    labels: Callable[[str], Sequence[str]]  # of an output
-    # `kept(file, load)` gives `load(its path)`, and keeps that while the model is warm.
-    kept: Callable[[str, Callable[..., Any]], Any]
-
-    def takes_one_row(self, name: str) -> bool:
-        """Says whether each item needs a run of its own, lest its answer depend on the others."""
-        return not self.is_proved or not self.signature.inputs[name].has_batch_axis
-
-
-class Adapted(Protocol):
-    """A request that may take several runs. Its first output has a row for each of its items."""
-
-    count: int
-
-    def run(self, infer: Infer) -> list[Any]: ...
-
-    def encode(self, outputs: Sequence[Any]) -> bytes: ...
 
 
 def check_rows(port: Port) -> None:

@@ -1,39 +1,33 @@
-"""Works out, when a version is added, what it takes besides tensors."""
+"""The one table of tasks. A new task is a subclass of Task, and a row here."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
+from inference.codecs.exchange import TaskSettings
 from inference.errors import BadRequest
 from inference.schema.option_kinds import Group
 from inference.schema.signature import Signature
-from inference.tasks.files import PREPROCESSOR, TOKENIZER, Folder
-from inference.tasks.image import settings as image_settings
-from inference.tasks.text import settings as text_settings
+from inference.tasks.files import Folder
+from inference.tasks.image.task import IMAGE
+from inference.tasks.task import PROBLEM, Task
+from inference.tasks.text.task import TEXT
 
-TEXT, IMAGE = "text", "image"
-PROBLEM = "problem"
-NOUNS = {TEXT: "text", IMAGE: "images"}
-STATED = Group(fields={TEXT: text_settings.STATED, IMAGE: image_settings.STATED})
-# The file that turns each on, and what reads its settings.
-_KINDS = {TEXT: (TOKENIZER, text_settings.resolve), IMAGE: (PREPROCESSOR, image_settings.resolve)}
+TASKS: Mapping[str, Task] = {task.name: task for task in (TEXT, IMAGE)}
+# What a user can state, by task. A null goes back to the version's files.
+STATED = Group(fields={name: replace(task.stated, null="kept") for name, task in TASKS.items()})
 
 
-def detect(
-    folder: Folder, signature: Signature, stated: Mapping[str, Any]
-) -> dict[str, dict[str, Any]]:
-    """Each kind's settings, or its PROBLEM. That is no reason to refuse a model its tensors."""
-    found = {}
-    for kind, (file, resolve) in _KINDS.items():
-        if folder.find(file) or stated.get(kind):
+def detect(folder: Folder, signature: Signature, stated: TaskSettings) -> TaskSettings:
+    """Returns each task's settings, or its PROBLEM, which is no reason to refuse the model."""
+    found: dict[str, Mapping[str, object]] = {}
+    for name, task in TASKS.items():
+        if folder.find(task.file) or stated.get(name):
             try:
-                found[kind] = resolve(folder, signature, stated.get(kind, {}))
+                found[name] = task.detect(folder, signature, stated.get(name, {}))
             except BadRequest as error:
-                found[kind] = {PROBLEM: error.message}
+                found[name] = {PROBLEM: error.message}
     return found
 
 
-def obstacle(adapters: Mapping[str, Any], kind: str) -> str:
-    """Why a version does not take that kind of input, or "" if it does."""
-    if kind in adapters:
-        return str(adapters[kind].get(PROBLEM, ""))
-    return f"it has no {_KINDS[kind][0]}" + ", and no image settings" * (kind == IMAGE)
+def supported(stored: TaskSettings) -> list[Task]:
+    return [task for task in TASKS.values() if not task.why_unsupported(stored)]

@@ -1,23 +1,23 @@
 """A request of image files, answered with the model's outputs or with each image's top classes."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from inference.codecs.exchange import check_reply_size
+from inference.codecs.exchange import Runs, Target, check_reply_size
 from inference.codecs.json.writer import dumps, memory_to_dump
 from inference.errors import BadRequest, TimedOut, blaming
 from inference.schema.element_types import Array
 from inference.system.allowance import Allowance
 from inference.tasks.image import pixels
-from inference.tasks.image.settings import CHANNEL_COUNTS
-from inference.tasks.outputs import Infer, Target, check_embeddings
+from inference.tasks.image.settings import CHANNEL_COUNTS, ImageSettings
+from inference.tasks.outputs import check_embeddings
+from inference.tasks.task import Preview, TaskExchange
 from inference.wording import quote
 
-MOST_IMAGES = 256
 # Batches do not speed up a CPU's convolutions, and would keep other requests waiting.
 CPU_IMAGES_A_RUN, GPU_IMAGES_A_RUN = 1, 32
 SPARE_PIXELS = 16_000_000  # so that usual photos go on beside one that is at the limit
@@ -27,16 +27,16 @@ _DECODING = Allowance(TimedOut, "the request's deadline passed while other image
 
 
 @dataclass
-class Images:
+class Images(TaskExchange):
+    settings_of: Callable[[Target], ImageSettings]
     target: Target
     files: Sequence[bytes]
     top: int | None
-    pixel_limit: int
 
     def __post_init__(self) -> None:
-        self.count = len(self.files)
-        output = self.target.settings["output"]
-        self._embedding = self.target.settings.get("embedding")  # Earlier releases stored none.
+        self._settings = self.settings_of(self.target)
+        self._count = len(self.files)
+        output, self._embedding = self._settings["output"], self._settings.get("embedding")
         if self.top and not output and self._embedding:
             raise BadRequest(
                 f"`top` ranks classes, and this model gives an embedding ({quote(self._embedding)})"
@@ -47,24 +47,33 @@ class Images:
                 "`top` needs an output with a row of scores for each image. If there are several, "
                 "state `output` in the version's image settings"
             )
-        self.output_names = [output] if self.top else self.target.signature.output_names
+        self.output_names = [output] if output and self.top else self.target.signature.output_names
 
-    def run(self, infer: Infer) -> list[Any]:
-        outputs = self._run_all(infer)
+    def count_rows(self, target: Target) -> int:
+        return self._count
+
+    def for_shadow(self, shadow: Target) -> Self:
+        """The shadow uses its own preprocessing, as its callers would get."""
+        return replace(self, target=shadow)
+
+    def run(self, runs: Runs) -> list[Any]:
+        outputs = self._run_all(runs)
         if self._embedding and self._embedding in self.output_names:
             check_embeddings(outputs[self.output_names.index(self._embedding)], "image {}")
         return outputs
 
-    def _run_all(self, infer: Infer) -> list[Any]:
+    def _run_all(self, runs: Runs) -> list[Any]:
         target, parts = self.target, []
-        step = GPU_IMAGES_A_RUN if target.on_gpu else CPU_IMAGES_A_RUN
-        step = 1 if target.takes_one_row(target.settings["input"]) else step
-        for start in range(0, self.count, step):
-            places = range(start, min(start + step, self.count))
-            outputs = infer({target.settings["input"]: self._batch(places)}, self.output_names)
-            needed = sum(map(memory_to_dump, outputs)) * self.count // len(places)
-            check_reply_size(needed, target.memory_limit)
-            if self.count == 1:
+        step = GPU_IMAGES_A_RUN if runs.on_gpu else CPU_IMAGES_A_RUN
+        step = 1 if target.takes_one_row(self._settings["input"]) else step
+        for start in range(0, self._count, step):
+            places = range(start, min(start + step, self._count))
+            outputs = runs.run(
+                {self._settings["input"]: self._batch(places, runs.deadline)}, self.output_names
+            )
+            needed = sum(map(memory_to_dump, outputs)) * self._count // len(places)
+            check_reply_size(needed, target.reply_limit)
+            if self._count == 1:
                 return outputs
             for name, output in zip(self.output_names, outputs, strict=True):
                 if not isinstance(output, np.ndarray) or output.shape[:1] != (len(places),):
@@ -75,30 +84,37 @@ class Images:
         except ValueError:
             raise BadRequest("the outputs' shapes differ from image to image; send one") from None
 
-    def _batch(self, places: range) -> Array:
-        settings = self.target.settings
+    def _batch(self, places: range, deadline: float) -> Array:
+        settings = self._settings
         channels = CHANNEL_COUNTS[settings["channels"]]
         shape = len(places), channels, settings["crop_height"], settings["crop_width"]
         batch = np.empty(shape, np.float32)
         for planes, at in zip(batch, places, strict=True):
             with blaming(f"image {at}"):
-                image = pixels.open_image(self.files[at], self.pixel_limit)
-                seconds = self.target.deadline - time.monotonic()
-                with _DECODING.share(pixels.cost(image), self.pixel_limit + SPARE_PIXELS, seconds):
+                image = pixels.open_image(self.files[at], self.target.pixel_limit)
+                seconds = deadline - time.monotonic()
+                with _DECODING.share(
+                    pixels.cost(image), self.target.pixel_limit + SPARE_PIXELS, seconds
+                ):
                     pixels.fill(planes, image, settings)
         batch = batch.transpose(0, 2, 3, 1) if settings["channels_last"] else batch
         element = self.target.signature.inputs[settings["input"]].element
         return np.ascontiguousarray(batch, element.dtype)
 
+    def preview(self, outputs: Sequence[Any]) -> Preview:
+        if self.top:
+            return Preview(predictions=self._predictions(outputs[0])[0])
+        return Preview(dict(zip(self.output_names, outputs, strict=True)))
+
     def encode(self, outputs: Sequence[Any]) -> bytes:
         if self.top:
-            return dumps({"predictions": self.predictions(outputs[0])})
+            return dumps({"predictions": self._predictions(outputs[0])})
         return dumps(dict(zip(self.output_names, outputs, strict=True)))
 
-    def predictions(self, output: Array) -> list[list[dict[str, Any]]]:
-        settings = self.target.settings
-        rows = output.astype(np.float64).reshape(self.count, -1)
-        labels = self.target.labels(settings["output"])
+    def _predictions(self, output: Array) -> list[list[dict[str, object]]]:
+        settings = self._settings
+        rows = output.astype(np.float64).reshape(self._count, -1)
+        labels = self.target.labels(self.output_names[0])
         if labels and len(labels) != rows.shape[1]:
             raise BadRequest(
                 f"the version has {len(labels)} labels, and the model has "

@@ -4,16 +4,15 @@ import io
 import re
 import struct
 import warnings
-from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from inference.errors import BadRequest, TooLarge
 from inference.schema.element_types import Array
+from inference.tasks.image.settings import ImageSettings
 
 FORMATS = ("JPEG", "PNG", "WEBP")
 DAMAGE = (OSError, SyntaxError, ValueError, EOFError, TypeError, struct.error)
@@ -75,18 +74,18 @@ def cost(image: Image.Image) -> int:
     return max(image.width, 512) * max(image.height, 512)
 
 
-def fill(planes: Array, image: Image.Image, settings: Mapping[str, Any]) -> None:
+def fill(planes: Array, image: Image.Image, settings: ImageSettings) -> None:
     """Decode and close the image. `planes` is its row of the input, channels first."""
     bands = _shrink(image, settings).split()
     ordered = bands[::-1] if settings["channels"] == "bgr" else bands
     for plane, band in zip(planes, ordered, strict=True):
         plane[...] = np.asarray(band)
-    mean, std = (np.reshape(settings[name], (-1, 1, 1)) for name in ("mean", "std"))
+    mean, std = (np.reshape(each, (-1, 1, 1)) for each in (settings["mean"], settings["std"]))
     planes *= (settings["rescale"] / std).astype(np.float32)
     planes -= (mean / std).astype(np.float32)
 
 
-def _shrink(image: Image.Image, settings: Mapping[str, Any]) -> Image.Image:
+def _shrink(image: Image.Image, settings: ImageSettings) -> Image.Image:
     try:
         image.load()
         mode = "L" if settings["channels"] == "grey" else "RGB"
@@ -112,13 +111,13 @@ def _flatten(image: Image.Image, mode: str) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _resize(image: Image.Image, settings: Mapping[str, Any]) -> Image.Image:
+def _resize(image: Image.Image, settings: ImageSettings) -> Image.Image:
     resample = Image.Resampling[settings["resample"].upper()]
     columns, rows = settings["crop_width"], settings["crop_height"]
     if "shortest_edge" not in settings:
         width, height = settings["width"], settings["height"]
-        left, top = (width - columns) // 2, (height - rows) // 2
-        return image.resize((width, height), resample).crop((left, top, left + columns, top + rows))
+        x, y = (width - columns) // 2, (height - rows) // 2
+        return image.resize((width, height), resample).crop((x, y, x + columns, y + rows))
     # The crop drops much of a photo, and nearly all of a strip, so only what it keeps is computed.
     width, height = (int(settings["shortest_edge"] * side / min(image.size)) for side in image.size)
     left, right = _middle(columns, width, image.width)

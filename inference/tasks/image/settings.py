@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 from inference.errors import BadRequest, blaming
 from inference.schema.option_kinds import Choice, Group, Number, Numbers, Text
@@ -45,7 +45,28 @@ STATED = Group(
 )
 
 
-def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> dict[str, Any]:
+class ImageSettings(TypedDict):
+    """A version's settings in effect, as they are stored. STATED describes most of them."""
+
+    shortest_edge: NotRequired[int]
+    height: NotRequired[int]
+    width: NotRequired[int]
+    crop_height: int
+    crop_width: int
+    resample: str
+    channels: str
+    rescale: float
+    mean: list[float]
+    std: list[float]
+    scores: str
+    output: str | None
+    embedding: NotRequired[str | None]
+    input: str
+    channels_last: bool
+    ignored: list[str]
+
+
+def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> ImageSettings:
     port = _image_port(signature)
     assert port.sizes
     check_rows(port)
@@ -67,7 +88,7 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
         ignored.append(PROCESSOR)
     if scores is None:
         ignored += ignored_in(STATED_SETTINGS, sorted(stated.keys() & {"output", "scores"}))
-    return {
+    found = {
         "scores": _usual_scores(folder, scores),
         **settings,
         "input": port.name,
@@ -76,6 +97,7 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
         "embedding": embedding and embedding.name,
         "ignored": ignored,
     }
+    return cast(ImageSettings, found)
 
 
 def _outputs(

@@ -1,19 +1,22 @@
 """OpenAI's embeddings request and reply."""
 
 import base64
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
+from inference.codecs.exchange import Runs, Target
 from inference.codecs.json.writer import dumps
 from inference.errors import BadRequest
 from inference.schema.element_types import Array
-from inference.schema.option_kinds import Choice, Flag, Group, Option, Text, Whole, refusal
-from inference.tasks.outputs import Infer, Target, check_embeddings
+from inference.schema.option_kinds import Body, Choice, Flag, Option, Schema, Text, Whole, refusal
+from inference.tasks.outputs import check_embeddings
+from inference.tasks.task import Preview, TaskExchange
 from inference.tasks.text import tokens
 from inference.tasks.text.pooling import POOLINGS, normalize
+from inference.tasks.text.settings import TextSettings
 from inference.wording import is_unicode, quote
 
 MOST_TEXTS = 2048  # as OpenAI allows
@@ -37,12 +40,12 @@ class Texts(Option):
                 raise refusal(f"input[{at}]", "a string of Unicode text", text)
         return texts
 
-    def value_schema(self) -> dict[str, Any]:
+    def value_schema(self) -> Schema:
         text = {"type": "string"}
         return {"oneOf": [text, {"type": "array", "items": text, "maxItems": MOST_TEXTS}]}
 
 
-REQUEST = Group(
+REQUEST = Body(
     fields={
         "model": Text("NAME, or NAME:VERSION."),
         "input": Texts(),
@@ -50,35 +53,51 @@ REQUEST = Group(
         "dimensions": Whole("Keep only the first so many, for a model trained for that.", 1),
         "truncate": Flag("Cut a text that is over the model's limit, and do not refuse it."),
         "user": Text("Has no effect, and is reported in X-Ignored."),
-    }
+    },
+    required=("model", "input"),
+    example={"model": "minilm", "input": "A sentence."},
+    largest=LARGEST_BODY,
 )
 
 
 @dataclass
-class Embeddings:
+class Embeddings(TaskExchange):
+    settings_of: Callable[[Target], TextSettings]
     target: Target
     request: Mapping[str, Any]  # as REQUEST has cleaned it
 
     def __post_init__(self) -> None:
-        settings, texts = self.target.settings, self.request["input"]
-        texts = [settings["prompt"] + text for text in texts]
-        self._rows = tokens.tokenize(
-            self.target.kept(settings["tokenizer"], tokens.load),
+        self._settings = self.settings_of(self.target)
+        self._count = len(self.request["input"])
+        self.ignored = ["user"] if "user" in self.request else []
+
+    def count_rows(self, target: Target) -> int:
+        return self._count
+
+    def for_shadow(self, shadow: Target) -> Self:
+        """The shadow uses its own tokenizer and pooling, as its callers would get."""
+        return replace(self, target=shadow)
+
+    def _tokenize(self, runs: Runs) -> list[list[int]]:
+        settings = self._settings
+        texts = [settings["prompt"] + text for text in self.request["input"]]
+        return tokens.tokenize(
+            runs.companion(settings["tokenizer"], tokens.load),
             [text.lower() for text in texts] if settings["lowercase"] else texts,
             settings["max_tokens"],
             self.request.get("truncate", False),
         )
-        self.count = len(self._rows)
 
-    def run(self, infer: Infer) -> list[Any]:
-        settings, lengths = self.target.settings, list(map(len, self._rows))
+    def run(self, runs: Runs) -> list[Any]:
+        self._rows = self._tokenize(runs)
+        settings, lengths = self._settings, list(map(len, self._rows))
         may_pad = "attention_mask" in self.target.signature.inputs
         pool = POOLINGS.get(settings["pooling"])
         pooled: dict[int, Array] = {}
         one_row = self.target.takes_one_row("input_ids")
-        for group in tokens.group_by_length(lengths, self.target.on_gpu, may_pad, one_row):
+        for group in tokens.group_by_length(lengths, runs.on_gpu, may_pad, one_row):
             tensors = self._tensors([self._rows[at] for at in group], may_pad)
-            (output,) = infer(tensors, [settings["output"]])
+            (output,) = runs.run(tensors, [settings["output"]])
             expected = tensors["input_ids"].shape[: 2 if pool else 1]
             if output.shape[:-1] != expected:
                 raise BadRequest(
@@ -88,7 +107,7 @@ class Embeddings:
             for at, vectors in zip(group, output.astype(np.float32, copy=False), strict=True):
                 pooled[at] = np.array(pool(vectors[: lengths[at]]) if pool else vectors, np.float32)
             self._check_dimensions(output.shape[-1])
-        rows = np.stack([pooled[at][: self.request.get("dimensions")] for at in range(self.count)])
+        rows = np.stack([pooled[at][: self.request.get("dimensions")] for at in range(self._count)])
         check_embeddings(rows, "input[{}]")
         return [normalize(rows) if settings["normalize"] else rows]
 
@@ -114,6 +133,9 @@ class Embeddings:
         if self.request.get("dimensions", 0) > width:
             raise refusal("dimensions", f"at most the model's {width}", self.request["dimensions"])
 
+    def preview(self, outputs: Sequence[Any]) -> Preview:
+        return Preview({"embedding": outputs[0][0]})
+
     def encode(self, outputs: Sequence[Any]) -> bytes:
         rows, used = outputs[0], sum(map(len, self._rows))
         if self.request.get("encoding_format") == "base64":
@@ -125,7 +147,7 @@ class Embeddings:
                     {"object": "embedding", "index": at, "embedding": row}
                     for at, row in enumerate(rows)
                 ],
-                "model": self.target.name,
+                "model": f"{self.target.model}:{self.target.version}",
                 "usage": {"prompt_tokens": used, "total_tokens": used},
             }
         )

@@ -1,7 +1,7 @@
 """How a version turns text into an embedding: from sentence-transformers' files, or as stated."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from inference.errors import BadRequest, blaming
 from inference.schema.option_kinds import Choice, Flag, Group, Text, Whole
@@ -31,7 +31,20 @@ CHECK_SECONDS = 120
 CHECK_MEMORY = 2 * 2**30
 
 
-def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> dict[str, Any]:
+class TextSettings(TypedDict):
+    """A version's settings in effect, as they are stored. STATED describes the first four."""
+
+    pooling: str
+    normalize: bool
+    max_tokens: int
+    output: str
+    prompt: str  # goes before each text
+    lowercase: bool
+    tokenizer: str  # the path of its file
+    ignored: list[str]
+
+
+def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> TextSettings:
     tokenizer = folder.find(files.TOKENIZER)
     if not tokenizer:
         raise BadRequest(f"it has no {files.TOKENIZER}")
@@ -67,7 +80,7 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
         *ignored_in(files.TOKENIZER_CONFIG, checked["ignored"]),
         *ignored_in(STATED_SETTINGS, _stated_in_vain(stated, settings, sentence)),
     ]
-    return {**settings, "tokenizer": tokenizer, "ignored": ignored}
+    return cast(TextSettings, {**settings, "tokenizer": tokenizer, "ignored": ignored})
 
 
 def _refuse_heads(folder: Folder, signature: Signature, chosen: str | None) -> None:
