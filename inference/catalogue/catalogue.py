@@ -1,16 +1,17 @@
-"""What is served and who may call it, as of one snapshot. Never changed once built."""
+"""What is served and who may call it, as of one snapshot."""
 
 import math
 import random
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from functools import partial
 
 from django.conf import settings
 
 from inference.catalogue.callers import Caller, key_digest
+from inference.catalogue.records import KeyRecord, Snapshot
 from inference.catalogue.served_version import ServedVersion
 from inference.errors import NotFound, Unauthorized, Unavailable
 from inference.system.counters import NO_SESSION
@@ -34,46 +35,66 @@ class Route:
         return self.split if self.split and random.random() < self.split_share else self.main
 
     def is_shadowed(self, served: ServedVersion) -> bool:
-        """Whether to repeat on the shadow a request that `served` has answered."""
+        """Says whether to repeat on the shadow a request that `served` has answered."""
         return served is self.main and random.random() < self.shadow_share
 
 
+class UnknownModel(NotFound):
+    """Its message is worded when it is read, as finding a near name is too slow for the loop."""
+
+    def __init__(self, explain: Callable[[], str]) -> None:
+        super().__init__("")
+        self._explain = explain
+
+    def __str__(self) -> str:
+        # Triton's clients look for these first words.
+        return f"Request for unknown model: {self._explain()}"
+
+
 class Catalogue:
+    """Owns the only rule for routing a name, and for knowing a key. Any thread may use it.
+
+    It never changes once it is built, apart from noting when each key was last used.
+    """
+
     def __init__(
-        self, snapshot: Mapping[str, Any], worker: int, previous: "Catalogue | None"
+        self, snapshot: Snapshot, worker: int = 0, previous: "Catalogue | None" = None
     ) -> None:
+        self._snapshot = snapshot
         self.sessions: list[ServedVersion] = []
-        self.versions: dict[str, dict[str, ServedVersion]] = {}
-        self.keys_used: dict[str, float] = previous.keys_used if previous else {}  # by digest
-        for stored in snapshot["sessions"]:
-            preset = snapshot["presets"].get(stored["preset"])
-            served = previous and previous.find(stored["model"], stored["version"])
-            if not served or (served.stored, served.preset) != (stored, preset):
-                served = ServedVersion(stored, preset, worker)
+        self.versions: dict[str, dict[str, ServedVersion]] = {}  # by model and label
+        for record in snapshot.sessions:
+            preset = snapshot.presets.get(record.preset or "")
+            served = previous and previous.find(record.model, record.version)
+            if not served or (served.record, served.preset) != (record, preset):
+                served = ServedVersion(record, preset, worker)
             self.sessions.append(served)
-            self.versions.setdefault(served.model, {})[served.version] = served
-        self.aliases = {(alias["model"], alias["name"]): alias for alias in snapshot["aliases"]}
-        self._defaults: Mapping[str, str] = snapshot["defaults"]
-        self.routes = dict(self._every_route())
-        for model, name in self._defaults.items():
+            self.versions.setdefault(record.model, {})[record.version] = served
+        self.aliases = {(alias.model, alias.name): alias for alias in snapshot.aliases}
+        self.routes = dict(self._named_routes())  # by model and name; None is the model's default
+        for model, name in snapshot.defaults.items():
             if route := self.routes.get((model, name)):
                 self.routes[model, None] = route
-        self._keys = {key["digest"]: _caller(key) for key in snapshot["keys"]}
-        self.is_unknown: bool = snapshot.get("is_unknown", False)
+        self.keys_used: dict[str, float] = previous.keys_used if previous else {}  # by digest
+        self._keys = {key.digest: _caller(key) for key in snapshot.keys}
         scope = None if settings.ANONYMOUS == "none" else settings.ANONYMOUS
         self._anonymous = Caller("anonymous", scope, is_anonymous=True)
 
-    def _every_route(self) -> Iterator[tuple[tuple[str, str | None], Route]]:
-        """By label, alias and `latest`."""
+    def _named_routes(self) -> Iterator[tuple[tuple[str, str | None], Route]]:
+        """Yields a route for each label, each alias and `latest`."""
         for model, versions in self.versions.items():
             yield (model, LATEST), Route(versions[latest(versions)])
-            yield from (((model, label), Route(served)) for label, served in versions.items())
-        for (model, name), alias in self.aliases.items():
-            versions = self.versions.get(model, {})
-            if main := versions.get(alias["version"]):
-                split = versions.get(alias["split"]), alias["split_percent"] / 100
-                shadow = versions.get(alias["shadow"]), alias["shadow_percent"] / 100
-                yield (model, name), Route(main, *split, *shadow, alias["counter_id"])
+            for label, served in versions.items():
+                yield (model, label), Route(served)
+        for key, alias in self.aliases.items():
+            if main := self._labelled(alias.model, alias.version):
+                split = self._labelled(alias.model, alias.split), alias.split_percent / 100
+                shadow = self._labelled(alias.model, alias.shadow), alias.shadow_percent / 100
+                yield key, Route(main, *split, *shadow, alias.counter_id)
+
+    def _labelled(self, model: str, label: str | None) -> ServedVersion | None:
+        versions: Mapping[str, ServedVersion] = self.versions.get(model, {})
+        return versions.get(label) if label else None
 
     def find(self, model: str, version: str | None) -> ServedVersion | None:
         route = self.routes.get((model, version))
@@ -82,37 +103,38 @@ class Catalogue:
     def route(self, model: str, version: str | None, caller: Caller) -> Route:
         route = self.routes.get((model, version))
         if route is None:
-            # Triton's clients look for these first words.
-            raise NotFound(f"Request for unknown model: {self._why_not(model, version, caller)}")
+            raise UnknownModel(partial(self._why_no_route, model, version, caller))
         return route
 
     def resolve(self, model: str, version: str | None, caller: Caller) -> ServedVersion:
         return self.route(model, version, caller).main
 
-    def _why_not(self, model: str, version: str | None, caller: Caller) -> str:
+    def _why_no_route(self, model: str, version: str | None, caller: Caller) -> str:
         if model not in self.versions:
             near = nearest(model, filter(caller.may_use, self.versions))
-            return f"{quote(model)} is not served" + (
-                f"; did you mean {quote(near)}?" if near else ""
-            )
-        version = version or self._defaults.get(model)
+            hint = f"; did you mean {quote(near)}?" if near else ""
+            return f"{quote(model)} is not served{hint}"
+        version = version or self._snapshot.defaults.get(model)
         if version is None:
             return why_no_default(model)
         if alias := self.aliases.get((model, version)):
-            label = quote(alias["version"])
+            label = quote(alias.version)
             return f"{quote(model)} {quote(version)} names version {label}, which is not served"
         others = quote_all(self.versions[model])
         return f"{quote(model)} has no served version {quote(version)}, only {others}"
 
     def wanted_warm(self) -> list[ServedVersion]:
-        """What a preset keeps warm, and then what an alias needs, now or for a rollback."""
+        """Lists what a preset keeps warm, and then what an alias needs, now or for a rollback."""
+        kept = (served for served in self.sessions if served.options.keep_warm)
         named = (
-            self.versions.get(alias["model"], {}).get(alias[role])
+            self._labelled(alias.model, getattr(alias, role))
             for role in ("version", "split", "previous", "shadow")
             for alias in self.aliases.values()
         )
-        kept = (served for served in self.sessions if served.options.get("keep_warm"))
         return list(dict.fromkeys(filter(None, (*kept, *named))))
+
+    def counted_as(self, counter_id: int) -> ServedVersion | None:
+        return next((each for each in self.sessions if each.counter_id == counter_id), None)
 
     def counter_ids(self) -> set[int]:
         shadows = (route.counter_id for route in self.routes.values())
@@ -122,8 +144,10 @@ class Catalogue:
         return [served for served in self.sessions if caller.may_use(served.model)]
 
     def identify(self, secret: str | None) -> Caller:
-        if self.is_unknown:
-            raise Unavailable("this host's disk is full, and the database does not answer")
+        if self._snapshot.is_unknown:
+            raise Unavailable(
+                "this host cannot read its snapshot, and the database does not answer"
+            )
         if secret is None:
             return self._anonymous
         digest = key_digest(secret)
@@ -137,9 +161,8 @@ class Catalogue:
         return caller
 
 
-def _caller(key: Mapping[str, Any]) -> Caller:
-    expires = (
-        datetime.fromisoformat(key["expires_at"]).timestamp() if key["expires_at"] else math.inf
+def _caller(key: KeyRecord) -> Caller:
+    expires = datetime.fromisoformat(key.expires_at).timestamp() if key.expires_at else math.inf
+    return Caller(
+        f"key {key.name} ({key.prefix})", key.scope, frozenset(key.allowed_models), expires
     )
-    name = f"key {key['name']} ({key['prefix']})"
-    return Caller(name, key["scope"], frozenset(key["allowed_models"]), expires)

@@ -1,18 +1,17 @@
 """Turns the settings and a session's options into the plain values that the engine takes."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from django.conf import settings
 
 from inference.engine.devices import choose_gpu, find_cuda
+from inference.engine.limits import Limits
 from inference.engine.load_check.checker import LoadChecker
-from inference.engine.run_slots import Limits
 from inference.engine.spec import ModelSpec
 from inference.errors import LoadFailed, Unavailable
-from inference.schema.options import overlay, resolve
+from inference.schema.options import Options, OwnOptions, StoredOptions, resolve
 from inference.system.resources import usable_cpus, usable_memory
 from models_app import store
 
@@ -37,32 +36,30 @@ def limits() -> Limits:
 
 
 @cache
-def trials() -> LoadChecker:
+def load_checker() -> LoadChecker:
     # While it loads, a model is in memory as a file, as a graph and as its optimised form.
     memory = min(0.8 * usable_memory(), max(3 * limits().memory_budget, 2 * 2**30))
     return LoadChecker(settings.CACHE_DIR, settings.LOAD_TIMEOUT, int(memory))
 
 
-def options_in_effect(preset: Mapping[str, Any] | None, own: Mapping[str, Any]) -> dict[str, Any]:
-    """The preset under the session's own options, with every path made absolute."""
+def options_in_effect(preset: StoredOptions | None, own: OwnOptions) -> Options:
+    """Returns the preset under the session's own options, with every path made absolute."""
     options = resolve(preset, own)
-    if libraries := options.get("extensions"):
-        options["extensions"] = [str(extension_path(library)) for library in libraries]
-    chosen = options.get("session_options", {})
-    if chosen.get("enable_profiling"):
-        chosen = {"profile_file_prefix": "", **chosen}
-        chosen["profile_file_prefix"] = chosen["profile_file_prefix"] or "profiles/profile"
-    outputs = {
-        name: str(settings.DATA_DIR / chosen[name]) for name in OUTPUT_OPTIONS if chosen.get(name)
-    }
-    return overlay(options, {"session_options": outputs}) if outputs else options
+    libraries = [str(extension_path(library)) for library in options.extensions]
+    paths = {name: options.session_options.get(name) for name in OUTPUT_OPTIONS}
+    if options.session_options.get("enable_profiling") and not paths["profile_file_prefix"]:
+        paths["profile_file_prefix"] = "profiles/profile"
+    absolute = {name: str(settings.DATA_DIR / path) for name, path in paths.items() if path}
+    return replace(
+        options, extensions=libraries, session_options={**options.session_options, **absolute}
+    )
 
 
 def extension_path(library: str) -> Path:
     return Path(settings.EXTENSION_DIR or "", library)
 
 
-def make_spec(digest: str, path: Path, options: Mapping[str, Any], worker: int = 0) -> ModelSpec:
+def make_spec(digest: str, path: Path, options: Options, worker: int = 0) -> ModelSpec:
     return ModelSpec(digest, path, options, choose_gpu(options, find_cuda(), worker))
 
 

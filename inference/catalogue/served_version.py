@@ -2,114 +2,127 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property, partial
 
-from inference.catalogue.loading import make_spec, options_in_effect
+from django.conf import settings
+
+from inference.catalogue.loading import limits, make_spec, options_in_effect
+from inference.catalogue.records import EVERY_OUTPUT, SessionRecord
+from inference.codecs.exchange import Target
 from inference.engine.spec import ModelSpec
-from inference.errors import BadRequest, LoadFailed, Unavailable
+from inference.errors import LoadFailed, Unavailable
+from inference.schema.options import Options, StoredOptions
 from inference.schema.signature import Signature
-from inference.serving.pace import Pace
-from inference.system.counters import CounterRow
 from inference.tasks.labels import read_labels
-from inference.tasks.table import IMAGE, NOUNS, obstacle
+from inference.tasks.table import supported
+from inference.tasks.task import Task
 from models_app import store
 
-EVERY_OUTPUT = ""  # No output can have this name.
 # Triton's clients take any size above zero to mean that the first axis is a batch.
 NOMINAL_BATCH_SIZE = 1024
 
 
+@dataclass(frozen=True, eq=False)
 class ServedVersion:
-    def __init__(
-        self, stored: Mapping[str, Any], preset: Mapping[str, Any] | None, worker: int
-    ) -> None:
-        self.stored = stored
-        self.preset = preset
-        self.model: str = stored["model"]
-        self.version: str = stored["version"]
-        self.counter_id: int = stored["counter_id"]
-        self.options = options_in_effect(preset, stored["option"])
-        self.timeout: float | None = self.options.get("request_timeout")
-        self.adapters: Mapping[str, Any] = stored["adapters"]
-        self.pace = Pace(size_tells_cost=not self.takes(IMAGE))
-        self.tally: CounterRow | None = None
-        self.in_flight = 0
-        self.set_aside_until = 0.0  # Unix time
-        self._worker = worker
-        self._labels: dict[str, Sequence[str]] = {}
+    """A session's record, and what follows from it. Any thread may read it.
 
-    def takes(self, kind: str) -> bool:
-        return not obstacle(self.adapters, kind)
+    Each property is worked out on first use, so that a version which no one calls costs little.
+    """
 
-    def adapter_settings(self, kind: str) -> Mapping[str, Any]:
-        if reason := obstacle(self.adapters, kind):
-            raise BadRequest(f"{self.model}/{self.version} does not take {NOUNS[kind]}: {reason}")
-        return self.adapters[kind]  # type: ignore[no-any-return]
+    record: SessionRecord
+    preset: StoredOptions | None
+    worker: int  # the slot, by which the workers spread over the GPUs
+
+    @cached_property
+    def model(self) -> str:
+        return self.record.model
+
+    @cached_property
+    def label(self) -> str:
+        return self.record.version
+
+    @cached_property
+    def counter_id(self) -> int:
+        return self.record.counter_id
+
+    @cached_property
+    def created_at(self) -> datetime:
+        return datetime.fromisoformat(self.record.created_at)
+
+    @cached_property
+    def options(self) -> Options:
+        return options_in_effect(self.preset, self.record.option)
 
     @cached_property
     def signature(self) -> Signature:
-        # An earlier release stored the signature without the shapes that outputs are held to.
-        shapes = self.stored["option"].get("output_shape", {})
-        return replace(Signature.from_json(self.stored["signature"]), output_shapes=shapes)
+        # Format 1 stored the signature without the shapes that outputs are held to.
+        shapes = self.record.option.get("output_shape", {})
+        return replace(Signature.from_json(self.record.signature), output_shapes=shapes)
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        return supported(self.record.adapters)
 
     @cached_property
     def spec(self) -> ModelSpec:
-        digest = self.stored["digest"]
-        path = store.local_path(digest, self.stored["entry"])
+        """Raises Unavailable if the session was created on a host, or at a time, that had a GPU."""
+        path = store.local_path(self.record.digest, self.record.entry)
         try:
-            return make_spec(digest, path, self.options, self._worker)
-        except LoadFailed as error:  # It was created on a host, or at a time, that had the GPU.
+            return make_spec(self.record.digest, path, self.options, self.worker)
+        except LoadFailed as error:
             raise Unavailable(f"the model failed to load: {error}") from None
 
     @cached_property
     def identity(self) -> str:
-        """The same in every worker, until the session's content or options change."""
-        whole = json.dumps([self.counter_id, self.stored["digest"], self.options], sort_keys=True)
-        return hashlib.sha256(whole.encode()).hexdigest()[:16]
-
-    @property
-    def created_at(self) -> datetime:
-        return datetime.fromisoformat(self.stored["created_at"])
+        """This is the same in every worker, until the session's content or options change."""
+        parts = [self.counter_id, self.record.digest, self.options.to_json()]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
     @cached_property
     def max_batch_size(self) -> int:
-        """As Triton means it: 0 unless every input and output begins with a batch axis."""
+        """As in Triton, this is 0 unless every input and output begins with a batch axis."""
         ports = (*self.signature.inputs.values(), *self.signature.outputs.values())
         tensors = [port for port in ports if port.container == "tensor" and not port.has_default]
         if not all(port.has_batch_axis for port in tensors):
             return 0
-        ours = self.options.get("max_batch_size", NOMINAL_BATCH_SIZE)
-        return int(self.stored["triton_config"].get("max_batch_size", ours))
+        ours = self.options.max_batch_size or NOMINAL_BATCH_SIZE
+        return self.record.triton_config.get("max_batch_size", ours)
 
     @cached_property
-    def takes_batches(self) -> bool:
-        """Whether the first axis of a request counts its rows."""
-        required = [self.signature.inputs[name] for name in self.signature.required_inputs]
-        is_allowed = self.stored["triton_config"].get("max_batch_size", 1) > 0
-        return is_allowed and bool(required) and all(port.has_batch_axis for port in required)
+    def target(self) -> Target:
+        return Target(
+            self.model,
+            self.label,
+            self.signature,
+            self.record.adapters,
+            self._find_batch_input(),
+            is_proved=not self.record.unproved_because,
+            labels=cache(partial(_read_labels, self.record)),
+            reply_limit=limits().run_memory,
+            pixel_limit=settings.IMAGE_PIXEL_LIMIT,
+        )
 
-    @cached_property
-    def batch_input(self) -> str | None:
-        return min(self.signature.required_inputs) if self.takes_batches else None
-
-    def labels(self, output: str) -> Sequence[str]:
-        if output not in self._labels:
-            files = self.stored["triton_config"].get("label_files", {})
-            name = files.get(output) or files.get(EVERY_OUTPUT)
-            path = store.local_path(self.stored["digest"], name or "")
-            self._labels[output] = read_labels(path) if name else []
-        return self._labels[output]
+    def _find_batch_input(self) -> str | None:
+        required, ports = self.signature.required_inputs, self.signature.inputs
+        is_allowed = self.record.triton_config.get("max_batch_size", 1) > 0
+        takes_batches = is_allowed and all(ports[name].has_batch_axis for name in required)
+        return min(required, default=None) if takes_batches else None
 
 
-def specs_of(sessions: Iterable[ServedVersion]) -> list[ModelSpec]:
+def _read_labels(record: SessionRecord, output: str) -> Sequence[str]:
+    files = record.triton_config.get("label_files", {})
+    name = files.get(output) or files.get(EVERY_OUTPUT)
+    return read_labels(store.local_path(record.digest, name)) if name else []
+
+
+def specs_of(versions: Iterable[ServedVersion]) -> list[ModelSpec]:
     """Leaves out those whose device this host lacks."""
     specs = []
-    for served in sessions:
+    for served in versions:
         with suppress(Unavailable):
             specs.append(served.spec)
     return specs

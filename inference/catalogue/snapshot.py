@@ -2,17 +2,22 @@
 
 import logging
 import time
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import fields
+from datetime import datetime
 from functools import cache
 from typing import Any
 
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from filelock import FileLock
 
 from inference.catalogue import data_folder
+from inference.catalogue.records import AliasRecord, KeyRecord, SessionRecord, Snapshot
 from inference.system.json_files import read_json, write_json
 from inference.system.shared_files import map_integers
 from models_app.deadlines import database_deadline
@@ -24,7 +29,6 @@ logger = logging.getLogger(__name__)
 CHANNEL = "ortsite_changes"
 GENERATION, TOKEN, UNSAVED, CONFIRMED_AT = range(4)
 QUERY_SECONDS = 10
-EMPTY: dict[str, Any] = {"presets": {}, "sessions": [], "aliases": [], "defaults": {}, "keys": []}
 
 SESSION_FIELDS = {
     "model": "version__model__name",
@@ -47,6 +51,7 @@ ALIAS_FIELDS = {
     **{name: f"{name}__label" for name in ("version", "previous", "split", "shadow")},
     **{name: name for name in ("name", "split_percent", "shadow_percent", "counter_id")},
 }
+KEY_FIELDS = {each.name: each.name for each in fields(KeyRecord)}
 
 
 @cache
@@ -59,22 +64,24 @@ def marks() -> memoryview:
     return map_integers(settings.RUN_FOLDER.snapshot_marks, 4)
 
 
-def read() -> dict[str, Any]:
-    """If the file could not be written, the database is asked, once for each change."""
+def read() -> Snapshot:
+    """If the file is out of date or of another release, the database is asked in its place."""
     if not marks()[UNSAVED]:
-        return read_json(settings.RUN_FOLDER.snapshot) or EMPTY
-    # On a thread of its own, as the caller's connection may be in use.
+        with suppress(KeyError, TypeError):
+            stored = read_json(settings.RUN_FOLDER.snapshot)
+            return Snapshot.from_json(stored) if stored else Snapshot()
+    # This has a thread of its own, as the caller's connection may be in use.
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(_read_from_database).result()
 
 
-def _read_from_database() -> dict[str, Any]:
+def _read_from_database() -> Snapshot:
     try:
         return _query()[1]
     except DatabaseError:
-        # The old snapshot may have a revoked key, so no call is let in until the steward announces.
+        # The old snapshot may have a revoked key. This has the host's leader publish a new one.
         marks()[TOKEN] = 0
-        return EMPTY | {"is_unknown": True}
+        return Snapshot(is_unknown=True)
     finally:
         connection.close()
 
@@ -142,23 +149,27 @@ def wait_for_change(seconds: float) -> None:
         list(connection.connection.notifies(timeout=seconds, stop_after=1))
 
 
-def _query() -> tuple[Revision, dict[str, Any]]:
+def _query() -> tuple[Revision, Snapshot]:
     with database_deadline(QUERY_SECONDS), transaction.atomic():
         if connection.vendor == "postgresql":
             connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         return Revision.objects.get(), _content()
 
 
-def _content() -> dict[str, Any]:
-    sessions = Session.objects.order_by("version_id").values_list(*SESSION_FIELDS.values())
-    aliases = Alias.objects.values_list(*ALIAS_FIELDS.values())
-    keys = ApiKey.objects.filter(revoked_at=None)
-    return {
-        "presets": dict(Preset.objects.values_list("name", "options")),
-        "sessions": [dict(zip(SESSION_FIELDS, row, strict=True)) for row in sessions],
-        "aliases": [dict(zip(ALIAS_FIELDS, row, strict=True)) for row in aliases],
-        "defaults": default_names(Model.objects.all()),
-        "keys": list(
-            keys.values("name", "prefix", "digest", "scope", "allowed_models", "expires_at")
-        ),
-    }
+def _content() -> Snapshot:
+    sessions = _rows(Session.objects.order_by("version_id"), SESSION_FIELDS)
+    keys = _rows(ApiKey.objects.filter(revoked_at=None), KEY_FIELDS)
+    return Snapshot(
+        dict(Preset.objects.values_list("name", "options")),
+        [SessionRecord(**row) for row in sessions],
+        [AliasRecord(**row) for row in _rows(Alias.objects.all(), ALIAS_FIELDS)],
+        default_names(Model.objects.all()),
+        [KeyRecord(**row) for row in keys],
+    )
+
+
+def _rows(records: QuerySet[Any], lookups: Mapping[str, str]) -> Iterator[dict[str, Any]]:
+    """Yields the values that the file would give back, so its times are text."""
+    for row in records.values_list(*lookups.values()):
+        values = (each.isoformat() if isinstance(each, datetime) else each for each in row)
+        yield dict(zip(lookups, values, strict=True))

@@ -1,10 +1,10 @@
 """All the hosts that run on one database. Each keeps a row there, in which it reports on itself."""
 
 import socket
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache
-from typing import Any
 
 import numpy as np
 import orjson
@@ -13,7 +13,7 @@ from django.db.models.functions import Now
 
 from inference.catalogue.loading import limits
 from inference.engine.devices import find_cuda
-from inference.monitoring.worker_status import WorkerSummary, read_workers
+from inference.monitoring.worker_status import WorkerReport, WorkerSummary, read_workers
 from inference.system.counters import Column, Totals
 from inference.system.shared_files import map_integers
 from models_app.models import Host, random_id
@@ -24,32 +24,37 @@ GONE_AFTER = timedelta(seconds=10)
 FORGOTTEN_AFTER = timedelta(hours=1)
 
 
+@dataclass(frozen=True)
+class HostReport:
+    name: str
+    workers: Sequence[WorkerReport]
+    devices: Sequence[tuple[int | None, str, int]]  # each one's GPU number, title and budget
+    store: str | None
+    counters: Sequence[Sequence[int]] = ()  # its rows of counters, for the other hosts
+
+
 @cache
 def _own_id() -> memoryview:
-    """A host is a data folder, whichever processes use it. Zero until it has first reported."""
+    """A host is a data folder, whichever processes use it. Its id is 0 until it has reported."""
     return map_integers(settings.RUN_FOLDER.host_id, 1)
 
 
-def _own_report() -> dict[str, Any]:
+def _own_report() -> HostReport:
     gpus = [(at, f"GPU {at}: {gpu.name}") for at, gpu in enumerate(find_cuda().gpus)]
-    return {
-        "workers": read_workers(),
-        "devices": [(gpu, name, int(limits().budget(gpu))) for gpu, name in [(None, "RAM"), *gpus]],
-        "store": settings.STORE,
-    }
+    devices = [(gpu, title, int(limits().budget(gpu))) for gpu, title in [(None, "RAM"), *gpus]]
+    return HostReport(socket.gethostname(), read_workers(), devices, settings.STORE)
 
 
 def report_host(live: Container[int]) -> None:
-    """`live` has the ids of the counters that are in use. Only the steward calls this."""
+    """`live` has the ids of the counters that are in use. Only the host's leader calls this."""
     rows = [
         [session, *row[Column.SESSION + 1 :].tolist()]
         for session, row in Totals(settings.RUN_FOLDER).items()
         if session in live
     ]
-    own = _own_id()
+    own, report = _own_id(), replace(_own_report(), counters=rows)
     own[0] = own[0] or random_id()
-    report = orjson.dumps({**_own_report(), "counters": rows}).decode()
-    fields = {"name": socket.gethostname(), "report": report, "seen_at": Now()}
+    fields = {"name": report.name, "report": orjson.dumps(report).decode(), "seen_at": Now()}
     Host.objects.update_or_create(id=own[0], defaults=fields)
 
 
@@ -57,26 +62,28 @@ def forget_old_hosts() -> None:
     Host.objects.filter(seen_at__lt=Now() - FORGOTTEN_AFTER).delete()
 
 
-def other_hosts() -> list[tuple[str, dict[str, Any]]]:
-    """The name and the report of each that is running."""
-    running = Host.objects.filter(seen_at__gt=Now() - GONE_AFTER).exclude(id=_own_id()[0])
-    return [(host.name, orjson.loads(host.report)) for host in running]
+def other_hosts() -> list[HostReport]:
+    """Returns the last report of each other host that is running."""
+    reports = []
+    for host in Host.objects.filter(seen_at__gt=Now() - GONE_AFTER).exclude(id=_own_id()[0]):
+        stored = orjson.loads(host.report)
+        workers = [WorkerReport.from_json(each) for each in stored["workers"]]
+        reports.append(
+            HostReport(host.name, workers, stored["devices"], stored["store"], stored["counters"])
+        )
+    return reports
 
 
 class ClusterStatus:
-    """This host as it is now, and the others as of their last reports."""
+    """This host as it is now, and the others as of their last reports. Making one is a query."""
 
     def __init__(self) -> None:
         self._others = other_hosts()
-        self.hosts = sorted(
-            [(socket.gethostname(), _own_report()), *self._others], key=lambda pair: pair[0]
-        )
-        self.workers = WorkerSummary(
-            [each for _, report in self.hosts for each in report["workers"]]
-        )
+        self.hosts = sorted([_own_report(), *self._others], key=lambda host: host.name)
+        self.workers = WorkerSummary([each for host in self.hosts for each in host.workers])
 
     def totals(self) -> Totals:
         totals = Totals(settings.RUN_FOLDER)
-        for _, report in self._others:
-            totals.add(np.array(report["counters"], np.int64))
+        for host in self._others:
+            totals.add(np.array(host.counters, np.int64))
         return totals

@@ -46,7 +46,7 @@ class Metrics(Collector):
         totals = Totals(settings.RUN_FOLDER)
         self._sessions = sessions
         self._rows = [
-            ([each.model, each.version], totals[each.counter_id].tolist()) for each in sessions
+            ([each.model, each.label], totals[each.counter_id].tolist()) for each in sessions
         ]
         self._unrouted = (["", ""], totals[NO_SESSION].tolist())
 
@@ -104,14 +104,14 @@ class Metrics(Collector):
             "ortsite_warm_workers", "Workers that have it loaded.", labels=LABELS
         )
         for served in self._sessions:
-            warm.add_metric([served.model, served.version], status.warm[served.counter_id])
+            warm.add_metric([served.model, served.label], status.warm[served.counter_id])
         used = GaugeMetricFamily(
             "ortsite_memory_bytes", "Taken by loaded models.", labels=["device"]
         )
         budget = GaugeMetricFamily(
             "ortsite_memory_budget_bytes", "For loaded models.", labels=["device"]
         )
-        for gpu in (None, *range(len(limits().gpu_memory))):
+        for gpu in limits().devices:
             device = ["cpu" if gpu is None else f"cuda:{gpu}"]
             used.add_metric(device, status.memory[gpu])
             budget.add_metric(device, limits().budget(gpu))
