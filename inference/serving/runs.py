@@ -1,32 +1,70 @@
-"""The runs of one request that takes several."""
+"""Runs a model for one request, as often as its exchange asks."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from inference.catalogue.served_version import ServedVersion
+from inference.codecs.exchange import Companion
+from inference.engine.engine import Engine, RunResult
+from inference.engine.spec import ModelSpec
+from inference.schema.signature import Tensors
+from models_app import store
+
+Infer = Callable[[ModelSpec, Tensors, Sequence[str], float], RunResult]  # a method of the engine
 
 
-class Runs:
-    """Calls one of the engine's `infer` methods, and adds up the nanoseconds."""
+class TimedRuns:
+    """Adds up the nanoseconds of one request's runs. Only that request's thread may use it."""
+
+    __slots__ = (
+        "_engine",
+        "_infer",
+        "_running",
+        "_served",
+        "batch",
+        "compute_ns",
+        "deadline",
+        "queue_ns",
+    )
 
     def __init__(
         self,
-        infer: Callable[..., tuple[list[Any], int, int]],
-        flight: memoryview,
+        engine: Engine,
+        infer: Infer,
         served: ServedVersion,
+        running: memoryview,
+        deadline: float,
     ) -> None:
-        self._infer, self._flight, self._session = infer, flight, served.counter_id
-        self.queue = self.compute = 0
-        self.batch = 1  # of the last run
+        """`running` is the thread's cell in the crash log."""
+        self._engine = engine
+        self._infer = infer
+        self._served = served
+        self._running = running
+        self.deadline = deadline
+        self.queue_ns = self.compute_ns = 0
+        self.batch = 1  # the requests in the last run, or 0 if another request led it
 
-    def __call__(self, tensors: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
-        started = time.perf_counter_ns()
-        self._flight[0] = self._session
+    @property
+    def on_gpu(self) -> bool:
+        return self._served.spec.gpu is not None
+
+    def run(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
+        served, started = self._served, time.perf_counter_ns()
+        self._running[0] = served.counter_id
         try:
-            outputs, compute, self.batch = self._infer(tensors, names)
+            outputs, compute, self.batch = self._infer(served.spec, tensors, names, self.deadline)
         finally:
-            self._flight[0] = 0
-        self.compute += compute
-        self.queue += time.perf_counter_ns() - started - compute
+            self._running[0] = 0
+        self.compute_ns += compute
+        self.queue_ns += time.perf_counter_ns() - started - compute
+        if served.signature.output_shapes:
+            served.signature.check_outputs(names, outputs)
         return outputs
+
+    def companion(self, name: str, load: Callable[[Path], Companion]) -> Companion:
+        spec = self._served.spec
+        return self._engine.companion(
+            spec, store.local_path(spec.digest, name), load, self.deadline
+        )

@@ -1,0 +1,56 @@
+"""The values that pass between a front end and the data plane."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+
+from inference.catalogue.callers import Caller
+from inference.catalogue.catalogue import Catalogue, Route
+from inference.catalogue.served_version import ServedVersion
+from inference.codecs.exchange import Exchange, Target
+from inference.errors import ServerError
+
+AnExchange = TypeVar("AnExchange", bound=Exchange, covariant=True)
+
+# Who is calling, the model, its version or None for the default, and the size of the body. The
+# size is None unless it is known before the body is read, and says what the request will cost.
+Address: TypeAlias = tuple[Caller, str, str | None, int | None]
+
+
+class InferenceRequest(Protocol[AnExchange]):
+    """A request in some protocol. The data plane calls these in order, and each may raise."""
+
+    def address(self, catalogue: Catalogue) -> Address:
+        """Says whose request it is, and what for. On the worker's loop, it must not wait."""
+
+    def receive(self) -> int:
+        """Reads the body, and returns its size."""
+
+    def decode(self, target: Target) -> AnExchange: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A request that has been authorised and routed."""
+
+    id: str
+    route: Route
+    version: ServedVersion  # the route's choice
+    size: int | None  # as in its Address
+    is_inline: bool  # It takes microseconds and waits for nothing, so the loop may answer it.
+
+
+@dataclass(frozen=True, slots=True)
+class Answer(Generic[AnExchange]):
+    version: ServedVersion
+    exchange: AnExchange
+    outputs: list[Any]
+    body: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """The end of a request that gets an error. It has been counted already."""
+
+    version: ServedVersion | None  # None if it was refused before one was chosen
+    error: ServerError
+    is_inline: bool = False  # It is a refusal for overload, which must not cost a thread.

@@ -1,0 +1,167 @@
+"""The one path that every inference takes, whatever its protocol and its task."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from django.conf import settings
+
+from inference.catalogue.catalogue import Catalogue
+from inference.catalogue.follower import CatalogueFollower
+from inference.catalogue.served_version import ServedVersion
+from inference.codecs.exchange import Exchange, check_reply_size
+from inference.engine.engine import Engine
+from inference.errors import DeviceLost, Unavailable
+from inference.monitoring.worker_status import WorkerStatus
+from inference.serving.admission import Admission
+from inference.serving.call import AnExchange, Answer, Call, Failure, InferenceRequest
+from inference.serving.crash_log import CrashLog
+from inference.serving.failures import as_server_error
+from inference.serving.quarantine import Quarantine
+from inference.serving.runs import TimedRuns
+from inference.serving.shadows import Answered, Shadows
+from inference.serving.version_state import VersionState
+from inference.system.counters import NO_SESSION, Counters
+from models_app.models import Scope
+
+INFER = Scope.INFER.value
+# Decoding holds the GIL, so doing several of these at once would only multiply their memory.
+HUGE_BODY = 8 * 2**20
+
+
+class DataPlane:
+    """Authorises, routes, admits, decodes, runs, encodes, counts and shadows each inference.
+
+    It owns admission, each version's state and the shadows. A front end calls `open` and then
+    `answer`, and neither raises. Any thread may call them, but the worker's loop may call `answer`
+    only for what `open` has marked as inline. It makes no query.
+    """
+
+    def __init__(
+        self,
+        follower: CatalogueFollower,
+        engine: Engine,
+        admission: Admission,
+        quarantine: Quarantine,
+        crash_log: CrashLog,
+        counters: Counters,
+        status: WorkerStatus,
+        retire_worker: Callable[[str], None],
+    ) -> None:
+        self._follower, self._engine, self._admission = follower, engine, admission
+        self._quarantine, self._crash_log = quarantine, crash_log
+        self._counters, self._status, self._retire_worker = counters, status, retire_worker
+        self._shadows = Shadows(engine, crash_log, quarantine, counters)
+        self._states: dict[ServedVersion, VersionState] = {}
+        self._decoding_huge = threading.Lock()
+        follower.on_change(self._forget_ended_versions)
+
+    def open(self, request: InferenceRequest[Exchange], request_id: str) -> Call | Failure:
+        """Authorises and routes a request, and decides whether it may be answered inline.
+
+        An overloaded version refuses it here, before its body is read.
+        """
+        served = None
+        try:
+            catalogue = self._follower.current()
+            caller, model, version, size = request.address(catalogue)
+            caller.require(INFER, model)
+            route = catalogue.route(model, version, caller)
+            served = route.choose()
+            if reason := self._quarantine.why_set_aside(served):
+                raise Unavailable(reason)
+            state = self._states.get(served) or self._state_of(served)
+            is_small = size is not None and size <= state.inline.size
+            is_inline = is_small and self._engine.may_run_inline(served.spec)
+            if state.in_flight and not is_inline:
+                self._admission.check(state, size or 0)
+        except Exception as error:
+            return self._fail(error, served, request_id, nanoseconds=0)
+        return Call(request_id, route, served, size, is_inline)
+
+    def answer(
+        self, call: Call | Failure, request: InferenceRequest[AnExchange]
+    ) -> Answer[AnExchange] | Failure:
+        """Takes what `open` has returned for this request."""
+        if isinstance(call, Failure):
+            return call
+        started = time.perf_counter_ns()
+        try:
+            size = request.receive()
+            state = self._states.get(call.version) or self._state_of(call.version)
+            if call.is_inline:
+                return self._infer(call, request, state, size)
+            self._admission.enter(state, size)
+            try:
+                return self._infer(call, request, state, size)
+            finally:
+                self._admission.leave(state, size)
+        except Exception as error:
+            return self._fail(error, call.version, call.id, time.perf_counter_ns() - started)
+
+    def receiving(self, size: int) -> AbstractContextManager[None]:
+        """A front end reads a body of this size within the block, which bounds their memory."""
+        return self._admission.receiving(size)
+
+    def why_unavailable(self, served: ServedVersion) -> str:
+        """Returns why this worker cannot run a version, or "" if nothing says that it cannot."""
+        try:
+            return self._quarantine.why_set_aside(served) or self._engine.load_failure(served.spec)
+        except Unavailable as error:
+            return str(error)
+
+    def _infer(
+        self, call: Call, request: InferenceRequest[AnExchange], state: VersionState, size: int
+    ) -> Answer[AnExchange]:
+        served, engine = call.version, self._engine
+        target, started, arrived = served.target, time.perf_counter_ns(), time.monotonic()
+        if size < HUGE_BODY:
+            exchange = request.decode(target)
+        else:
+            with self._decoding_huge:
+                exchange = request.decode(target)
+
+        timeout = min(exchange.timeout, state.timeout) if exchange.timeout else state.timeout
+        infer = engine.infer_inline if call.is_inline else engine.infer
+        runs = TimedRuns(engine, infer, served, self._crash_log.own_cell(), arrived + timeout)
+        outputs = exchange.run(runs)
+        ran, queued, computed = time.perf_counter_ns(), runs.queue_ns, runs.compute_ns
+
+        if not call.is_inline:
+            check_reply_size(exchange.memory_to_encode(outputs), target.reply_limit)
+            state.observe_queued(computed if runs.batch else 0)
+        body = exchange.encode(outputs)
+
+        # All that is done before and between the runs counts as decoding, tokenising included.
+        decoding, encoding = ran - started - queued - computed, time.perf_counter_ns() - ran
+        rows = exchange.count_rows(target)
+        state.counters.succeeded(decoding, queued, computed, encoding, rows, runs.batch)
+        if call.size is not None:
+            state.inline.observe(size, decoding + computed + encoding)
+        if call.route.shadow and call.route.is_shadowed(served):
+            self._shadows.offer(Answered(call.route, exchange, outputs, computed), size)
+        return Answer(served, exchange, outputs, body)
+
+    def _fail(
+        self, cause: Exception, served: ServedVersion | None, request_id: str, nanoseconds: int
+    ) -> Failure:
+        error = as_server_error(cause)
+        # These lead back to the request, whose body would then stay until the next collection.
+        error.__traceback__ = error.__context__ = error.__cause__ = None
+        row = self._counters.row_of(served.counter_id if served else NO_SESSION)
+        row.failed(error.status, nanoseconds)
+        if served:
+            self._status.note(served.counter_id, error.status, error.without_values, request_id)
+        if isinstance(error, DeviceLost):
+            self._retire_worker("CUDA has failed in this process")
+        return Failure(served, error, is_inline=isinstance(error, Unavailable))
+
+    def _state_of(self, served: ServedVersion) -> VersionState:
+        counters = self._counters.row_of(served.counter_id)
+        state = VersionState(served, counters, settings.REQUEST_TIMEOUT)
+        return self._states.setdefault(served, state)
+
+    def _forget_ended_versions(self, catalogue: Catalogue) -> None:
+        for served in set(self._states).difference(catalogue.sessions):
+            del self._states[served]

@@ -1,0 +1,23 @@
+"""What a worker learns and counts about a version while it serves it."""
+
+from inference.catalogue.served_version import ServedVersion
+from inference.serving.inline import InlineLimit
+from inference.system.counters import CounterRow
+
+
+class VersionState:
+    """The data plane has one for each version that is called. Admission guards `in_flight`."""
+
+    __slots__ = ("counters", "in_flight", "inline", "timeout", "typical_seconds")
+
+    def __init__(self, served: ServedVersion, counters: CounterRow, longest: float) -> None:
+        self.counters = counters
+        self.timeout = min(served.options.request_timeout or longest, longest)
+        # A file of a few bytes can decode to an image of any size.
+        takes_files = any(task.file_input for task in served.tasks)
+        self.inline = InlineLimit(size_tells_cost=not takes_files)
+        self.in_flight = 0
+        self.typical_seconds = 0.0  # of the CPU, for a request that queues
+
+    def observe_queued(self, nanoseconds: int) -> None:
+        self.typical_seconds += (nanoseconds / 1e9 - self.typical_seconds) / 16
