@@ -12,7 +12,7 @@ from django.db import connection
 
 from inference.catalogue import snapshot
 from inference.catalogue.catalogue import Catalogue
-from inference.catalogue.loading import trials
+from inference.catalogue.loading import load_checker
 from inference.catalogue.served_version import specs_of
 from inference.lifecycle import spool
 from inference.monitoring import cluster_status, history
@@ -28,6 +28,8 @@ SWEEP_SECONDS = 60
 
 
 class HostLeader:
+    """Follows the database for the host, and reports to it. Only its own thread calls it."""
+
     def __init__(self, catalogue: Callable[[], Catalogue]) -> None:
         self._catalogue = catalogue
         self._lock: int | None = None
@@ -42,7 +44,7 @@ class HostLeader:
         self._due = dict.fromkeys(self._chores, 0.0)
 
     def poll(self) -> None:
-        """Takes POLL_SECONDS, unless there is news."""
+        """Returns after POLL_SECONDS, or sooner if another host has made a change."""
         if self._lock is None:
             self._lock = try_lock(settings.RUN_FOLDER.leader_lock)
         if self._lock is None or not self._do_chores():
@@ -81,7 +83,7 @@ class HostLeader:
         spool.clear_abandoned()
         cluster_status.forget_old_hosts()
         history.forget_old_usage()
-        trials().sweep(specs_of(self._catalogue().sessions), spare_recent=True)
+        load_checker().sweep(specs_of(self._catalogue().sessions), spare_recent=True)
         # It may wait for an upload, or for a store that is down, and changes must not wait for it.
         if not self._sweeper.is_alive():
             self._sweeper = threading.Thread(target=_sweep_store, daemon=True)

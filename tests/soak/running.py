@@ -26,9 +26,9 @@ LEAKS = {
     "descriptors": "len(leaked) < 5000 and leaked.append(open('/dev/null'))",
 }
 PLANT = """
-from inference.lifecycle.worker_context import Process
-answer, leaked = Process.answer, []
-Process.answer = lambda *arguments: ({leak}, answer(*arguments))[1]
+from inference.serving.data_plane import DataPlane
+answer, leaked = DataPlane.answer, []
+DataPlane.answer = lambda *arguments: ({leak}, answer(*arguments))[1]
 """
 
 

@@ -4,7 +4,7 @@ SITE = """
 import os, sys, threading, time
 
 def inject():
-    while not getattr(sys.modules.get("inference.lifecycle.worker_context"), "_current", None):
+    while not getattr(sys.modules.get("inference.lifecycle.startup"), "_current", None):
         time.sleep(0.001)
     exec({code!r}, {{}})
 

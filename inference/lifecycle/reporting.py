@@ -1,0 +1,21 @@
+"""Tells the rest of the host how this worker is doing."""
+
+from inference.lifecycle.worker_context import WorkerContext
+from inference.monitoring.worker_status import WorkerReport
+
+
+def report_state(worker: WorkerContext) -> None:
+    worker.table.clear_abandoned()
+    catalogue, engine = worker.follower.current(), worker.engine
+    engine.unload_unused()
+    warm, failures, quarantined = [], [], []
+    for served in catalogue.sessions:
+        if reason := worker.plane.why_unavailable(served):
+            failures.append((served.counter_id, reason))
+            if worker.quarantine.why_set_aside(served):
+                quarantined.append(served.counter_id)
+        elif engine.is_warm(served.spec):
+            warm.append(served.counter_id)
+    memory = [(gpu, engine.memory_used(gpu)) for gpu in worker.slots.limits.devices]
+    report = WorkerReport(warm, failures, quarantined, memory, catalogue.keys_used.copy())
+    worker.status.write(report, {served.counter_id for served in catalogue.sessions})
