@@ -1,8 +1,8 @@
 """Moves, rolls back and deletes aliases."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from typing import Self
 
 from inference.catalogue.callers import Caller
 from inference.errors import BadRequest, Conflict, NotFound
@@ -35,18 +35,46 @@ class Move:
 
 
 @dataclass(frozen=True)
+class Destination:
+    """Where an alias sends its requests. The fields are those of its record."""
+
+    version: Version
+    split: Version | None = None
+    split_percent: float = 0
+    shadow: Version | None = None
+    shadow_percent: float = 0
+
+    @classmethod
+    def of(cls, alias: Alias) -> Self:
+        return cls(
+            alias.version, alias.split, alias.split_percent, alias.shadow, alias.shadow_percent
+        )
+
+    @property
+    def versions(self) -> list[Version]:
+        return [each for each in (self.version, self.split, self.shadow) if each]
+
+    @property
+    def split_share(self) -> Share | None:
+        return Share(self.split.label, self.split_percent) if self.split else None
+
+    @property
+    def shadow_share(self) -> Share | None:
+        return Share(self.shadow.label, self.shadow_percent) if self.shadow else None
+
+
+@dataclass(frozen=True)
 class Plan:
     """A move, with the records that it names."""
 
     alias: Alias | None  # as it is now
     current: Version | None  # the version that the name's callers get now
-    fields: dict[str, Any]  # of the alias, as they would be
+    destination: Destination
 
     def evidence(self) -> object:
-        versions = [self.current, *self.fields.values()]
-        return self.alias and describe(self.alias), [
-            gates.evidence(each) for each in versions if isinstance(each, Version)
-        ]
+        versions = [self.current, *self.destination.versions]
+        checked = [gates.evidence(each) for each in versions if each]
+        return self.alias and describe(self.alias), checked
 
 
 class Refused(Conflict):
@@ -59,17 +87,13 @@ class Refused(Conflict):
         )
 
 
-def describe(alias: Alias) -> dict[str, Any]:
-    shares = {
-        "split": (alias.split, alias.split_percent),
-        "shadow": (alias.shadow, alias.shadow_percent),
-    }
+def describe(alias: Alias) -> dict[str, object]:
+    destination = Destination.of(alias)
+    split, shadow = destination.split_share, destination.shadow_share
     return {
         "version": alias.version.label,
-        **{
-            role: version and {"version": version.label, "percent": percent}
-            for role, (version, percent) in shares.items()
-        },
+        "split": split and asdict(split),
+        "shadow": shadow and asdict(shadow),
     }
 
 
@@ -89,10 +113,7 @@ def move_alias(actor: Caller, model: str, name: str, move: Move) -> Alias:
     with changing():
         if _read(model, name, move).evidence() != evidence:
             raise Conflict(f"{model}/{name}, or an example or version that was checked, {RACE}")
-        overridden = (
-            {"overridden": [f"{each.check}: {each.summary}" for each in failed]} if failed else {}
-        )
-        moved = point_alias(actor, name, plan.fields, note=overridden)
+        moved = point_alias(actor, name, plan.destination, overridden=failed)
     prune(actor, model)
     return moved
 
@@ -104,52 +125,61 @@ def roll_back(actor: Caller, model: str, name: str, if_version: str | None = Non
         alias = get_alias(model, name)
         _check_condition(alias, if_version)
         if alias.previous is None and alias.split:
-            return point_alias(actor, name, {"version": alias.version}, "roll back alias")
+            return point_alias(actor, name, Destination(alias.version), "roll back alias")
         if alias.previous is None:
             raise Conflict(f"{alias} has no previous version to go back to")
         gates.check_loads(alias.previous)
-        return point_alias(actor, name, {"version": alias.previous}, "roll back alias")
+        return point_alias(actor, name, Destination(alias.previous), "roll back alias")
 
 
 def point_alias(
     actor: Caller,
     name: str,
-    fields: dict[str, Any],
+    destination: Destination,
     action: str = "move alias",
-    note: dict[str, Any] | None = None,
+    overridden: Sequence[Finding] = (),
 ) -> Alias:
-    """For use within a change. A split or shadow that `fields` does not name ends."""
-    version = fields["version"]
+    """Call this within a change."""
+    version = destination.version
     known = version.model.aliases.filter(name=name).first()
-    fields = {"split": None, "split_percent": 0, "shadow": None, "shadow_percent": 0, **fields}
+    fields = dict(vars(destination))
     if known and known.version != version:
         fields["previous"] = known.version
-    if known and (known.version, known.shadow) != (version, fields["shadow"]):
+    if known and (known.version, known.shadow) != (version, destination.shadow):
         fields["counter_id"] = random_id()
     alias, _ = Alias.objects.update_or_create(model=version.model, name=name, defaults=fields)
     version.model.retired_names.filter(name=name).delete()
-    before = known and describe(known)
-    if before != describe(alias):
-        record(actor, action, alias, before, describe(alias) | (note or {}))
+    before, after = known and describe(known), describe(alias)
+    if before != after:
+        if overridden:
+            after["overridden"] = [f"{each.check}: {each.summary}" for each in overridden]
+        record(actor, action, alias, before, after)
     return alias
 
 
 def _read(model: str, name: str, move: Move) -> Plan:
     if check_name(name, "an alias") == LATEST:
         raise BadRequest(f"'{LATEST}' always means the latest version, so it cannot be an alias")
-    fields: dict[str, Any] = {"version": get_version(model, move.version)}
+    main = get_version(model, move.version)
     check_alias_may_take(model, name)
-    for role, share in (("split", move.split), ("shadow", move.shadow)):
-        if share:
-            fields[role] = get_version(model, share.version)
-            fields[f"{role}_percent"] = PERCENT.clean(share.percent, f"the {role}'s percent")
-            if fields[role] == fields["version"]:
-                raise BadRequest(f"the {role} must go to another version than the alias's own")
-    alias = fields["version"].model.aliases.filter(name=name).first()
+    destination = Destination(
+        main, *_read_share(main, move.split, "split"), *_read_share(main, move.shadow, "shadow")
+    )
+    alias = main.model.aliases.filter(name=name).first()
     _check_condition(alias, move.if_version)
     if alias:
-        return Plan(alias, alias.version, fields)
-    return Plan(None, find_default(model) if name == PRODUCTION else None, fields)
+        return Plan(alias, alias.version, destination)
+    return Plan(None, find_default(model) if name == PRODUCTION else None, destination)
+
+
+def _read_share(main: Version, share: Share | None, role: str) -> tuple[Version | None, float]:
+    if share is None:
+        return None, 0
+    version = get_version(main.model.name, share.version)
+    percent = PERCENT.clean(share.percent, f"the {role}'s percent")
+    if version == main:
+        raise BadRequest(f"the {role} must go to another version than the alias's own")
+    return version, percent
 
 
 def _check_condition(alias: Alias | None, if_version: str | None) -> None:
@@ -163,16 +193,16 @@ def _check_condition(alias: Alias | None, if_version: str | None) -> None:
 
 def _check(plan: Plan) -> list[Finding]:
     """Only a version that would get more traffic, or share it with another, is checked."""
-    alias, fields = plan.alias, plan.fields
-    main, split, found = fields["version"], fields.get("split"), []
-    for version in filter(None, (main, split, fields.get("shadow"))):
+    alias, destination = plan.alias, plan.destination
+    main, split, found = destination.version, destination.split, []
+    for version in destination.versions:
         gates.check_loads(version)
     if alias is None or alias.version != main:
         found += gates.findings(main, None if plan.current == main else plan.current)
     is_unchanged = (
         alias
         and (alias.version, alias.split) == (main, split)
-        and alias.split_percent >= fields.get("split_percent", 0)
+        and alias.split_percent >= destination.split_percent
     )
     if split and not is_unchanged and split != plan.current:
         found += gates.findings(split, main)

@@ -18,7 +18,7 @@ from inference.operations.lookups import check_name, get_model
 from inference.schema.comparison import labels_of
 from inference.schema.element_types import BY_DTYPE
 from inference.schema.option_kinds import Choice, Number
-from inference.schema.signature import Signature
+from inference.schema.signature import Signature, Value
 from inference.wording import quote, size_text, suggestion
 from models_app.models import DEFAULT_TOLERANCE, Check, Example, Model, Scope, Version, random_id
 
@@ -106,7 +106,7 @@ def _names_classes(output: Any) -> bool:
     return bool(scores.min() >= 0 and np.allclose(scores.sum(-1), 1, atol=0.01))
 
 
-def _answer(version: Version, inputs: str, names: list[str] | None) -> Mapping[str, Any]:
+def _answer(version: Version, inputs: str, names: list[str] | None) -> Mapping[str, Value | None]:
     (answer,) = answers_of(Candidate.of(version), [inputs])
     if answer.error:
         raise BadRequest(answer.error)
@@ -115,7 +115,7 @@ def _answer(version: Version, inputs: str, names: list[str] | None) -> Mapping[s
     return answer.outputs if names is None else {name: answer.outputs[name] for name in names}
 
 
-def _summary(example: Example) -> dict[str, Any]:
+def _summary(example: Example) -> dict[str, object]:
     """A digest stands for the values, so that deleting an example deletes them."""
     values = hashlib.sha256(f"{example.inputs}{example.outputs}".encode()).hexdigest()[:12]
     return {"check": example.rule, "tolerance": example.tolerance, "values": values}

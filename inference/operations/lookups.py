@@ -3,6 +3,7 @@
 import re
 
 from inference.errors import BadRequest, NotFound
+from inference.schema.option_kinds import String
 from inference.wording import is_unicode, quote, suggestion
 from models_app.defaults import default_names, latest, why_no_default
 from models_app.models import (
@@ -16,6 +17,7 @@ from models_app.models import (
 )
 
 LONGEST_DESCRIPTION = 10_000
+A_NAME = String(constraints={"pattern": f"^{NAME}$", "maxLength": LONGEST_NAME})
 
 
 def check_name(name: str, what: str, nested: bool = False) -> str:

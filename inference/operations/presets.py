@@ -8,14 +8,14 @@ from inference.errors import Conflict, NotFound, blaming
 from inference.operations.changes import RACE, changing, record
 from inference.operations.ingest import confinement
 from inference.operations.load_check import (
+    SessionFindings,
+    check_loading,
     check_options_fit,
-    session_fields,
     stored_content,
-    try_loading,
 )
 from inference.operations.lookups import check_description, check_name, get_preset
 from inference.schema.option_effects import check_preset
-from inference.schema.options import PRESET_OPTIONS
+from inference.schema.options import PRESET_OPTIONS, StoredOptions
 from inference.wording import quote, quote_all
 from models_app.models import DEFAULT_PRESET, Preset, Scope, Session
 
@@ -35,7 +35,7 @@ def save_preset(
         check_preset(options)
     sessions = _sessions(name)
     reloaded = [] if not replace or (known and known.options == options) else sessions
-    found = [_try(session, options) for session in reloaded]
+    found = [_check_loads(session, options) for session in reloaded]
     with changing():
         current = Preset.objects.filter(name=name).first()
         if current and not replace:
@@ -44,8 +44,8 @@ def save_preset(
             raise Conflict(f"the preset {quote(name)}, or a session that uses it, {RACE}")
         fields = {"description": description, "options": options}
         preset, is_new = Preset.objects.update_or_create(name=name, defaults=fields)
-        for session, tried in zip(reloaded, found, strict=True):
-            Session.objects.filter(pk=session.pk).update(**tried)
+        for session, findings in zip(reloaded, found, strict=True):
+            Session.objects.filter(pk=session.pk).update(**vars(findings))
         before = current and {"description": current.description, "options": current.options}
         record(actor, "add preset" if is_new else "change preset", preset, before, fields)
     return preset, is_new
@@ -74,8 +74,8 @@ def _state(preset: Preset | None, sessions: Iterable[Session]) -> object:
     ]
 
 
-def _try(session: Session, options: dict[str, Any]) -> dict[str, Any]:
+def _check_loads(session: Session, options: StoredOptions) -> SessionFindings:
     with blaming(f"{session} uses this preset, and would fail to load"):
-        report = try_loading(stored_content(session.version), options, session.option)
+        report = check_loading(stored_content(session.version), options, session.option)
         check_options_fit(report, options, session.option)
-        return session_fields(report, options, session.option)
+        return SessionFindings.of(report, options, session.option)

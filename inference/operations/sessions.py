@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import TypedDict
 
 from django.conf import settings
 
 from inference.catalogue.callers import Caller
-from inference.catalogue.loading import trials
+from inference.catalogue.loading import load_checker
 from inference.engine.report import LoadReport
 from inference.errors import Conflict, NotFound
 from inference.monitoring.cluster_status import other_hosts
@@ -17,29 +18,31 @@ from inference.operations.checks import gates
 from inference.operations.checks.evaluating import Candidate
 from inference.operations.ingest.staging import Content, Staged, storage_failures_explained
 from inference.operations.load_check import (
+    SessionFindings,
+    check_loading,
     check_options_fit,
-    session_fields,
     stored_content,
-    try_loading,
 )
 from inference.operations.lookups import find_version, get_version
-from inference.operations.task_settings import Adapters, save_adapters, work_out
+from inference.operations.task_settings import DetectedTasks, detect_tasks, save_tasks
+from inference.schema.options import OwnOptions
 from inference.wording import quote
 from models_app import store
 from models_app.models import Alias, Model, Origin, Preset, Scope, Session, Version
 
-# Raise this when the batching proof or the adapters' settings would come out differently.
+# Raise this when the batching proof or the tasks' settings would come out differently.
 RULES_EDITION = 1
 # onnxruntime-server's clients destroy and create their sessions, whatever aliases there are.
 SESSION_ORIGINS = (Origin.FOLDER, Origin.PATH, Origin.POSTED)
 
 
-class Tried(NamedTuple):
-    """What the trial of a session has found."""
+@dataclass(frozen=True)
+class CheckedSession:
+    """What the checks of a session have found."""
 
     report: LoadReport
-    fields: dict[str, Any]  # of the Session
-    adapters: Adapters | None  # None if those that are stored still hold
+    findings: SessionFindings
+    tasks: DetectedTasks | None  # None if the settings that are stored still hold
 
 
 def serve(
@@ -47,7 +50,7 @@ def serve(
     name: str,
     label: str,
     preset: Preset | None,
-    own: Mapping[str, Any],
+    own: OwnOptions,
     *,
     staged: Staged | None = None,
     exist_ok: bool = False,
@@ -70,23 +73,23 @@ def serve(
         raise NotFound(f"{quote(name)} has no version {quote(label)}")
     replacement = _replacement(known, digest)
     try:
-        tried = try_serving(known, staged, preset, own)
+        checked = check_session(known, staged, preset, own)
         with storage_failures_explained(), _storing(staged) as is_stored, changing(), around():
             version = check_servable(name, label, staged, exist_ok, overwrite)
-            is_as_tried = (version or staged) and _replacement(version, digest) == replacement
-            if not is_as_tried or not is_stored():
+            is_as_checked = (version or staged) and _replacement(version, digest) == replacement
+            if not is_as_checked or not is_stored():
                 raise Conflict(f"{name}/{label} {RACE}")
             _check_unchanged(preset)
             is_new = version is None
             if staged:
-                version = _save_version(actor, name, label, version, staged, tried.report)
+                version = _save_version(actor, name, label, version, staged, checked.report)
             assert version
-            if tried.adapters:
-                save_derived(actor, version, tried.report, tried.adapters)
-            _save_session(actor, version, tried.fields)
+            if checked.tasks:
+                save_derived(actor, version, checked.report, checked.tasks)
+            _save_session(actor, version, preset, own, checked.findings)
     except Exception:
         if staged and not Version.objects.filter(digest=digest).exists():
-            trials().forget(digest)
+            load_checker().forget(digest)
         raise
     if known and replacement:
         free_content(known.digest)
@@ -109,26 +112,25 @@ def check_servable(
     return version
 
 
-def try_serving(
-    known: Version | None, staged: Staged | None, preset: Preset | None, own: Mapping[str, Any]
-) -> Tried:
+def check_session(
+    known: Version | None, staged: Staged | None, preset: Preset | None, own: OwnOptions
+) -> CheckedSession:
     """Runs every check that needs the model loaded, and changes nothing."""
     content = staged.content if staged else known and stored_content(known)
     assert content
     options = preset.options if preset else None
-    report = try_loading(content, options, own)
+    report = check_loading(content, options, own)
     session = known and known.serving
     # What an earlier release has accepted may be served again as it is, at a start or a reload.
     if not (session and (session.preset, session.option) == (preset, own)):
         check_options_fit(report, options, own)
-    fields = {"preset": preset, "option": own, **session_fields(report, options, own)}
     is_current = known and not staged and known.rules_edition == RULES_EDITION
     stated = staged.stated if staged else {}
-    adapters = None if is_current else find_adapters(known, content, stated, report)
-    if known and adapters and known.digest != content.digest:
-        candidate = Candidate(known.model, known.label, content, preset, own, adapters.in_effect)
+    tasks = None if is_current else find_tasks(known, content, stated, report)
+    if known and tasks and known.digest != content.digest:
+        candidate = Candidate(known.model, known.label, content, preset, own, tasks.in_effect)
         gates.check_replacement(candidate, known)
-    return Tried(report, fields, adapters)
+    return CheckedSession(report, SessionFindings.of(report, options, own), tasks)
 
 
 def _replacement(version: Version | None, digest: str) -> object:
@@ -138,30 +140,30 @@ def _replacement(version: Version | None, digest: str) -> object:
     return gates.evidence(version), names.aliases_needing(version)
 
 
-def find_adapters(
-    known: Version | None, content: Content, stated: Mapping[str, Any], report: LoadReport
-) -> Adapters:
+def find_tasks(
+    known: Version | None, content: Content, stated: Mapping[str, object], report: LoadReport
+) -> DetectedTasks:
     before = known.stated if known else {}
     # What was stated for other content would override these files, and give wrong answers.
     is_replaced = known and known.digest != content.digest
     changes = {**dict.fromkeys(before if is_replaced else ()), **stated}
-    return work_out(content, report.signature, before, changes)
+    return detect_tasks(content, report.signature, before, changes)
 
 
-def save_derived(actor: Caller, version: Version, report: LoadReport, adapters: Adapters) -> None:
+def save_derived(actor: Caller, version: Version, report: LoadReport, tasks: DetectedTasks) -> None:
     """Stores what today's rules have worked out from a version's files. For use within a change."""
-    save_adapters(actor, version, adapters)
+    save_tasks(actor, version, tasks)
     version.unproved_because, version.rules_edition = report.unproved_because, RULES_EDITION
     version.save(update_fields=["unproved_because", "rules_edition"])
 
 
 def _check_same_store() -> None:
-    for name, report in other_hosts():
-        if not settings.STORE or report["store"] != settings.STORE:
+    for host in other_hosts():
+        if not settings.STORE or host.store != settings.STORE:
             raise Conflict(
-                f"the server on {quote(name)} uses this database, and could not fetch these files. "
-                "Use its --data-dir, or give both the same --store "
-                f"(it has {report['store'] or 'none'})"
+                f"the server on {quote(host.name)} uses this database, and could not fetch these "
+                "files. Use its --data-dir, or give both the same --store "
+                f"(it has {host.store or 'none'})"
             )
 
 
@@ -217,23 +219,31 @@ def _save_version(
     return version
 
 
-def _save_session(actor: Caller, version: Version, fields: dict[str, Any]) -> None:
+def _save_session(
+    actor: Caller,
+    version: Version,
+    preset: Preset | None,
+    own: OwnOptions,
+    findings: SessionFindings,
+) -> None:
+    fields = {"preset": preset, "option": own, **vars(findings)}
     previous = Session.objects.filter(version=version).first()
     session, _ = Session.objects.update_or_create(version=version, defaults=fields)
     Version.objects.filter(pk=version.pk).update(unloaded_session=None)
-    before = previous and session_settings(previous)
-    if before != session_settings(session):
-        record(
-            actor,
-            "change session" if previous else "start session",
-            version,
-            before,
-            session_settings(session),
-        )
+    before, after = previous and session_settings(previous), session_settings(session)
+    if before != after:
+        record(actor, "change session" if previous else "start session", version, before, after)
 
 
-def session_settings(session: Session) -> dict[str, Any]:
-    return {"preset": session.preset and session.preset.name, "option": session.option}
+class SessionSettings(TypedDict):
+    """What a user has chosen for a session, as the history and `unloaded_session` store it."""
+
+    preset: str | None
+    option: OwnOptions
+
+
+def session_settings(session: Session) -> SessionSettings:
+    return {"preset": session.preset.name if session.preset else None, "option": session.option}
 
 
 def end_session(actor: Caller, name: str, label: str, force: bool = False) -> None:
@@ -255,4 +265,4 @@ def remove_session(actor: Caller, session: Session) -> None:
 
 def free_content(digest: str) -> None:
     if store.release(digest):
-        trials().forget(digest)
+        load_checker().forget(digest)

@@ -1,57 +1,55 @@
-"""States how a version takes text or images, where its files do not say."""
+"""States a version's settings for a task, where its files do not give them."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 from inference.catalogue.callers import Caller
+from inference.codecs.exchange import TaskSettings
 from inference.errors import BadRequest, Conflict
 from inference.operations.changes import RACE, changing, record
 from inference.operations.ingest.staging import Content
 from inference.operations.load_check import stored_content
 from inference.schema.signature import Signature
 from inference.tasks.files import Folder
-from inference.tasks.table import NOUNS, STATED, detect, obstacle
+from inference.tasks.table import STATED, TASKS, detect
 from models_app.models import Scope, Version
 
 
-class Adapters(NamedTuple):
-    before: Mapping[str, Any]  # what was stated when these were worked out
-    stated: dict[str, Any]
-    in_effect: dict[str, Any]
+@dataclass(frozen=True)
+class DetectedTasks:
+    stated_before: TaskSettings  # what was stated when these were worked out
+    stated: TaskSettings
+    in_effect: TaskSettings
 
 
-def state_settings(actor: Caller, version: Version, changes: Mapping[str, Any]) -> Version:
+def state_settings(actor: Caller, version: Version, changes: Mapping[str, object]) -> Version:
     actor.require(Scope.MANAGE, version.model.name)
     signature = Signature.from_json(version.signature)
-    found = work_out(stored_content(version), signature, version.stated, changes)
+    detected = detect_tasks(stored_content(version), signature, version.stated, changes)
     with changing():
-        save_adapters(actor, version, found)
+        save_tasks(actor, version, detected)
     return version
 
 
-def work_out(
-    content: Content,
-    signature: Signature,
-    before: Mapping[str, Any],
-    changes: Mapping[str, Any],
-) -> Adapters:
-    """Each kind in `changes` replaces what was stated for it, and an empty one clears that."""
-    kept = {kind: each for kind, each in before.items() if kind not in changes}
+def detect_tasks(
+    content: Content, signature: Signature, before: TaskSettings, changes: Mapping[str, object]
+) -> DetectedTasks:
+    """Each task in `changes` replaces what was stated for it, and an empty one clears that."""
     cleaned = STATED.clean(dict(changes), "settings")
-    stated = {kind: each for kind, each in (kept | cleaned).items() if each}
-    folder = Folder(content.folder, content.entry, content.files)
-    found = detect(folder, signature, stated)
-    for kind in stated.keys() & changes:
-        if reason := obstacle(found, kind):
-            raise BadRequest(f"with these settings, it cannot take {NOUNS[kind]}: {reason}")
-    return Adapters(before, stated, found)
+    stated = {name: each for name, each in {**before, **cleaned}.items() if each}
+    in_effect = detect(Folder(content.folder, content.entry, content.files), signature, stated)
+    for name in stated.keys() & changes:
+        if reason := TASKS[name].why_unsupported(in_effect):
+            raise BadRequest(f"with these settings, it cannot take {TASKS[name].noun}: {reason}")
+    return DetectedTasks(before, stated, in_effect)
 
 
-def save_adapters(actor: Caller, version: Version, found: Adapters) -> None:
-    """For use within a change."""
-    same = Version.objects.filter(pk=version.pk, digest=version.digest, stated=found.before)
-    if not same.update(stated=found.stated, adapters=found.in_effect):
+def save_tasks(actor: Caller, version: Version, detected: DetectedTasks) -> None:
+    """Call this within a change."""
+    before = detected.stated_before
+    same = Version.objects.filter(pk=version.pk, digest=version.digest, stated=before)
+    if not same.update(stated=detected.stated, adapters=detected.in_effect):
         raise Conflict(f"{version} {RACE}")
-    if found.stated != found.before:
-        record(actor, "change settings", version, found.before, found.stated)
-    version.stated, version.adapters = found.stated, found.in_effect
+    if detected.stated != before:
+        record(actor, "change settings", version, before, detected.stated)
+    version.stated, version.adapters = detected.stated, detected.in_effect

@@ -24,11 +24,12 @@ from inference.operations.lookups import (
 from inference.operations.names import aliases_needing
 from inference.operations.sessions import (
     check_servable,
+    check_session,
     remove_session,
     serve,
     session_settings,
-    try_serving,
 )
+from inference.schema.options import OwnOptions
 from inference.wording import quote, quote_all
 from models_app.defaults import latest
 from models_app.models import DEFAULT_PRESET, Origin, Preset, Scope, Session, Version
@@ -75,7 +76,7 @@ def load_model(
         for label, staged in plan.items():
             with blaming(f"version {label}"):
                 known = check_servable(name, label, staged, exist_ok=True)
-                try_serving(known, staged, *chosen[label])
+                check_session(known, staged, *chosen[label])
         for label, staged in plan.items():
             serve(actor, name, label, *chosen[label], staged=staged, exist_ok=True)
     if any(plan.values()):
@@ -123,7 +124,7 @@ def _unload(actor: Caller, versions: list[int], remember: bool) -> None:
             remove_session(actor, session)
 
 
-def _kept_option(name: str, label: str) -> dict[str, Any] | None:
+def _kept_option(name: str, label: str) -> dict[str, object] | None:
     known = find_version(name, label)
     session = known.serving if known else None
     if session is None:
@@ -184,16 +185,17 @@ def _to_restore(name: str, is_in_folder: bool) -> list[str]:
     return [default.label if default else latest(each.label for each in kept)]
 
 
-def _settings(name: str, label: str, config: Any) -> tuple[Preset | None, dict[str, Any]]:
+def _settings(name: str, label: str, config: Any) -> tuple[Preset | None, OwnOptions]:
     """A version keeps the settings that it had; a new one takes them from the config."""
     known = find_version(name, label)
     kept = known and (session_settings(known.session) if known.serving else known.unloaded_session)
+    own: OwnOptions = {}
     if kept:
-        preset, own = kept["preset"] and get_preset(kept["preset"]), kept["option"]
+        preset, own = get_preset(kept["preset"]) if kept["preset"] else None, kept["option"]
+    elif config.HasField("dynamic_batching") and config.max_batch_size > 0:
+        preset = Preset.objects.filter(name=BATCHING_PRESET).first() or get_preset(DEFAULT_PRESET)
     else:
-        batches = config.HasField("dynamic_batching") and config.max_batch_size > 0
-        preset = batches and Preset.objects.filter(name=BATCHING_PRESET).first()
-        preset, own = preset or get_preset(DEFAULT_PRESET), {}
+        preset = get_preset(DEFAULT_PRESET)
     kinds = {triton_config.KINDS[group.kind] for group in config.instance_group}
     if kinds in ({"KIND_CPU"}, {"KIND_GPU"}):
         own = {**own, "cuda": (own.get("cuda") or {}) if "KIND_GPU" in kinds else False}

@@ -6,8 +6,8 @@ from inference.catalogue.callers import OPERATOR
 from inference.errors import ServerError
 from inference.operations.changes import changing
 from inference.operations.checks.evaluating import Candidate
-from inference.operations.load_check import session_fields
-from inference.operations.sessions import RULES_EDITION, find_adapters, save_derived
+from inference.operations.load_check import SessionFindings
+from inference.operations.sessions import RULES_EDITION, find_tasks, save_derived
 from models_app.models import Session, Version
 
 logger = logging.getLogger(__name__)
@@ -28,8 +28,8 @@ def recheck_versions() -> None:
 def _recheck(version: Version) -> None:
     candidate = Candidate.of(version)
     report, preset, own = candidate.report, candidate.preset, candidate.own
-    adapters = find_adapters(version, candidate.content, {}, report)
-    reason = session_fields(report, preset.options if preset else None, own)["unmerged_because"]
+    tasks = find_tasks(version, candidate.content, {}, report)
+    reason = SessionFindings.of(report, preset.options if preset else None, own).unmerged_because
     with changing():
-        save_derived(OPERATOR, version, report, adapters)
+        save_derived(OPERATOR, version, report, tasks)
         Session.objects.filter(version=version, preset=preset).update(unmerged_because=reason)

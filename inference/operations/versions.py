@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from inference.catalogue.callers import Caller
-from inference.errors import BadRequest, Conflict
-from inference.operations.aliases import point_alias, remove_alias
+from inference.errors import Conflict
+from inference.operations.aliases import Destination, point_alias, remove_alias
 from inference.operations.changes import changing, record
 from inference.operations.ingest import confinement
 from inference.operations.ingest.staging import Staged
@@ -24,15 +23,23 @@ from inference.operations.lookups import (
 from inference.operations.names import check_unneeded
 from inference.operations.retention import prune, remove_version
 from inference.operations.sessions import SESSION_ORIGINS, free_content, serve
-from inference.schema.option_kinds import Number, Whole, refusal
-from inference.wording import quote, quote_all, suggestion
+from inference.schema.option_kinds import Body, Number, String, Whole
+from inference.schema.options import OwnOptions
+from inference.wording import quote, quote_all
 from models_app.defaults import default_names
 from models_app.models import DEFAULT_PRESET, PRODUCTION, Model, Preset, RetiredName, Scope, Version
 
-MODEL_SETTINGS = {
-    "min_pass_percent": Number("The share of the examples that a version must pass.", 0, 100),
-    "keep_versions": Whole("How many of the newest versions are kept; null keeps all.", 1),
-}
+MODEL_CHANGE = Body(
+    fields={
+        "description": String(null="refused"),
+        "min_pass_percent": Number(
+            "The share of the examples that a version must pass.", 0, 100, null="refused"
+        ),
+        "keep_versions": Whole(
+            "How many of the newest versions are kept; null keeps all.", 1, null="kept"
+        ),
+    }
+)
 
 
 def check_upload(actor: Caller, name: str, label: str, preset: str | None) -> None:
@@ -71,7 +78,7 @@ def add_version(
         and (not session or chosen != session.preset)
     ):
         actor.require(Scope.MANAGE, name)  # This would undo what someone with that scope did.
-    own = dict(session.option) if session else {}
+    own: OwnOptions = session.option.copy() if session else {}
     if session and chosen != session.preset:
         own.pop("preset", None)
     around = partial(_keeping_default, actor, name, label)
@@ -103,20 +110,19 @@ def _keeping_default(actor: Caller, name: str, label: str) -> Iterator[None]:
     if default_names(Model.objects.filter(name=name)).get(name) == PRODUCTION:
         return
     if default and (is_new or find_default(name) != default):
-        point_alias(actor, PRODUCTION, {"version": default})
+        point_alias(actor, PRODUCTION, Destination(default))
     elif is_new and is_first:
-        point_alias(actor, PRODUCTION, {"version": get_version(name, label)})
+        point_alias(actor, PRODUCTION, Destination(get_version(name, label)))
 
 
-def set_session(
-    actor: Caller, version: Version, preset: Preset | None, own: Mapping[str, Any]
-) -> Version:
+def set_session(actor: Caller, version: Version, preset: Preset | None, own: OwnOptions) -> Version:
     """Serve a stored version, or change how it is served, with no failed request."""
     name = version.model.name
     actor.require(Scope.MANAGE, name)
     session = version.serving
     confinement.check_options(actor, own, kept=session.option if session else {})
-    own = {key: value for key, value in own.items() if key != "preset"}
+    own = own.copy()
+    own.pop("preset", None)
     return serve(actor, name, version.label, preset, own, exist_ok=True)[0]
 
 
@@ -134,21 +140,11 @@ def delete_version(actor: Caller, name: str, label: str, force: bool = False) ->
     free_content(version.digest)
 
 
-def change_model(actor: Caller, name: str, changes: Mapping[str, Any]) -> Model:
-    """`changes` may have a description, and any of MODEL_SETTINGS."""
+def change_model(actor: Caller, name: str, changes: Mapping[str, object]) -> Model:
+    """`changes` may have any of MODEL_CHANGE's fields."""
     actor.require(Scope.MANAGE, name)
-    after: dict[str, Any] = {}
-    for field, value in changes.items():
-        if field == "description":
-            if not isinstance(value, str):
-                raise refusal(field, "a string", value)
-            after[field] = check_description(value)
-        elif field not in MODEL_SETTINGS:
-            hint = suggestion(field, ["description", *MODEL_SETTINGS])
-            raise BadRequest(f"unknown field {quote(field)}; {hint}")
-        else:
-            is_unset = field == "keep_versions" and value is None
-            after[field] = None if is_unset else MODEL_SETTINGS[field].clean(value, field)
+    after = MODEL_CHANGE.clean(changes, "the body")
+    check_description(after.get("description", ""))
     with changing():
         model = get_model(name)
         record(

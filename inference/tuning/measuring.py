@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import cycle
@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from inference.catalogue.loading import limits
 from inference.engine.engine import Engine
 from inference.engine.load_check.checker import LoadChecker
+from inference.engine.onnx.backend import OnnxLoader
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
+from inference.schema.signature import Tensors
 from inference.system.run_folder import RunFolder
 from inference.system.worker_table import REQUESTS, WorkerTable
-
-Tensors = Mapping[str, Any]
 
 
 class Speed(NamedTuple):
@@ -29,23 +29,20 @@ class Meter:
     def __init__(
         self,
         folder: Path,
-        trials: LoadChecker,
+        checker: LoadChecker,
         requests: Sequence[Tensors],
         callers: int,
         seconds: float,
     ) -> None:
-        self._engine = Engine(
-            RunSlots(
-                replace(limits(), processes=1, run_memory=None), WorkerTable(RunFolder(folder), 1)
-            ),
-            trials,
-        )
+        alone = replace(limits(), processes=1, run_memory=None)
+        self._slots = RunSlots(alone, WorkerTable(RunFolder(folder), 1))
+        self._engine = Engine(self._slots, checker, OnnxLoader(self._slots))
         self._requests, self._callers, self._seconds = requests, callers, seconds
-        self._patience = trials.seconds
+        self._patience = checker.seconds
 
     def measure(self, spec: ModelSpec, outputs: list[str]) -> tuple[Speed, list[Any]]:
         """The speed, and the answers that the requests got while all the callers were running."""
-        self._engine.cache.retain({spec.key})
+        self._engine.retain({spec.key})
         self._call(spec, outputs, self._seconds / 4)
         alone = statistics.median(self._call(spec, outputs, self._seconds / 4)[0])
         started = time.perf_counter()
@@ -66,9 +63,9 @@ class Meter:
             started = time.monotonic()
             if started > ends and len(answers) == len(self._requests):
                 break
-            self._engine.host.count(REQUESTS, 1)
+            self._slots.count(REQUESTS, 1)
             answer = self._engine.infer(spec, tensors, outputs, started + self._patience)[0]
-            self._engine.host.count(REQUESTS, -1)
+            self._slots.count(REQUESTS, -1)
             times.append(time.monotonic() - started)
             if len(answers) < len(self._requests):
                 answers.append(answer)

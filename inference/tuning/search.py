@@ -2,19 +2,19 @@
 
 import hashlib
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from inference.catalogue.loading import limits, make_spec, options_in_effect, trials
+from inference.catalogue.loading import limits, load_checker, make_spec, options_in_effect
 from inference.errors import LoadFailed, ServerError
 from inference.operations.ingest.staging import MODEL_FILE
 from inference.schema.comparison import Difference, compare
-from inference.schema.options import overlay
-from inference.schema.signature import Signature
+from inference.schema.options import OwnOptions, StoredOptions
+from inference.schema.signature import Signature, Tensors
 from inference.system.child import call_in_child
-from inference.tuning.measuring import Meter, Speed, Tensors
+from inference.tuning.measuring import Meter, Speed
 from models_app import store
 from models_app.models import Version
 
@@ -33,7 +33,7 @@ REWRITES = {
 class Candidate:
     form: str
     settings: str
-    changes: Mapping[str, Any]  # to the version's preset
+    changes: StoredOptions  # to the version's preset
 
 
 @dataclass(frozen=True)
@@ -48,21 +48,17 @@ class Search:
     def __init__(
         self,
         version: Version,
-        preset: Mapping[str, Any],
+        preset: StoredOptions,
         requests: Sequence[Tensors],
         folder: Path,
         callers: int,
         seconds: float,
     ) -> None:
-        self._version, self._preset, self._requests, self._folder = (
-            version,
-            preset,
-            requests,
-            folder,
-        )
-        self._own = version.session.option if version.serving else {}
-        self._trials = replace(trials(), root=folder / "trials")
-        self._meter = Meter(folder, self._trials, requests, callers, seconds)
+        self._version, self._preset = version, preset
+        self._requests, self._folder = requests, folder
+        self._own: OwnOptions = version.session.option if version.serving else {}
+        self._checker = replace(load_checker(), root=folder / "load-checks")
+        self._meter = Meter(folder, self._checker, requests, callers, seconds)
         self._paths = {ORIGINAL: store.local_path(version.digest, version.entry)}
         self._failures: dict[str, str] = {}
         self._expected: list[Any] | None = None
@@ -77,15 +73,13 @@ class Search:
             for settings in self._settings(threads=form == ORIGINAL, batches=form != "int8")
         ]
 
-    def _settings(self, threads: bool, batches: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _settings(self, threads: bool, batches: bool) -> Iterator[tuple[str, StoredOptions]]:
         yield "as now", {}
         cpus = limits().cpus
         counts = sorted({cpus, *(2**power for power in range(cpus.bit_length()))})
         for count in counts if threads and cpus > 1 else ():
-            yield (
-                f"{count} thread{'s' * (count > 1)} a run",
-                {"session_options": {"intra_op_num_threads": count}},
-            )
+            title = "1 thread a run" if count == 1 else f"{count} threads a run"
+            yield title, {"session_options": {"intra_op_num_threads": count}}
         rows = max((*getattr(value, "shape", ()), 1)[0] for value in self._requests[0].values())
         for requests in BATCH_REQUESTS if batches else ():
             size = min(max(rows, 1) * requests, 65536)
@@ -94,9 +88,9 @@ class Search:
     def attempt(self, candidate: Candidate) -> Result:
         """Raises ServerError, with the reason, for one that does not work."""
         path = self._path(candidate.form)
-        options = overlay(options_in_effect(self._preset, self._own), candidate.changes)
+        options = options_in_effect(self._preset, self._own).overridden(candidate.changes)
         spec = make_spec(hashlib.sha256(bytes(path)).hexdigest(), path, options)
-        report = self._trials.run(spec)
+        report = self._checker.run(spec)
         if "max_batch_size" in candidate.changes and report.unmerged_because:
             raise LoadFailed(f"requests cannot be merged: {report.unmerged_because}")
         speed, answers = self._meter.measure(
@@ -120,7 +114,7 @@ class Search:
             }
             try:
                 call_in_child(
-                    f"inference.tuning.rewrites:{function}", arguments, self._trials.seconds
+                    f"inference.tuning.rewrites:{function}", arguments, self._checker.seconds
                 )
                 self._paths[form] = target
             except ServerError as error:

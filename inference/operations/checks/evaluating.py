@@ -1,30 +1,29 @@
-"""Runs a version on examples: to check it against their answers, or against another version."""
+"""Runs a version on examples, and checks it against their answers."""
 
 import pickle
-import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
-from inference.catalogue.callers import Caller
-from inference.catalogue.loading import make_spec, options_in_effect, trials
+from inference.catalogue.loading import load_checker, make_spec, options_in_effect
+from inference.codecs.exchange import Runs, Target, TaskSettings
 from inference.codecs.json.plain import parse_object
 from inference.codecs.sessions import SessionsExchange
-from inference.engine.onnx.runner import Runner
 from inference.engine.report import LoadReport
-from inference.errors import BadRequest, Conflict, blaming
+from inference.errors import BadRequest, blaming
 from inference.lifecycle.spool import spool_folder
-from inference.operations.checks.embedding_child import embed
-from inference.operations.checks.evaluation_child import Answer, answer_all
+from inference.operations.checks.evaluation_child import Evaluation, ExampleAnswer, answer_all
 from inference.operations.ingest.staging import Content
-from inference.operations.load_check import stored_content, try_loading
-from inference.schema.comparison import Difference, compare
+from inference.operations.load_check import check_loading, stored_content
+from inference.schema.comparison import compare
 from inference.schema.element_types import Array
-from inference.schema.signature import Port, Signature
+from inference.schema.options import OwnOptions
+from inference.schema.signature import Port, Signature, Value
 from inference.system.child import call_in_child
+from inference.tasks.task import Task
 from inference.wording import quote, suggestion
-from models_app.models import DEFAULT_PRESET, Check, Example, Model, Preset, Scope, Version
+from models_app.models import DEFAULT_PRESET, Check, Example, Model, Preset, Version
 
 Result = TypeVar("Result")
 
@@ -44,15 +43,15 @@ class Candidate:
     label: str
     content: Content
     preset: Preset | None
-    own: Mapping[str, Any]  # the session's own options
-    adapters: Mapping[str, Any]
+    own: OwnOptions
+    task_settings: TaskSettings
 
     @classmethod
     def of(cls, version: Version, preset: Preset | None = None) -> Self:
         """Takes the version's own preset and options, unless another preset is given."""
         session = None if preset else version.serving
         preset = session.preset if session else preset or Preset.objects.get(name=DEFAULT_PRESET)
-        own = session.option if session else {}
+        own: OwnOptions = session.option if session else {}
         content = stored_content(version)
         return cls(version.model, version.label, content, preset, own, version.adapters)
 
@@ -63,33 +62,34 @@ class Candidate:
     def report(self) -> LoadReport:
         """Raises BadRequest if it does not load."""
         with blaming(self):
-            return try_loading(self.content, self.preset.options if self.preset else None, self.own)
+            return check_loading(
+                self.content, self.preset.options if self.preset else None, self.own
+            )
 
-    def run_in_child(self, job: Callable[[Runner, Signature], Result]) -> Result:
+    def run_in_child(self, job: Callable[[Target, Runs], Result]) -> Result:
         """The job and its result are pickled."""
         options = options_in_effect(self.preset.options if self.preset else None, self.own)
         content, signature = self.content, self.report.signature.with_fixed_axes(self.own)
         with blaming(self), spool_folder() as folder:
             spec = make_spec(content.digest, content.folder / content.entry, options)
-            (folder / "job").write_bytes(pickle.dumps(job))
-            arguments = {"path": str(spec.path), "options": spec.options, "gpu": spec.gpu}
-            arguments |= {"signature": signature.to_json(), "folder": str(folder)}
+            work = Evaluation(spec, content.folder, signature.to_json(), self.task_settings, job)
+            (folder / "job").write_bytes(pickle.dumps(work))
             function = "inference.operations.checks.evaluation_child:evaluate"
-            call_in_child(function, arguments, trials().seconds, trials().memory)
+            checker = load_checker()
+            call_in_child(function, {"folder": str(folder)}, checker.seconds, checker.memory)
             result: Result = pickle.loads((folder / "result").read_bytes())
             return result
 
 
-def answers_of(candidate: Candidate, bodies: Sequence[str]) -> list[Answer]:
+def answers_of(candidate: Candidate, bodies: Sequence[str]) -> list[ExampleAnswer]:
     return candidate.run_in_child(partial(answer_all, bodies=bodies))
 
 
-def embeddings_of(candidate: Candidate, kind: str) -> Array:
-    settings, root = candidate.adapters[kind], candidate.content.folder
-    return candidate.run_in_child(partial(embed, kind=kind, settings=settings, root=root))
+def embeddings_of(candidate: Candidate, task: Task) -> Array:
+    return candidate.run_in_child(task.embed_probes)
 
 
-def read_expected(text: str, signature: Signature) -> dict[str, Any]:
+def read_expected(text: str, signature: Signature) -> dict[str, Value | None]:
     """An example's outputs, read as the types that a version gives."""
     ports = {}
     for name in parse_object(text.encode()):
@@ -123,7 +123,7 @@ def check_examples(candidate: Candidate) -> list[Outcome]:
     return [_judge(*pair, signature) for pair in zip(examples, answers, strict=True)]
 
 
-def _judge(example: Example, answer: Answer, signature: Signature) -> Outcome:
+def _judge(example: Example, answer: ExampleAnswer, signature: Signature) -> Outcome:
     if answer.error:
         return Outcome(example.name, 0, answer.error)
     try:
@@ -153,51 +153,3 @@ def _judge(example: Example, answer: Answer, signature: Signature) -> Outcome:
         else "a label differs"
     )
     return Outcome(example.name, 0, detail)
-
-
-def compare_versions(
-    actor: Caller, sides: Sequence[tuple[Version, Preset | None]]
-) -> dict[str, Any]:
-    """Two versions of a model, or one with two presets, on the outputs that they share."""
-    model = sides[0][0].model
-    actor.require(Scope.UPLOAD, model.name)
-    examples = list(model.examples.all())
-    if not examples:
-        raise Conflict(f"{quote(model.name)} has no examples to compare on; add some first")
-    left, right = (
-        answers_of(Candidate.of(*side), [each.inputs for each in examples]) for side in sides
-    )
-    rows, differences = [], []
-    for example, a, b in zip(examples, left, right, strict=True):
-        shared = [name for name in a.outputs if name in b.outputs]
-        if shared:
-            differences.append(
-                compare(*([side.outputs[name] for name in shared] for side in (a, b)))
-            )
-            rows.append(
-                {"example": example.name, **_figures(differences[-1:], [(a, b)]), "error": None}
-            )
-        else:
-            error = a.error or b.error or "they share no output"
-            rows.append({"example": example.name, **_figures([], []), "error": error})
-    ran = [
-        pair
-        for pair, row in zip(zip(left, right, strict=True), rows, strict=True)
-        if not row["error"]
-    ]
-    return {**_figures(differences, ran), "failed": len(rows) - len(ran), "examples": rows}
-
-
-def _figures(
-    differences: Sequence[Difference], pairs: Sequence[tuple[Answer, Answer]]
-) -> dict[str, Any]:
-    rows = sum(each.rows for each in differences)
-    agreeing = sum(each.agreeing for each in differences)
-    figures = {
-        "largest_difference": max((each.largest for each in differences), default=None),
-        "labels_agree_percent": 100 * agreeing / rows if rows else None,
-    }
-    for at, side in enumerate("ab"):
-        seconds = [pair[at].seconds for pair in pairs]
-        figures[f"{side}_ms"] = 1000 * statistics.median(seconds) if seconds else None
-    return figures

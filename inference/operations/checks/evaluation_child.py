@@ -1,56 +1,84 @@
-"""Runs a model on request bodies. Runs in a child process, so that it disturbs no serving."""
+"""Runs a job on a model in a child process, so that it disturbs no serving."""
 
+import math
 import pickle
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from inference.codecs.exchange import Companion, Runs, Target, TaskSettings
 from inference.codecs.sessions import SessionsExchange
 from inference.engine.onnx.runner import Runner
 from inference.engine.onnx.runtime import open_session
+from inference.engine.spec import ModelSpec
 from inference.errors import ServerError
-from inference.schema.options import overlay
-from inference.schema.signature import Signature
+from inference.schema.signature import Signature, StoredSignature, Tensors
 
 MOST_RUNS = 5
 SECONDS_FOR_REPEATS = 0.05
 
 
-class Answer(NamedTuple):
-    outputs: dict[str, Any]
+@dataclass(frozen=True)
+class Evaluation:
+    spec: ModelSpec
+    root: Path  # the folder of the version's files
+    signature: StoredSignature
+    task_settings: TaskSettings
+    job: Callable[[Target, Runs], object]
+
+
+@dataclass(frozen=True)
+class ExampleAnswer:
+    outputs: Tensors
     seconds: float = 0
     error: str = ""
 
 
-def evaluate(
-    path: str, options: dict[str, Any], gpu: int | None, signature: dict[str, Any], folder: str
-) -> Iterator[dict[str, Any]]:
-    """Reads a job from `folder`, calls it on the model, and leaves its result there."""
-    no_files = {"session_options": {"enable_profiling": False, "optimized_model_filepath": ""}}
-    ports = Signature.from_json(signature)
-    runner = Runner(open_session(Path(path), overlay(options, no_files), gpu, 1), ports)
-    job = pickle.loads(Path(folder, "job").read_bytes())
-    Path(folder, "result").write_bytes(pickle.dumps(job(runner, ports)))
+class DirectRuns:
+    """Runs a model with no queue. The parent process enforces the time limit."""
+
+    deadline = math.inf
+    on_gpu = False
+
+    def __init__(self, runner: Runner, root: Path) -> None:
+        self._runner, self._root = runner, root
+
+    def run(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
+        return self._runner.run(tensors, names)
+
+    def companion(self, name: str, load: Callable[[Path], Companion]) -> Companion:
+        return load(self._root / name)
+
+
+def evaluate(folder: str) -> Iterator[dict[str, object]]:
+    """Reads an Evaluation from `folder`, and leaves its job's result there."""
+    work: Evaluation = pickle.loads(Path(folder, "job").read_bytes())
+    spec, signature = work.spec, Signature.from_json(work.signature)
+    options = spec.options.with_session_options(enable_profiling=False, optimized_model_filepath="")
+    runner = Runner(open_session(spec.path, options, spec.gpu, 1), signature)
+    target = Target("", "", signature, work.task_settings)
+    result = work.job(target, DirectRuns(runner, work.root))
+    Path(folder, "result").write_bytes(pickle.dumps(result))
     yield {}
 
 
-def answer_all(runner: Runner, signature: Signature, bodies: Sequence[str]) -> list[Answer]:
-    return [_answer(runner, signature, body.encode()) for body in bodies]
+def answer_all(target: Target, runs: Runs, bodies: Sequence[str]) -> list[ExampleAnswer]:
+    return [_answer(target.signature, runs, body.encode()) for body in bodies]
 
 
-def _answer(runner: Runner, signature: Signature, body: bytes) -> Answer:
+def _answer(signature: Signature, runs: Runs, body: bytes) -> ExampleAnswer:
     timings: list[float] = []
     try:
-        tensors = SessionsExchange(signature, body).tensors
+        exchange = SessionsExchange(signature, body)
         while len(timings) < MOST_RUNS and sum(timings) < SECONDS_FOR_REPEATS:
             started = time.perf_counter()
-            outputs = runner.run(tensors, signature.output_names)
+            outputs = exchange.run(runs)
             timings.append(time.perf_counter() - started)
-        signature.check_outputs(signature.output_names, outputs)
+        signature.check_outputs(exchange.output_names, outputs)
     except ServerError as error:
-        return Answer({}, error=error.message)
-    return Answer(
-        dict(zip(signature.output_names, outputs, strict=True)), statistics.median_low(timings)
-    )
+        return ExampleAnswer({}, error=error.message)
+    named = dict(zip(exchange.output_names, outputs, strict=True))
+    return ExampleAnswer(named, statistics.median_low(timings))

@@ -1,9 +1,9 @@
 """The checks that a version must pass before an alias sends it traffic."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
+from inference.codecs.exchange import TaskSettings
 from inference.errors import Conflict, ServerError
 from inference.monitoring.cluster_status import ClusterStatus
 from inference.operations.checks.evaluating import Candidate, check_examples, embeddings_of
@@ -11,7 +11,8 @@ from inference.operations.names import aliases_needing
 from inference.schema.compatibility import breaks
 from inference.schema.embedding_space import why_another_space
 from inference.schema.signature import Signature
-from inference.tasks.table import NOUNS, TEXT, obstacle
+from inference.tasks.table import supported
+from inference.tasks.task import Task
 from inference.wording import LONGEST_LIST, quote_all
 from models_app.models import Version
 
@@ -76,22 +77,22 @@ def _on_answers(candidate: Candidate, current: Version | None) -> list[Finding]:
 
 def _embeddings(candidate: Candidate, current: Version) -> Iterator[Finding]:
     """Callers keep vectors, and compare them with those that the same name gives them later."""
-    for kind, noun in NOUNS.items():
-        if not (_embeds(candidate.adapters, kind) and _embeds(current.adapters, kind)):
+    for task in _embedding_tasks(current.adapters):
+        if task not in _embedding_tasks(candidate.task_settings):
             continue
         try:
-            old, new = (embeddings_of(each, kind) for each in (Candidate.of(current), candidate))
+            old, new = (embeddings_of(each, task) for each in (Candidate.of(current), candidate))
             difference = why_another_space(old, new)
         except ServerError as error:
             difference = f"they cannot be compared: {error}"
         verdict = "cannot" if difference else "can"
-        summary = f"its embeddings of {noun} {verdict} be mixed with version {current.label}'s"
+        summary = f"its embeddings of {task.noun} {verdict} be mixed with version {current.label}'s"
         differences = [difference] if difference else []
         yield Finding("embeddings", candidate.label, not difference, summary, differences)
 
 
-def _embeds(adapters: Mapping[str, Any], kind: str) -> bool:
-    return not obstacle(adapters, kind) and (kind == TEXT or bool(adapters[kind].get("embedding")))
+def _embedding_tasks(stored: TaskSettings) -> list[Task]:
+    return [task for task in supported(stored) if task.embeds(stored[task.name])]
 
 
 def _served_signature(version: Version) -> Signature:
@@ -103,9 +104,9 @@ def _signature(candidate: Version, current: Version | None) -> Finding:
         return Finding("signature", candidate.label, True, "the alias has no callers yet", [])
     differences = list(breaks(_served_signature(current), _served_signature(candidate)))
     differences += [
-        f"it does not take {noun}: {reason}"
-        for kind, noun in NOUNS.items()
-        if not obstacle(current.adapters, kind) and (reason := obstacle(candidate.adapters, kind))
+        f"it does not take {task.noun}: {reason}"
+        for task in supported(current.adapters)
+        if (reason := task.why_unsupported(candidate.adapters))
     ]
     summary = (
         f"it would {'break' if differences else 'suit'} the callers of version {current.label}"

@@ -2,15 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from django.conf import settings
 
 from inference.catalogue.callers import Caller
 from inference.catalogue.loading import OUTPUT_OPTIONS, extension_path
 from inference.errors import BadRequest, Forbidden
+from inference.schema.options import StoredOptions
 from inference.wording import quote
 
 # Any other entry is passed on, so that one which is new in the runtime needs no change here.
@@ -32,7 +31,7 @@ def inside(path: Path, folder: Path) -> bool:
     return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
-def check_options(caller: Caller, options: Mapping[str, Any], kept: Mapping[str, Any]) -> None:
+def check_options(caller: Caller, options: StoredOptions, kept: StoredOptions) -> None:
     """`kept` is what is stored already, which the operator may have set and others may leave be."""
     if caller.is_operator:
         return

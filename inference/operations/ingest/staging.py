@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from django.conf import settings
 
-from inference.catalogue.loading import trials
+from inference.catalogue.loading import load_checker
+from inference.catalogue.records import TritonSettings
 from inference.errors import BadRequest, Forbidden, NotFound, TooLarge, Unavailable
 from inference.lifecycle.spool import spool_folder
 from inference.operations.ingest import archives, triton_config
@@ -44,7 +45,7 @@ class Content:
     files: list[str]
     digest: str
     size: int
-    triton_config: dict[str, Any]
+    triton_config: TritonSettings
 
 
 class Staged(NamedTuple):
@@ -52,7 +53,7 @@ class Staged(NamedTuple):
 
     content: Content
     origin: Origin
-    stated: Mapping[str, Any] = {}  # changes to its text and image settings
+    stated: Mapping[str, object] = {}  # changes to its tasks' settings
 
 
 class Stage:
@@ -188,7 +189,7 @@ def staging() -> Iterator[Stage]:
 
 def external_data(model: Path) -> list[str]:
     """The files in which a model keeps its weights, relative to its folder."""
-    function, limits = "inference.engine.load_check.inspection:list_external_files", trials()
+    function, limits = "inference.engine.load_check.inspection:list_external_files", load_checker()
     found = call_in_child(function, {"path": str(model.absolute())}, limits.seconds, limits.memory)
     return list(dict.fromkeys(map(_clean_name, found["files"])))
 

@@ -15,7 +15,7 @@ from google.protobuf import (
     text_format,
 )
 
-from inference.catalogue.served_version import EVERY_OUTPUT
+from inference.catalogue.records import EVERY_OUTPUT, TritonSettings
 from inference.errors import BadRequest
 from inference.operations.ingest import triton_keys
 from inference.tasks.files import Folder, ignored_in, read_text
@@ -138,7 +138,7 @@ def other_platform(config: Any) -> str:
     )
 
 
-def read_for_version(folder: Folder, ignored: Iterable[str] = ()) -> dict[str, Any]:
+def read_for_version(folder: Folder, ignored: Iterable[str] = ()) -> TritonSettings:
     """What a version keeps of its config. Its label files are checked now, and not in a request.
 
     `ignored` is what was left out before the files were put in the folder.
@@ -151,7 +151,7 @@ def read_for_version(folder: Folder, ignored: Iterable[str] = ()) -> dict[str, A
         if name not in folder.names:
             raise BadRequest(f"{FILE} names the label file {quote(name)}, which is missing")
         read_labels(folder.root / name)
-    kept: dict[str, Any] = {"label_files": labels} if labels else {}
+    kept: TritonSettings = {"label_files": labels} if labels else {}
     # Triton works the size out only if the config leaves the inputs to it too.
     if config.HasField("max_batch_size") or config.input:
         kept["max_batch_size"] = config.max_batch_size

@@ -1,0 +1,55 @@
+"""Compares two versions, or one version with two presets, on a model's examples."""
+
+import statistics
+from collections.abc import Sequence
+
+from inference.catalogue.callers import Caller
+from inference.errors import Conflict
+from inference.operations.checks.evaluating import Candidate, answers_of
+from inference.operations.checks.evaluation_child import ExampleAnswer
+from inference.schema.comparison import Difference, compare
+from inference.wording import quote
+from models_app.models import Preset, Scope, Version
+
+Compared = tuple[Difference, ExampleAnswer, ExampleAnswer]
+
+
+def compare_versions(
+    actor: Caller, sides: Sequence[tuple[Version, Preset | None]]
+) -> dict[str, object]:
+    """Only the outputs that both sides have are compared. The result is the API's reply."""
+    model = sides[0][0].model
+    actor.require(Scope.UPLOAD, model.name)
+    examples = list(model.examples.all())
+    if not examples:
+        raise Conflict(f"{quote(model.name)} has no examples to compare on; add some first")
+    bodies = [each.inputs for each in examples]
+    left, right = (answers_of(Candidate.of(*side), bodies) for side in sides)
+    rows, compared = [], []
+    for example, a, b in zip(examples, left, right, strict=True):
+        if shared := [name for name in a.outputs if name in b.outputs]:
+            difference = compare(
+                [a.outputs[name] for name in shared], [b.outputs[name] for name in shared]
+            )
+            compared.append((difference, a, b))
+            rows.append({"example": example.name, **_figures(compared[-1:]), "error": None})
+        else:
+            error = a.error or b.error or "they share no output"
+            rows.append({"example": example.name, **_figures([]), "error": error})
+    return {**_figures(compared), "failed": len(rows) - len(compared), "examples": rows}
+
+
+def _figures(compared: Sequence[Compared]) -> dict[str, float | None]:
+    differences = [difference for difference, _, _ in compared]
+    rows = sum(each.rows for each in differences)
+    agreeing = sum(each.agreeing for each in differences)
+    return {
+        "largest_difference": max((each.largest for each in differences), default=None),
+        "labels_agree_percent": 100 * agreeing / rows if rows else None,
+        "a_ms": _median_ms([a for _, a, _ in compared]),
+        "b_ms": _median_ms([b for _, _, b in compared]),
+    }
+
+
+def _median_ms(answers: Sequence[ExampleAnswer]) -> float | None:
+    return 1000 * statistics.median(each.seconds for each in answers) if answers else None
