@@ -6,8 +6,8 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
-from inference.api.handler import client_address
-from inference.api.http.failures import is_disk_full
+from inference.api.http.addresses import client_address
+from inference.serving.failures import is_disk_full
 
 Handler = Callable[[HttpRequest], HttpResponse]
 

@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from django.core.wsgi import get_wsgi_application
 
@@ -20,7 +21,7 @@ def is_page(path: str) -> bool:
     return path == "/" or (path + "/").startswith(PAGE_PREFIXES)
 
 
-def application(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
+def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
     if not is_page(environ["PATH_INFO"]):
         return handler.handle(environ, start_response)
     started, own_id = time.perf_counter(), access_log.request_id(environ.get("HTTP_X_REQUEST_ID"))

@@ -8,7 +8,6 @@ from typing import Any
 from inference.catalogue.served_version import ServedVersion
 from inference.schema.signature import Port, Signature
 from inference.schema.synthetic_inputs import made_up_shapes
-from inference.tasks.table import IMAGE, TEXT
 
 SAMPLE_VALUES = {"float": 1.0, "integer": 1, "boolean": True, "string": "text"}
 MOST_VALUES_INLINE = 200
@@ -26,7 +25,8 @@ def _single(port: Port) -> Any:
 
 
 def _axes(port: Port, shape: list[int]) -> list[int]:
-    return [1] * port.container.startswith("sequence") + ([] if port.key else shape)
+    outer = [1] if port.container.startswith("sequence") else []
+    return outer if port.key else outer + shape
 
 
 def sample_expression(signature: Signature) -> str:
@@ -58,17 +58,14 @@ def curl(url: str, key: str | None) -> str:
     return f"curl {shlex.quote(url)}" + (f' -H "Authorization: Bearer {key}"' if key else "")
 
 
-def adapted_calls(base: str, served: ServedVersion, key: str | None) -> dict[str, str]:
-    """By their titles, for a version that takes text or images."""
-    calls = {}
-    if served.takes(TEXT):
-        body = json.dumps({"model": f"{served.model}:{served.version}", "input": "A sentence."})
-        calls["curl, with text"] = f"{curl(f'{base}/v1/embeddings', key)} -d {shlex.quote(body)}"
-    if served.takes(IMAGE):
-        url = f"{base}/api/sessions/{served.model}/{served.version}"
-        url += "?top=5" if served.adapters[IMAGE]["output"] else ""
-        calls["curl, with an image"] = f"{curl(url, key)} -F image=@photo.jpg"
-    return calls
+def task_calls(base: str, served: ServedVersion, key: str | None) -> dict[str, str]:
+    """Returns a command for each task that the version has, by its title."""
+    commands = {}
+    for task in served.tasks:
+        call = task.sample_call(served.target)
+        body = f"-F {call.file}" if call.file else f"-d {shlex.quote(json.dumps(call.json))}"
+        commands[f"curl, {call.title}"] = f"{curl(base + call.path, key)} {body}"
+    return commands
 
 
 def curl_rows(url: str, signature: Signature, key: str | None) -> str:
@@ -85,40 +82,44 @@ def curl_command(url: str, signature: Signature, key: str | None) -> str:
 
 
 def python_snippet(url: str, signature: Signature, needs_key: bool) -> str:
-    headers = f"\n    headers={KEY_HEADER}," * needs_key
-    return (
-        f"{'import os' * needs_key}\nimport requests\n\nreply = requests.post(\n"
-        f"    {json.dumps(url)},{headers}\n"
-        f"    json={sample_expression(signature)},\n)\nprint(reply.json())"
-    ).lstrip()
+    lines = ["import os"] if needs_key else []
+    lines += ["import requests", "", "reply = requests.post(", f"    {json.dumps(url)},"]
+    if needs_key:
+        lines.append(f"    headers={KEY_HEADER},")
+    lines += [f"    json={sample_expression(signature)},", ")", "print(reply.json())"]
+    return "\n".join(lines)
 
 
 def triton_snippet(
     address: str, is_tls: bool, model: str, version: str, signature: Signature, needs_key: bool
 ) -> str | None:
-    """None if the protocol cannot express the model."""
+    """Returns None if the protocol cannot express the model."""
     shapes = _shapes(signature)
     outputs = [name for name, port in signature.outputs.items() if port.fits_v2]
     if not outputs or not all(port.fits_v2 for port, _ in shapes):
         return None
-    lines = ["import os"] * needs_key + ["import numpy as np", "import tritonclient.http as triton"]
-    lines += [
+    inputs = [
+        f"    tensor({port.name!r}, {shape}, {port.element.v2_name!r}, {_single(port)!r}),"
+        for port, shape in shapes
+    ]
+    tls = ", ssl=True" if is_tls else ""
+    headers = f", headers={KEY_HEADER}" if needs_key else ""
+    lines = [
+        *(["import os"] if needs_key else []),
+        "import numpy as np",
+        "import tritonclient.http as triton",
         "from tritonclient.utils import triton_to_np_dtype",
         "",
         "def tensor(name, shape, datatype, value):",
-    ]
-    lines += ["    array = np.full(shape, value, triton_to_np_dtype(datatype))"]
-    lines += [
+        "    array = np.full(shape, value, triton_to_np_dtype(datatype))",
         "    return triton.InferInput(name, shape, datatype).set_data_from_numpy(array)",
         "",
         "inputs = [",
+        *inputs,
+        "]",
+        f"outputs = [triton.InferRequestedOutput(name) for name in {outputs!r}]",
+        f"client = triton.InferenceServerClient({address!r}{tls})",
+        f"result = client.infer({model!r}, inputs, {version!r}, outputs{headers})",
+        f"print(result.as_numpy({outputs[0]!r}))",
     ]
-    for port, shape in shapes:
-        lines.append(
-            f"    tensor({port.name!r}, {shape}, {port.element.v2_name!r}, {_single(port)!r}),"
-        )
-    lines += ["]", f"outputs = [triton.InferRequestedOutput(name) for name in {outputs!r}]"]
-    lines.append(f"client = triton.InferenceServerClient({address!r}{', ssl=True' * is_tls})")
-    headers = f", headers={KEY_HEADER}" * needs_key
-    lines.append(f"result = client.infer({model!r}, inputs, {version!r}, outputs{headers})")
-    return "\n".join([*lines, f"print(result.as_numpy({outputs[0]!r}))"])
+    return "\n".join(lines)

@@ -5,10 +5,10 @@ from typing import Any
 
 from django.conf import settings
 
-from inference.api.sessions.tcp import Call, error_frame
+from inference.api.sessions.tcp import Frame, error_frame
 from inference.codecs.frames import HEADER, Header, read_header
 from inference.errors import BadRequest, ServerError
-from inference.lifecycle.worker_context import current
+from inference.lifecycle.startup import current_worker
 from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Work
 
 STALLED = (
@@ -54,23 +54,23 @@ class Frames:
         if len(received) < end:
             conn.received = received[HEADER.size :]
             return partial(self._answer_on_thread, conn, header, None)
-        call = Call(header.task, received[HEADER.size : end])
+        frame = Frame(header.type, received[HEADER.size : end])
         conn.received = received[end:]
-        if self._worker.alive and call.answers_at_once():
-            return conn.send_now(call.reply(conn.client[0]))
-        return partial(self._answer_on_thread, conn, header, call)
+        if self._worker.alive and frame.is_inline():
+            return conn.send_now(frame.reply(conn.client[0]))
+        return partial(self._answer_on_thread, conn, header, frame)
 
     def _refuse(self, conn: Connection, error: ServerError) -> bool:
         conn.send_all(error_frame(error))
         return False
 
-    def _answer_on_thread(self, conn: Connection, header: Header, call: Call | None) -> bool:
+    def _answer_on_thread(self, conn: Connection, header: Header, frame: Frame | None) -> bool:
         try:
-            with current().admission.receiving(header.json_length):
+            with current_worker().plane.receiving(header.json_length):
                 text = Posted(Body(conn, header.json_length))
-                call = call or Call(header.task, text.read(header.json_length))
+                frame = frame or Frame(header.type, text.read(header.json_length))
         except ServerError as error:
             return self._refuse(conn, error)
         body = Body(conn, header.post_length)
-        reply = call.reply(conn.client[0], Posted(body) if header.post_length else None)
+        reply = frame.reply(conn.client[0], Posted(body) if header.post_length else None)
         return conn.send_all(reply) and self._worker.alive and body.drain()

@@ -11,19 +11,21 @@ from collections.abc import Callable
 from email.utils import formatdate
 from functools import lru_cache, partial
 from typing import Any
+from wsgiref.types import WSGIEnvironment
 
 import gunicorn_h1c
 from gunicorn import http, util
 from gunicorn.http import wsgi
 from gunicorn.http.body import LengthReader
 
-from inference.api.handler import answers_at_once
-from inference.api.http.messages import STATUS_LINES
+from inference.api.handler import find_view, respond
+from inference.api.http.messages import STATUS_LINES, Reply
+from inference.api.http.views import ApiView
 from inference.codecs.json.writer import dumps
 from inference.errors import BadRequest, ServerError
 from inference.monitoring.access_log import request_id
 from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Work
-from ortsite.wsgi import application, is_page
+from ortsite.wsgi import is_page
 
 LONGEST_HEAD = 8192
 UNUSUAL_HEADERS = {"EXPECT", "UPGRADE", "TRANSFER-ENCODING"}
@@ -55,6 +57,18 @@ def write_error(sock: socket.socket, status: int, reason: str, text: str) -> Non
 @lru_cache(maxsize=2)
 def _standard_headers(second: int) -> str:
     return f"\r\nServer: gunicorn\r\nDate: {formatdate(second, usegmt=True)}\r\nConnection: "
+
+
+def _head(reply: Reply, stays_open: bool) -> bytes:
+    parts = [
+        "HTTP/1.1 ",
+        STATUS_LINES[reply.status],
+        _standard_headers(int(time.time())),
+        "keep-alive\r\n" if stays_open else "close\r\n",
+        *[f"{name}: {value}\r\n" for name, value in reply.headers],
+        "\r\n",
+    ]
+    return "".join(parts).encode("latin-1")
 
 
 class Http:
@@ -89,16 +103,18 @@ class Http:
         if len(received) < end <= SMALL_REQUEST:
             return False
         environ = template.copy()
-        if len(received) < end or not answers_at_once(environ):
+        view = find_view(environ)
+        if len(received) < end or not view.is_inline():
             conn.received = received[start:]
-            return partial(self._answer_on_thread, conn, environ, length)
+            return partial(self._answer_on_thread, conn, view, length)
         environ["wsgi.input"] = io.BytesIO(received[start:end])
         conn.received = received[end:]
-        head, body, _ = self._call(environ)
-        self._worker.refusals += head.startswith(b"HTTP/1.1 503")
-        return conn.send_now(head + body)
+        reply = respond(view)
+        if reply.status == 503:
+            self._worker.refusals += 1
+        return conn.send_now(_head(reply, stays_open=True) + reply.body)
 
-    def _parse(self, head: bytes, address: str) -> tuple[dict[str, Any], int] | None:
+    def _parse(self, head: bytes, address: str) -> tuple[WSGIEnvironment, int] | None:
         """The environ and body length of a plain API request, or None for any other."""
         try:
             parsed = gunicorn_h1c.parse_request(head)
@@ -121,7 +137,7 @@ class Http:
             return environ | {"HTTP_X_REQUEST_ID": b",".join(given).decode("latin-1")}, length
         return prepared
 
-    def _build_environ(self, head: bytes, address: str) -> tuple[dict[str, Any], int] | None:
+    def _build_environ(self, head: bytes, address: str) -> tuple[WSGIEnvironment, int] | None:
         cfg, client = self._worker.cfg, (address, 0)
         try:
             request = next(http.get_parser(cfg, [head], client))
@@ -145,28 +161,10 @@ class Http:
         environ["wsgi.multithread"] = True
         return environ, request.body.reader.length
 
-    def _answer_on_thread(self, conn: Connection, environ: dict[str, Any], length: int) -> bool:
-        environ["wsgi.input"] = stream = Body(conn, length)
-        head, body, stays_open = self._call(environ)
-        return conn.send_all(head, body) and stays_open and stream.drain()
-
-    def _call(self, environ: dict[str, Any]) -> tuple[bytes, bytes, bool]:
-        """The API's replies are whole, and always say their length."""
-        started: list[Any] = []
-        body = b"".join(application(environ, lambda *parts: started.extend(parts)))
-        status, headers = started
-        stays_open = self._worker.alive
-        head = "".join(
-            [
-                "HTTP/1.1 ",
-                status,
-                _standard_headers(int(time.time())),
-                "keep-alive\r\n" if stays_open else "close\r\n",
-                *[f"{name}: {value}\r\n" for name, value in headers],
-                "\r\n",
-            ]
-        )
-        return head.encode("latin-1"), body, stays_open
+    def _answer_on_thread(self, conn: Connection, view: ApiView, length: int) -> bool:
+        view.request.META["wsgi.input"] = stream = Body(conn, length)
+        reply, stays_open = respond(view), bool(self._worker.alive)
+        return conn.send_all(_head(reply, stays_open), reply.body) and stays_open and stream.drain()
 
     def _leave_to_stock(self, conn: Connection) -> Callable[[], bool]:
         return partial(self._worker.handle_as_stock, conn)

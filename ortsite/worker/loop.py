@@ -43,7 +43,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
     def run(self) -> None:
         # These need Django, and ONNX Runtime, which must not be loaded before the fork.
-        from inference.lifecycle.worker_context import current
+        from inference.lifecycle.startup import current_worker
         from ortsite.worker.frames import Frames
         from ortsite.worker.http import Http, write_error
 
@@ -53,16 +53,17 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             http = Http(self, listener.getsockname())
             self._dialects[listener] = {"http": http, "https": None, "tcp": Frames(self)}[protocol]
         self._http = http
-        self._board = current().board
+        context = current_worker()
+        self._table = context.table
         self._owned: dict[int, Connection] = {}  # by thread
-        current().abandon = self._abandon
+        context.health.abandon = self._abandon
         self._threads = Threads(self.cfg.threads)
         self._connections: set[Connection] = set()
         self._deferring_until = 0.0
         self._deferred: Any = None
         tune_collector()
         super().run()
-        current().engine.cache.retain(())  # Profiles are written when their session is dropped.
+        context.engine.retain(())  # Profiles are written when their session is dropped.
         # Python would crash on its way out if a thread were still inside the runtime.
         logging.shutdown()
         os._exit(0)
@@ -86,7 +87,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 return
 
     def set_accept_enabled(self, enabled: bool) -> None:
-        self._board.own[LISTENING] = enabled
+        self._table.own[LISTENING] = enabled
         super().set_accept_enabled(enabled)
 
     def accept(self, listener: Any) -> None:
@@ -98,7 +99,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self._accept(listener)
 
     def _has_too_many(self) -> bool:
-        return len(self._connections) > self._board.fewest_connections() * 1.1
+        return len(self._connections) > self._table.fewest_connections() * 1.1
 
     def _accept(self, listener: Any) -> None:
         if self.nr_conns >= self.worker_connections:
@@ -111,7 +112,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         except OSError:  # Another worker took it, or the client has gone.
             return
         self._connections.add(conn)
-        self._board.own[CONNECTIONS] = self.nr_conns = len(self._connections)
+        self._table.own[CONNECTIONS] = self.nr_conns = len(self._connections)
         self._park(conn)
 
     def _park(self, conn: Connection) -> None:
@@ -131,7 +132,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
     def _drop(self, conn: Connection) -> None:
         self._connections.discard(conn)
-        self._board.own[CONNECTIONS] = self.nr_conns = len(self._connections)
+        self._table.own[CONNECTIONS] = self.nr_conns = len(self._connections)
         conn.close()
 
     def _drop_parked(self, conn: Connection) -> None:

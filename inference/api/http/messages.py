@@ -4,19 +4,19 @@ import time
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
+from wsgiref.types import WSGIEnvironment
 
 from django.conf import settings
 
 from inference.catalogue.callers import Caller
-from inference.catalogue.catalogue import Route
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.compression import inflate
 from inference.codecs.json.plain import parse_strict_object
 from inference.codecs.json.writer import dumps
-from inference.errors import BadRequest, ServerError, TooLarge, Unavailable
-from inference.lifecycle.worker_context import current
+from inference.errors import BadRequest, ServerError, TooLarge
+from inference.lifecycle.startup import current_worker
 from inference.monitoring.access_log import request_id
-from inference.schema.option_kinds import Group
+from inference.schema.option_kinds import Body
 from inference.serving.admission import LARGE_BODY
 from inference.wording import quote, size_text
 
@@ -25,33 +25,32 @@ PLAIN_TEXT = "text/plain"
 BINARY = "application/octet-stream"
 STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
 PAYLOAD_LIMIT: int = settings.REQUEST_PAYLOAD_LIMIT
-# A body of settings becomes Python objects, at many times its size.
-SETTINGS_LIMIT = 2**20
-OVERLOADED = "ortsite.overloaded"  # in the environ
 NOBODY = Caller("-", None, is_anonymous=True)
 
 
 class ApiRequest:
+    """One request, which one thread at a time works on. META and `user` are DRF's names."""
+
     __slots__ = (
         "META",
         "catalogue",
         "id",
         "left",
         "method",
-        "process",
         "served",
         "started",
         "user",
+        "worker",
     )
 
-    def __init__(self, environ: dict[str, Any]) -> None:
+    def __init__(self, environ: WSGIEnvironment) -> None:
         self.started = time.perf_counter()
         self.META = environ
         self.id = request_id(environ.get("HTTP_X_REQUEST_ID"))
         self.served: ServedVersion | None = None  # the version that an inference went to
         self.method: str = environ["REQUEST_METHOD"]
-        self.process = current()
-        self.catalogue = self.process.catalogue()
+        self.worker = current_worker()
+        self.catalogue = self.worker.follower.current()
         self.user = NOBODY
         # The body's bytes that are still unread, or None if it is chunked.
         self.left: int | None = None
@@ -59,17 +58,6 @@ class ApiRequest:
             self.left = int(length)
         elif not environ.get("wsgi.input_terminated"):
             self.left = 0
-
-    def choose(self, model: str, version: str | None) -> tuple[Route, ServedVersion]:
-        """The version that will answer, unless it is too busy for the body to be worth reading."""
-        route = self.catalogue.route(model, version, self.user)
-        self.served = served = route.choose()
-        if obstacle := self.META.get(OVERLOADED):
-            raise Unavailable(obstacle)
-        if served.in_flight:
-            self.check_length()
-            self.process.admission.check(served, self.left or 0)
-        return route, served
 
     def read(self, size: int) -> bytes:
         """`size` bytes of the body, or fewer only at its end."""
@@ -95,18 +83,23 @@ class ApiRequest:
         is_known_large = self.left is not None and self.left > LARGE_BODY
         body = b"" if is_known_large else self.read(LARGE_BODY)
         if is_known_large or (self.left is None and len(body) == LARGE_BODY):
-            with self.process.admission.receiving(self.left or PAYLOAD_LIMIT):
+            with self.worker.plane.receiving(self.left or PAYLOAD_LIMIT):
                 body += self.read(max(0, PAYLOAD_LIMIT + 1 - len(body)))
         if len(body) > PAYLOAD_LIMIT:
             raise _too_large()
         encoding = self.META.get("HTTP_CONTENT_ENCODING")
         return inflate(body, encoding, PAYLOAD_LIMIT) if encoding else body
 
-    def settings(self, optional: bool = False, limit: int = SETTINGS_LIMIT) -> dict[str, Any]:
-        """The body as a JSON object, whatever its Content-Type says."""
-        if (self.left or 0) > limit or len(body := self.body()) > limit:
-            raise TooLarge(f"this call's body is over its limit of {size_text(limit)}")
-        return {} if optional and not body.strip() else parse_strict_object(body)
+    def json(self, described: Body) -> dict[str, Any]:
+        """Parses the body, whatever its Content-Type says, and checks none of its fields."""
+        largest = described.largest or PAYLOAD_LIMIT
+        self.check_length()
+        if (self.left or 0) > largest or len(body := self.body()) > largest:
+            raise TooLarge(f"this call's body is over its limit of {size_text(largest)}")
+        return {} if described.may_be_empty and not body.strip() else parse_strict_object(body)
+
+    def fields(self, described: Body) -> dict[str, Any]:
+        return described.clean(self.json(described), "the body")
 
     def query(self) -> dict[str, str]:
         given: dict[str, str] = {}
@@ -147,16 +140,3 @@ def error_reply(error: ServerError, body: Any = None) -> Reply:
     elif error.status == 503:
         reply.headers.append(("Retry-After", "1"))
     return reply
-
-
-def read_fields(
-    request: ApiRequest, fields: Group, *required: str, limit: int = SETTINGS_LIMIT
-) -> dict[str, Any]:
-    sent = request.settings(not required, limit)
-    if sent.get("if_version", "") is None:  # A lookup that found nothing must not lift the guard.
-        raise BadRequest("if_version: expected a version, got null")
-    body = fields.clean(sent, "the body")
-    for name in required:
-        if name not in body:
-            raise BadRequest(f"the body needs `{name}`")
-    return body

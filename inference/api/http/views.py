@@ -1,26 +1,26 @@
 """The DRF view that all of the API's views extend."""
 
-import time
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl
 
 from django.db import connection
 from rest_framework.views import APIView
 
-from inference.api.http.authentication import ApiKeyAuthentication
-from inference.api.http.failures import as_server_error
+from inference.api.http.authentication import ApiKeyAuthentication, identify_caller
 from inference.api.http.ignored import report_ignored
-from inference.api.http.messages import OVERLOADED, ApiRequest, Reply, error_reply
+from inference.api.http.messages import ApiRequest, Reply, error_reply
+from inference.catalogue.callers import Caller
+from inference.catalogue.catalogue import Catalogue
 from inference.errors import MethodNotAllowed, NotFound, ServerError
-from inference.lifecycle.worker_context import current
-from inference.schema.option_kinds import Choice, Group
+from inference.schema.option_kinds import Body, Choice, Group
+from inference.serving.failures import as_server_error
 from inference.wording import quote
 from models_app.models import Scope
 
 READ, INFER, UPLOAD, MANAGE = Scope.values
 WAY_BACK = "Go ahead even if an alias would roll back to this version."
 NO_PARAMETERS = Group()
-_AUTHENTICATION = ApiKeyAuthentication()
 
 
 def forcing(meaning: str) -> dict[str, Group]:
@@ -38,45 +38,57 @@ class ApiView(APIView):
     scopes = {"GET": READ, "HEAD": READ}
     # The query parameters that each method takes.
     parameters: dict[str, Group] = {}
+    # The JSON body that each method takes. The OpenAPI file shows this same description.
+    bodies: dict[str, Body] = {}
 
-    @staticmethod
-    def answers_at_once(environ: dict[str, Any], **arguments: str) -> bool:
-        """Whether the request would take microseconds and wait for nothing."""
+    request: Any  # This is an ApiRequest, in place of DRF's own.
+
+    def __init__(
+        self, request: ApiRequest | None = None, arguments: Mapping[str, str] = {}
+    ) -> None:
+        """`arguments` come from the path. The OpenAPI generator makes a view with neither."""
+        self.request, self.kwargs = request, arguments
+
+    def is_inline(self) -> bool:
+        """Says whether answering takes microseconds and waits for nothing. It must not wait."""
         return False
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if hasattr(cls, "get"):
             cls.head = cls.get  # type: ignore[attr-defined]
-
-    def setup(self, request: Any, *args: Any, **kwargs: Any) -> None:
-        """Django's binds `head` here, in a cycle that would keep each reply until a collection."""
-        self.request = request
 
     def initialize_request(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         return request
 
     def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
-        request.user = caller = _AUTHENTICATION.authenticate(request)[0]
+        caller = self.authenticate(request.catalogue)
         caller.require(self.scopes.get(request.method, MANAGE), kwargs.get("model"))
-        if request.META.get("QUERY_STRING") and self.refuses_unknown_parameters(request):
-            self.query(request)
+        if request.META.get("QUERY_STRING") and self._is_change():
+            self.query()
 
-    def refuses_unknown_parameters(self, request: ApiRequest) -> bool:
-        """A change must not go ahead without a guard that was meant for it.
+    def authenticate(self, catalogue: Catalogue) -> Caller:
+        self.request.user = caller = identify_caller(self.request.META, catalogue)
+        return caller
 
-        Other calls report them, as proxies and Triton's clients add parameters of their own.
+    def _is_change(self) -> bool:
+        """A change refuses an unknown query parameter, which may be a guard that was meant for it.
+
+        Other calls report it, as proxies and Triton's clients add parameters of their own.
         """
-        return request.method not in ("GET", "HEAD") and request.META["PATH_INFO"].startswith(
-            "/api/"
-        )
+        is_ours = self.request.META["PATH_INFO"].startswith("/api/")
+        return is_ours and self.request.method not in ("GET", "HEAD")
 
-    def query(self, request: ApiRequest) -> dict[str, Any]:
-        return self.parameters.get(request.method, NO_PARAMETERS).clean(
-            request.query(), "the query"
-        )
+    def query(self) -> dict[str, Any]:
+        described = self.parameters.get(self.request.method, NO_PARAMETERS)
+        return described.clean(self.request.query(), "the query")
 
-    def is_forced(self, request: ApiRequest) -> bool:
-        return self.query(request).get("force") == "true"
+    def body(self) -> dict[str, Any]:
+        request: ApiRequest = self.request
+        return request.fields(self.bodies[request.method])
+
+    def is_forced(self) -> bool:
+        return self.query().get("force") == "true"
 
     def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         allowed = ", ".join(self.allowed_methods)
@@ -89,11 +101,10 @@ class ApiView(APIView):
     def handle_exception(self, exc: Exception) -> Any:
         if self.request.method not in self.allowed_methods:
             return self.http_method_not_allowed(self.request)
-        error = as_server_error(exc)
-        return error_reply(error, self.error_json(error))
+        return self.reply_to_error(as_server_error(exc))
 
-    def error_json(self, error: ServerError) -> Any:
-        return error.as_json()
+    def reply_to_error(self, error: ServerError) -> Reply:
+        return error_reply(error)
 
     def finalize_response(self, request: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
         if query := request.META.get("QUERY_STRING"):
@@ -106,49 +117,18 @@ class ApiView(APIView):
         return response
 
 
-class InferenceView(ApiView):
-    scopes = {**ApiView.scopes, "POST": INFER}
-
-    @staticmethod
-    def answers_at_once(environ: dict[str, Any], **arguments: str) -> bool:
-        if environ["REQUEST_METHOD"] != "POST" or "HTTP_CONTENT_ENCODING" in environ:
-            return False
-        process = current()
-        route = process.catalogue().routes.get((arguments["model"], arguments.get("version")))
-        size = int(environ.get("CONTENT_LENGTH", 0))
-        try:
-            if route is None or process.answers_at_once(route, size):
-                return route is not None
-        except ServerError:
-            return False
-        # A refusal is quick too. It is settled now, lest the queue should have room a moment later.
-        environ[OVERLOADED] = "" if route.split else process.admission.obstacle(route.main, size)
-        return bool(environ[OVERLOADED])
-
-    def refuses_unknown_parameters(self, request: ApiRequest) -> bool:
-        return request.method == "DELETE"
-
-    def handle_exception(self, exc: Exception) -> Any:
-        request: Any = self.request
-        error = as_server_error(exc)
-        if request.method == "POST":
-            seconds = time.perf_counter() - request.started
-            request.process.note_failure(request.served, error, request.id, seconds)
-        return super().handle_exception(error)
-
-
 class PublicView(ApiView):
-    """For probes, which have no key and often call by address."""
+    """Answers probes, which have no key and often call by address."""
 
     authentication_classes = []
 
-    @staticmethod
-    def answers_at_once(environ: dict[str, Any], **arguments: str) -> bool:
+    def is_inline(self) -> bool:
         return True
 
     def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
         pass
 
 
-def unknown_route(request: ApiRequest) -> Reply:
-    return error_reply(NotFound(f"there is no route {quote(request.META['PATH_INFO'])}"))
+class UnknownRoute(ApiView):
+    def dispatch(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        return error_reply(NotFound(f"there is no route {quote(request.META['PATH_INFO'])}"))

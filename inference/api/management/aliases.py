@@ -1,47 +1,51 @@
 """Aliases: what a pipeline checks, promotes and rolls back."""
 
 from dataclasses import asdict
-from typing import Any
 
-from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content, read_fields
+from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import UPLOAD, ApiView
-from inference.errors import BadRequest
+from inference.monitoring.shadow_results import shadow_results
 from inference.operations import aliases
 from inference.operations.aliases import PERCENT, Move, Share
 from inference.operations.checks.gates import GATES
 from inference.operations.lookups import get_model
-from inference.schema.option_kinds import Choice, Group, ListOf, Text
-from inference.serving.shadows import shadow_results
+from inference.schema.option_kinds import Body, Choice, Group, ListOf, Text
 from models_app.models import Alias
 
 _SHARE = {"version": Text(), "percent": PERCENT}
-CONDITION = Group(fields={"if_version": Text("Move only if the alias is still at this version.")})
-MOVE = Group(
+# A null is refused, as a script whose variable is unset would otherwise move without its guard.
+IF_VERSION = Text("Move only if the alias is still at this version.", null="refused")
+CONDITION = Body(fields={"if_version": IF_VERSION}, may_be_empty=True)
+MOVE = Body(
     fields={
         "version": Text(),
-        "split": Group("This version answers a share of the requests.", _SHARE),
-        "shadow": Group("This version is also run on a share, and only compared.", _SHARE),
+        "split": Group(
+            "This version answers a share of the requests.", _SHARE, required=tuple(_SHARE)
+        ),
+        "shadow": Group(
+            "This version is also run on a share, and only compared.",
+            _SHARE,
+            required=tuple(_SHARE),
+        ),
         "override": ListOf(
             "The checks to go past. The change records them.", Choice(choices=GATES)
         ),
-        **CONDITION.fields,
-    }
+        "if_version": IF_VERSION,
+    },
+    required=("version",),
 )
 
 
-def alias_json(alias: Alias) -> dict[str, Any]:
-    described = aliases.describe(alias)
-    if alias.shadow:
-        described["shadow"]["results"] = shadow_results(alias.counter_id)
-    previous = alias.previous and alias.previous.label
-    return {"model": alias.model.name, "alias": alias.name, **described, "previous": previous}
+def alias_json(alias: Alias) -> dict[str, object]:
+    described = {"model": alias.model.name, "alias": alias.name, **aliases.describe(alias)}
+    if shadow := aliases.Destination.of(alias).shadow_share:
+        described["shadow"] = {**asdict(shadow), "results": shadow_results(alias.counter_id)}
+    return described | {"previous": alias.previous and alias.previous.label}
 
 
 def _read_move(request: ApiRequest) -> Move:
-    fields = read_fields(request, MOVE, "version")
+    fields = request.fields(MOVE)
     for role in fields.keys() & {"split", "shadow"}:
-        if fields[role].keys() != _SHARE.keys():
-            raise BadRequest(f"`{role}` needs `version` and `percent`")
         fields[role] = Share(**fields[role])
     return Move(**fields)
 
@@ -53,13 +57,14 @@ class Aliases(ApiView):
 
 
 class OneAlias(ApiView):
+    bodies = {"PUT": MOVE}
+
     def get(self, request: ApiRequest, model: str, alias: str) -> Reply:
         return json_reply(alias_json(aliases.get_alias(model, alias)))
 
     def put(self, request: ApiRequest, model: str, alias: str) -> Reply:
-        return json_reply(
-            alias_json(aliases.move_alias(request.user, model, alias, _read_move(request)))
-        )
+        moved = aliases.move_alias(request.user, model, alias, _read_move(request))
+        return json_reply(alias_json(moved))
 
     def delete(self, request: ApiRequest, model: str, alias: str) -> Reply:
         aliases.delete_alias(request.user, model, alias)
@@ -68,6 +73,7 @@ class OneAlias(ApiView):
 
 class DryRun(ApiView):
     scopes = {"POST": UPLOAD}
+    bodies = {"POST": MOVE}
 
     def post(self, request: ApiRequest, model: str, alias: str) -> Reply:
         move = _read_move(request)
@@ -77,6 +83,8 @@ class DryRun(ApiView):
 
 
 class Rollback(ApiView):
+    bodies = {"POST": CONDITION}
+
     def post(self, request: ApiRequest, model: str, alias: str) -> Reply:
-        condition = read_fields(request, CONDITION).get("if_version")
+        condition = self.body().get("if_version")
         return json_reply(alias_json(aliases.roll_back(request.user, model, alias, condition)))

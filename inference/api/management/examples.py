@@ -1,28 +1,39 @@
 """A model's examples, and comparisons on them."""
 
 import json
-from typing import Any
 
 import orjson
 
-from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content, read_fields
+from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import MANAGE, UPLOAD, ApiView
 from inference.codecs.json.plain import parse_strict_object
+from inference.codecs.sessions import TENSORS, TENSORS_OR_ROWS
 from inference.errors import BadRequest
 from inference.operations import examples
-from inference.operations.checks.evaluating import compare_versions
+from inference.operations.checks.comparing import compare_versions
 from inference.operations.lookups import default_version, get_model, get_preset, get_version
-from inference.schema.option_kinds import Group, ListOf, Text, refusal
-from models_app.models import DEFAULT_TOLERANCE, Check, Example
+from inference.schema.option_kinds import AnyJson, Body, Group, ListOf, Text, refusal
+from models_app.models import DEFAULT_TOLERANCE, Check, Example, Version
 
 _SIDE = {"version": Text("By default `production`."), "preset": Text("By default, its own.")}
-SIDES = Group(fields={side: Group(fields=_SIDE) for side in "ab"})
-SETTINGS = Group(
-    fields={"version": Text(), "check": examples.RULE, "tolerance": examples.TOLERANCE}
+SIDES = Body(fields={side: Group(fields=_SIDE) for side in "ab"}, may_be_empty=True)
+OUTPUT_NAMES = ListOf(longest=1000)
+NEW_EXAMPLE = Body(
+    fields={
+        "inputs": AnyJson(described_by=TENSORS_OR_ROWS),
+        "outputs": AnyJson(
+            "The right values, or the outputs (by default, all) to take from `version`.",
+            {"oneOf": [TENSORS, OUTPUT_NAMES.schema()]},
+        ),
+        "version": Text("By default, the model's default version."),
+        "check": examples.RULE,
+        "tolerance": examples.TOLERANCE,
+    },
+    required=("inputs",),
 )
 
 
-def _summary(example: Example) -> dict[str, Any]:
+def _summary(example: Example) -> dict[str, object]:
     return {"name": example.name, "check": example.rule, "tolerance": example.tolerance}
 
 
@@ -35,6 +46,7 @@ class Examples(ApiView):
 
 class OneExample(ApiView):
     scopes = {"GET": UPLOAD, "HEAD": UPLOAD, "PUT": MANAGE}  # It holds a user's real values.
+    bodies = {"PUT": NEW_EXAMPLE}
 
     def get(self, request: ApiRequest, model: str, example: str) -> Reply:
         found = examples.get_example(model, example)
@@ -46,20 +58,17 @@ class OneExample(ApiView):
 
     def put(self, request: ApiRequest, model: str, example: str) -> Reply:
         text = request.body()
-        body = parse_strict_object(text)
-        if json.dumps(body).count("Infinity") > text.count(b"Infinity"):
+        given = NEW_EXAMPLE.clean(parse_strict_object(text), "the body")
+        if json.dumps(given).count("Infinity") > text.count(b"Infinity"):
             raise BadRequest("the body has a number beyond 1.8e308")
-        inputs, outputs = body.pop("inputs", None), body.pop("outputs", None)
+        inputs, outputs = given["inputs"], given.get("outputs")
         if not isinstance(inputs, dict | list):
             raise refusal("inputs", "an object, or an array of rows", inputs)
         if isinstance(outputs, dict):
             outputs = json.dumps(outputs)
         elif outputs is not None:
-            outputs = ListOf(longest=1000).clean(outputs, "outputs")
-        given = SETTINGS.clean(body, "the body")
-        version = (
-            get_version(model, given["version"]) if "version" in given else default_version(model)
-        )
+            outputs = OUTPUT_NAMES.clean(outputs, "outputs")
+        version = _version_or_default(model, given.get("version"))
         rule = given.get("check", Check.TOLERANCE if "tolerance" in given else None)
         tolerance = given.get("tolerance", DEFAULT_TOLERANCE)
         saved, is_new = examples.save_example(
@@ -74,16 +83,16 @@ class OneExample(ApiView):
 
 class Compare(ApiView):
     scopes = {"POST": UPLOAD}
+    bodies = {"POST": SIDES}
 
     def post(self, request: ApiRequest, model: str) -> Reply:
-        given = read_fields(request, SIDES)
-        sides = [
-            (
-                get_version(model, side["version"])
-                if "version" in side
-                else default_version(model),
-                get_preset(side["preset"]) if "preset" in side else None,
-            )
-            for side in (given.get("a", {}), given.get("b", {}))
-        ]
+        given = self.body()
+        sides = []
+        for side in (given.get("a", {}), given.get("b", {})):
+            preset = get_preset(side["preset"]) if "preset" in side else None
+            sides.append((_version_or_default(model, side.get("version")), preset))
         return json_reply(compare_versions(request.user, sides))
+
+
+def _version_or_default(model: str, label: str | None) -> Version:
+    return default_version(model) if label is None else get_version(model, label)

@@ -6,10 +6,15 @@ from inference.api.http.messages import ApiRequest, Reply, json_reply, no_conten
 from inference.api.http.views import ApiView
 from inference.api.management.serializers import preset_json
 from inference.errors import BadRequest, NotFound
-from inference.operations.lookups import get_preset
+from inference.operations.lookups import A_NAME, get_preset
 from inference.operations.presets import delete_preset, save_preset
-from inference.schema.option_kinds import refusal
+from inference.schema.option_kinds import Body, String
+from inference.schema.options import PRESET_OPTIONS
 from models_app.models import Preset
+
+# The operation checks the options, with the same descriptions, as it does for the admin.
+PRESET_CHANGE = Body(fields={"description": String(), **PRESET_OPTIONS.fields})
+NEW_PRESET = Body(fields={"name": A_NAME, **PRESET_CHANGE.fields}, required=("name",))
 
 
 class PresetView(ApiView):
@@ -19,22 +24,26 @@ class PresetView(ApiView):
 
 
 class Presets(PresetView):
+    bodies = {"POST": NEW_PRESET}
+
     def get(self, request: ApiRequest) -> Reply:
         return json_reply([preset_json(preset) for preset in Preset.objects.all()])
 
     def post(self, request: ApiRequest) -> Reply:
-        return _save(request, request.settings(), replace=False)
+        return _save(request, request.json(NEW_PRESET), replace=False)
 
 
 class OnePreset(PresetView):
+    bodies = {"PUT": PRESET_CHANGE, "PATCH": PRESET_CHANGE}
+
     def get(self, request: ApiRequest, preset: str) -> Reply:
         return json_reply(preset_json(get_preset(preset, NotFound)))
 
     def put(self, request: ApiRequest, preset: str) -> Reply:
-        return _save(request, _named(request.settings(), preset), replace=True)
+        return _save(request, _named(request.json(PRESET_CHANGE), preset), replace=True)
 
     def patch(self, request: ApiRequest, preset: str) -> Reply:
-        fields = _patched(preset_json(get_preset(preset, NotFound)), request.settings())
+        fields = _patched(preset_json(get_preset(preset, NotFound)), request.json(PRESET_CHANGE))
         return _save(request, _named(fields, preset), replace=True)
 
     def delete(self, request: ApiRequest, preset: str) -> Reply:
@@ -42,29 +51,27 @@ class OnePreset(PresetView):
         return no_content()
 
 
-def _patched(fields: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
+def _patched(fields: dict[str, object], patch: dict[str, object]) -> dict[str, object]:
     """JSON Merge Patch: objects merge, and null removes."""
     merged = dict(fields)
     for name, value in patch.items():
         if value is None:
             merged.pop(name, None)
-        elif isinstance(value, dict) and isinstance(merged.get(name), dict):
-            merged[name] = _patched(merged[name], value)
+        elif isinstance(value, dict) and isinstance(before := merged.get(name), dict):
+            merged[name] = _patched(before, value)
         else:
             merged[name] = value
     return merged
 
 
-def _named(fields: dict[str, Any], name: str) -> dict[str, Any]:
+def _named(fields: dict[str, object], name: str) -> dict[str, object]:
     if fields.get("name", name) != name:
         raise BadRequest("a preset cannot be renamed; create one with the new name")
     return {**fields, "name": name}
 
 
-def _save(request: ApiRequest, fields: dict[str, Any], replace: bool) -> Reply:
-    name, description = fields.pop("name", None), fields.pop("description", "")
-    for where, value in (("name", name), ("description", description)):
-        if not isinstance(value, str):
-            raise refusal(where, "a string", value)
+def _save(request: ApiRequest, fields: dict[str, object], replace: bool) -> Reply:
+    name = A_NAME.clean(fields.pop("name", None), "name")
+    description = String().clean(fields.pop("description", ""), "description")
     preset, is_new = save_preset(request.user, name, description, fields, replace)
     return json_reply(preset_json(preset), 201 if is_new else 200)

@@ -12,12 +12,13 @@ from inference.operations import versions
 from inference.operations.ingest.staging import MODEL_FILE, Staged, check_size, staging
 from inference.operations.lookups import get_model, get_preset, get_version
 from inference.operations.task_settings import state_settings
-from inference.schema.option_kinds import Group, Text
-from inference.tasks.table import STATED
+from inference.schema.option_kinds import Body, Group, Text
+from inference.schema.options import OwnOptions
+from inference.tasks.table import STATED, TASKS
 from models_app.models import Model, Origin, Version
 
 PRESET_CHOICE = Group(fields={"preset": Text("By default `auto`, or the one that it has.")})
-VERSION_CHANGE = Group(fields={**PRESET_CHOICE.fields, **STATED.fields})
+VERSION_CHANGE = Body(fields={**PRESET_CHOICE.fields, **STATED.fields})
 
 
 def _version_json(version: Version) -> Any:
@@ -37,16 +38,17 @@ class Models(ApiView):
 
 class OneModel(ApiView):
     parameters = forcing("Delete it with its aliases, versions and examples.")
+    bodies = {"PATCH": versions.MODEL_CHANGE}
 
     def get(self, request: ApiRequest, model: str) -> Reply:
         return json_reply(ModelSerializer(get_model(model)).data)
 
     def patch(self, request: ApiRequest, model: str) -> Reply:
-        changed = versions.change_model(request.user, model, request.settings())
+        changed = versions.change_model(request.user, model, self.body())
         return json_reply(ModelSerializer(changed).data)
 
     def delete(self, request: ApiRequest, model: str) -> Reply:
-        versions.delete_model(request.user, model, self.is_forced(request))
+        versions.delete_model(request.user, model, self.is_forced())
         return no_content()
 
 
@@ -61,12 +63,13 @@ class Versions(ApiView):
 class OneVersion(ApiView):
     scopes = {**ApiView.scopes, "PUT": UPLOAD}
     parameters = {"PUT": PRESET_CHOICE, **forcing(WAY_BACK)}
+    bodies = {"PATCH": VERSION_CHANGE}
 
     def get(self, request: ApiRequest, model: str, version: str) -> Reply:
         return json_reply(VersionSerializer(get_version(model, version)).data)
 
     def put(self, request: ApiRequest, model: str, version: str) -> Reply:
-        preset = self.query(request).get("preset")
+        preset = self.query().get("preset")
         versions.check_upload(request.user, model, version, preset)
         check_size(request.left or 0)
         with staging() as stage:
@@ -76,17 +79,17 @@ class OneVersion(ApiView):
         return json_reply(_version_json(added), 201 if is_new else 200)
 
     def patch(self, request: ApiRequest, model: str, version: str) -> Reply:
-        sent, found = request.settings(), get_version(model, version)
-        given = VERSION_CHANGE.clean(sent, "the body")
-        settings = {kind: sent[kind] for kind in sent.keys() & STATED.fields}
+        found, given = get_version(model, version), self.body()
+        settings = {task: given[task] for task in TASKS if task in given}
         if bool(settings) == ("preset" in given):
-            raise BadRequest("the body needs either `preset`, or the settings `text` or `image`")
+            names = " or ".join(f"`{task}`" for task in TASKS)
+            raise BadRequest(f"the body needs either `preset`, or the settings {names}")
         if settings:
             return json_reply(_version_json(state_settings(request.user, found, settings)))
-        own = found.session.option if found.serving else {}
+        own: OwnOptions = found.session.option if found.serving else {}
         preset = get_preset(given["preset"])
         return json_reply(_version_json(versions.set_session(request.user, found, preset, own)))
 
     def delete(self, request: ApiRequest, model: str, version: str) -> Reply:
-        versions.delete_version(request.user, model, version, self.is_forced(request))
+        versions.delete_version(request.user, model, version, self.is_forced())
         return no_content()

@@ -1,7 +1,5 @@
 """The registry's records, as the API shows them."""
 
-from typing import Any
-
 from rest_framework import serializers
 
 from inference.operations.ignored import ignored_by
@@ -90,6 +88,6 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
         }
 
 
-def preset_json(preset: Preset) -> dict[str, Any]:
+def preset_json(preset: Preset) -> dict[str, object]:
     """Its fields come from the table of options, as its schema and its form do."""
     return {"name": preset.name, "description": preset.description, **preset.options}

@@ -1,53 +1,52 @@
 """A session as the sessions API shows it, over REST and TCP."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from django.conf import settings
 
 from inference.catalogue.served_version import ServedVersion
-from inference.engine.devices import describe_device, find_cuda
+from inference.engine.devices import find_cuda, find_placement
 from inference.schema.options import CUDA_OPTIONS
 from inference.system.counters import Column, Totals
 
 ECHOED = ("preset", "session_options", "extensions", "path")
 
 
-def describe_sessions(sessions: Iterable[ServedVersion]) -> list[dict[str, Any]]:
+def describe_sessions(sessions: Iterable[ServedVersion]) -> list[dict[str, object]]:
     totals = Totals(settings.RUN_FOLDER)
     return [_describe(served, totals) for served in sessions]
 
 
-def describe_session(served: ServedVersion) -> dict[str, Any]:
+def describe_session(served: ServedVersion) -> dict[str, object]:
     return _describe(served, Totals(settings.RUN_FOLDER, only=served.counter_id))
 
 
-def _describe(served: ServedVersion, totals: Totals) -> dict[str, Any]:
+def _describe(served: ServedVersion, totals: Totals) -> dict[str, object]:
     counts, inputs = totals[served.counter_id], served.signature.inputs.values()
-    own = served.stored["option"]
+    own = served.record.option
     return {
         "model": served.model,
-        "version": served.version,
+        "version": served.label,
         "created_at": int(served.created_at.timestamp()),
         "last_executed_at": int(counts[Column.LAST_SUCCESS]) // 1000,
         "execution_count": int(counts[Column.SUCCESSES]),
         "inputs": {port.name: port.describe() for port in inputs if not port.has_default},
         "outputs": {name: port.describe() for name, port in served.signature.outputs.items()},
         "option": {"cuda": _echo_cuda(served)}
-        | {name: own[name] for name in ECHOED if name in own},
+        | {name: value for name, value in own.items() if name in ECHOED},
         "optional_inputs": {port.name: port.describe() for port in inputs if not port.required},
-        "preset": served.stored["preset"],
-        "device": describe_device(served.options, find_cuda()),
-        "digest": served.stored["digest"],
+        "preset": served.record.preset,
+        "device": find_placement(served.options, find_cuda()).description,
+        "digest": served.record.digest,
     }
 
 
-def _echo_cuda(served: ServedVersion) -> bool | dict[str, Any]:
+def _echo_cuda(served: ServedVersion) -> bool | dict[str, object]:
     """The options that the caller set, and the device, as the provider reported them back."""
-    reported = served.stored["provider_options"]
+    reported = served.record.provider_options
     if not reported:
         return False
-    asked = served.stored["option"].get("cuda") or {}
+    asked = served.record.option.get("cuda") or {}
     return {
         name: CUDA_OPTIONS.fields[name].clean(reported[name], name)
         for name in ("device_id", *asked)

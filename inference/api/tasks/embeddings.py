@@ -1,16 +1,15 @@
 """OpenAI's embeddings API."""
 
-from functools import partial
-from typing import Any
-
-from inference.api.http.ignored import report_ignored
-from inference.api.http.messages import ApiRequest, Reply, json_reply, read_fields
-from inference.api.http.views import ApiView, InferenceView
+from inference.api.http.inference_view import InferenceView
+from inference.api.http.messages import ApiRequest, Reply, error_reply, json_reply
+from inference.api.http.views import INFER, READ, ApiView
+from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.served_version import ServedVersion
+from inference.codecs.exchange import Target
 from inference.errors import ServerError
-from inference.tasks.table import TEXT
-from inference.tasks.text.embeddings import LARGEST_BODY, REQUEST, Embeddings
-from models_app.models import Scope
+from inference.serving.call import Address
+from inference.tasks.text.embeddings import REQUEST, Embeddings
+from inference.tasks.text.task import TEXT
 
 
 def _split(name: str) -> tuple[str, str | None]:
@@ -18,31 +17,32 @@ def _split(name: str) -> tuple[str, str | None]:
     return model, version or None
 
 
-def _describe(name: str, served: ServedVersion) -> dict[str, Any]:
+def _describe(name: str, served: ServedVersion) -> dict[str, object]:
     created = int(served.created_at.timestamp())
     return {"id": name, "object": "model", "created": created, "owned_by": "ortsite"}
 
 
 class OpenAiView(ApiView):
-    def error_json(self, error: ServerError) -> Any:
+    def reply_to_error(self, error: ServerError) -> Reply:
         """OpenAI's clients show a message only if it has this form."""
-        ours = error.as_json()
-        return ours | {"error": {"message": ours["error"], "type": ours["error_type"]}}
+        nested = {"message": error.message, "type": error.error_type}
+        return error_reply(error, {"error": nested, "error_type": error.error_type})
 
 
-class Embed(OpenAiView, InferenceView):
-    @staticmethod
-    def answers_at_once(environ: dict[str, Any], **arguments: str) -> bool:
-        return False
+class Embed(OpenAiView, InferenceView[Embeddings]):
+    bodies = {"POST": REQUEST}
 
-    def post(self, request: ApiRequest) -> Reply:
-        fields = read_fields(request, REQUEST, "model", "input", limit=LARGEST_BODY)
-        model, version = _split(fields["model"])
-        request.user.require(Scope.INFER, model)
-        route, served = request.choose(model, version)
-        size, adapt = sum(map(len, fields["input"])), partial(Embeddings, request=fields)
-        reply = Reply(request.process.answer_adapted(route, served, size, TEXT, adapt)[2])
-        return report_ignored(reply, fields.keys() & {"user"})
+    def address(self, catalogue: Catalogue) -> Address:
+        caller = self.authenticate(catalogue)
+        caller.require(INFER)  # The model is named in the body, and a stranger's is not read.
+        self._fields = self.body()
+        return caller, *_split(self._fields["model"]), None
+
+    def receive(self) -> int:
+        return sum(map(len, self._fields["input"]))
+
+    def decode(self, target: Target) -> Embeddings:
+        return TEXT.decode(target, self._fields)
 
 
 class TextModels(OpenAiView):
@@ -50,7 +50,7 @@ class TextModels(OpenAiView):
         named = {
             f"{model}:{version}" if version else model: route.main
             for (model, version), route in request.catalogue.routes.items()
-            if request.user.may_use(model) and route.main.takes(TEXT)
+            if request.user.may_use(model) and TEXT in route.main.tasks
         }
         listed = [_describe(name, named[name]) for name in sorted(named)]
         return json_reply({"object": "list", "data": listed})
@@ -59,7 +59,7 @@ class TextModels(OpenAiView):
 class TextModel(OpenAiView):
     def get(self, request: ApiRequest, name: str) -> Reply:
         model, version = _split(name)
-        request.user.require(Scope.READ, model)
+        request.user.require(READ, model)
         served = request.catalogue.resolve(model, version, request.user)
-        served.adapter_settings(TEXT)
+        TEXT.settings_of(served.target)  # This says why, if it takes no text.
         return json_reply(_describe(name, served))

@@ -1,39 +1,42 @@
-"""Takes the image files out of a request: the body itself, or a multipart form's files."""
+"""Takes a task's files out of a request: the body itself, or the files of a multipart form."""
 
 import io
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-from django.conf import settings
 from django.core.exceptions import SuspiciousOperation
 from django.core.files.uploadhandler import FileUploadHandler
 from django.http.multipartparser import MultiPartParser, MultiPartParserError
 from django.utils.http import parse_header_parameters
 
 from inference.api.http.messages import ApiRequest
+from inference.codecs.exchange import Exchange, Target
 from inference.errors import BadRequest, TooLarge
-from inference.schema.option_kinds import Group, Whole
-from inference.tasks.image.exchange import MOST_IMAGES, Images
-from inference.tasks.image.pixels import IMAGE_START
-from inference.tasks.outputs import Target
+from inference.schema.option_kinds import Group
+from inference.tasks.table import TASKS
+from inference.tasks.task import FileInput
 
 MULTIPART = "multipart/form-data"
-OPTIONS = Group(fields={"top": Whole("Give each image's best classes, and not the outputs.", 1)})
+FILE_INPUTS = {task: task.file_input for task in TASKS.values() if task.file_input}
+EVERY_OPTION = Group(
+    fields={
+        name: kind for each in FILE_INPUTS.values() for name, kind in each.options.fields.items()
+    }
+)
 
 
 class InOrder(FileUploadHandler):
-    """Django's own result groups the files by their field's name."""
+    """Keeps the files in the order sent. Django's own result groups them by their field's name."""
 
     chunk_size = 2**20
 
-    def __init__(self) -> None:
+    def __init__(self, most: int, noun: str) -> None:
         super().__init__()
+        self._most, self._noun = most, noun
         self.files: list[list[bytes]] = []
 
     def new_file(self, *args: Any, **kwargs: Any) -> None:
-        if len(self.files) == MOST_IMAGES:
-            raise TooLarge(f"a request may have at most {MOST_IMAGES} images")
+        if len(self.files) == self._most:
+            raise TooLarge(f"a request may have at most {self._most} {self._noun}")
         self.files.append([])
 
     def receive_data_chunk(self, raw_data: bytes, start: int) -> None:
@@ -43,34 +46,52 @@ class InOrder(FileUploadHandler):
         pass
 
 
-def has_images(body: bytes) -> bool:
-    """By its first bytes, since curl calls any body a form, and some clients call any body JSON."""
-    return body[:2] == b"--" or bool(IMAGE_START.match(body))
+def has_files(body: bytes) -> bool:
+    """Goes by the first bytes, since curl calls any body a form, and some clients any body JSON."""
+    return body[:2] == b"--" or any(each.start.match(body) for each in FILE_INPUTS.values())
 
 
-def read_images(request: ApiRequest, body: bytes) -> Callable[[Target], Images]:
-    files, fields = _read_form(request, body) if body[:2] == b"--" else ([body], {})
-    top = OPTIONS.clean(request.query() | fields, "the query or form").get("top")
-    return partial(Images, files=files, top=top, pixel_limit=settings.IMAGE_PIXEL_LIMIT)
+def refuse_options(request: ApiRequest) -> None:
+    """Raises BadRequest if a request whose body is JSON has an option that is for files."""
+    for task, file_input in FILE_INPUTS.items():
+        for name in request.query().keys() & file_input.options.fields:
+            raise BadRequest(f"`{name}` is for {task.noun}, and this body is JSON")
 
 
-def _read_form(request: ApiRequest, body: bytes) -> tuple[list[bytes], dict[str, Any]]:
-    handler, content_type = InOrder(), request.META.get("CONTENT_TYPE", "")
+def decode_files(request: ApiRequest, body: bytes, target: Target) -> Exchange:
+    """If the version takes no files, the first task that could is asked, and says why not."""
+    supported = (task for task in FILE_INPUTS if not task.why_unsupported(target.task_settings))
+    task = next(supported, next(iter(FILE_INPUTS)))
+    files, given = [body], request.query()
+    if body[:2] == b"--":
+        files = _read_form(request, body, FILE_INPUTS[task], task.noun, given)
+    options = FILE_INPUTS[task].options.clean(given, "the query or form")
+    return task.decode_files(target, files, options)
+
+
+def _read_form(
+    request: ApiRequest, body: bytes, file_input: FileInput, noun: str, options: dict[str, str]
+) -> list[bytes]:
+    """Returns the form's files, and adds its other fields to `options`."""
+    handler, content_type = InOrder(file_input.most, noun), request.META.get("CONTENT_TYPE", "")
     headers = {"CONTENT_TYPE": content_type, "CONTENT_LENGTH": len(body)}
     try:
         fields, _ = MultiPartParser(headers, io.BytesIO(body), [handler], "utf-8").parse()
     except (MultiPartParserError, SuspiciousOperation) as error:
         raise BadRequest(f"the body cannot be read as {MULTIPART}: {error}") from None
-    # Django passes over a part that it cannot name, which would give its row to the next image.
     boundary = parse_header_parameters(content_type)[1]["boundary"].encode()
     if b"--%s--" % boundary not in body:
         raise BadRequest("the form is cut short: it has no closing boundary")
-    read = len(handler.files) + sum(len(values) for name, values in fields.lists() if name == "top")
-    if not handler.files or read != body.count(b"--" + boundary) - 1:
+    known = file_input.options.fields
+    given = [(name, value) for name in known for value in fields.getlist(name)]
+    # Django passes over a part that it cannot name, which would give its row to the next file.
+    if not handler.files or len(handler.files) + len(given) != body.count(b"--" + boundary) - 1:
+        names = ", ".join(f"`{name}`" for name in known)
         raise BadRequest(
-            "the form has no files, or a part that is neither `top` nor a file. Give each image a "
-            "name and a filename, as curl -F a=@photo.jpg does"
+            f"the form has no files, or a part that is neither {names} nor a file. Give each file "
+            "a name and a filename, as curl -F a=@photo.jpg does"
         )
-    if len({*fields.getlist("top"), request.query().get("top")} - {None}) > 1:
-        raise BadRequest("`top` is given more than once, with different values")
-    return [b"".join(chunks) for chunks in handler.files], fields.dict()
+    for name, value in given:
+        if options.setdefault(name, value) != value:
+            raise BadRequest(f"`{name}` is given more than once, with different values")
+    return [b"".join(chunks) for chunks in handler.files]

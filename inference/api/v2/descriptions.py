@@ -1,7 +1,6 @@
 """A served version as the Open Inference Protocol shows it. Inexpressible ports are left out."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from django.conf import settings
 
@@ -25,7 +24,7 @@ def _sizes(port: Port) -> tuple[int, ...]:
     return (-1,) if port.sizes is None else port.sizes
 
 
-def describe_metadata(served: ServedVersion, labels: list[str]) -> dict[str, Any]:
+def describe_metadata(served: ServedVersion, labels: list[str]) -> dict[str, object]:
     inputs, outputs = (
         [
             {"name": port.name, "datatype": port.element.v2_name, "shape": _sizes(port)}
@@ -42,8 +41,8 @@ def describe_metadata(served: ServedVersion, labels: list[str]) -> dict[str, Any
     }
 
 
-def describe_config(served: ServedVersion) -> dict[str, Any]:
-    def tensor(port: Port) -> dict[str, Any]:
+def describe_config(served: ServedVersion) -> dict[str, object]:
+    def tensor(port: Port) -> dict[str, object]:
         datatype = "STRING" if port.element.kind == "string" else port.element.v2_name
         dims = _sizes(port)[1:] if served.max_batch_size else _sizes(port)
         return {"name": port.name, "data_type": f"TYPE_{datatype}", "dims": dims}
@@ -61,12 +60,12 @@ def describe_config(served: ServedVersion) -> dict[str, Any]:
     }
 
 
-def describe_statistics(sessions: Iterable[ServedVersion]) -> dict[str, Any]:
+def describe_statistics(sessions: Iterable[ServedVersion]) -> dict[str, object]:
     totals = Totals(settings.RUN_FOLDER)
     return {"model_stats": [_statistics(served, totals[served.counter_id]) for served in sessions]}
 
 
-def _statistics(served: ServedVersion, row: Array) -> dict[str, Any]:
+def _statistics(served: ServedVersion, row: Array) -> dict[str, object]:
     counts = row.tolist()
     successes = counts[Column.SUCCESSES]
     stages = {
@@ -77,7 +76,7 @@ def _statistics(served: ServedVersion, row: Array) -> dict[str, Any]:
     }
     return {
         "name": served.model,
-        "version": served.version,
+        "version": served.label,
         "last_inference": counts[Column.LAST_SUCCESS],
         "inference_count": counts[Column.ROWS],
         "execution_count": successes - counts[Column.MERGED],

@@ -7,48 +7,63 @@ from typing import Any
 from inference.api.http.ignored import report_ignored
 from inference.api.http.messages import ApiRequest, Reply, json_reply
 from inference.api.http.views import READ, ApiView
-from inference.codecs.json.plain import parse_strict_object
 from inference.errors import BadRequest, LoadFailed, NotFound
 from inference.operations.ingest import triton_config
 from inference.operations.triton_repository import known_versions, load_model, unload_model
-from inference.schema.option_kinds import Flag, refusal
+from inference.schema.option_kinds import AnyJson, Body, Flag, Group, Option, String
 from inference.wording import quote
 
 FILE_PREFIX = "file:"
 
 
+def _body(largest: int | None = Body.largest, **fields: Option) -> Body:
+    return Body(fields=fields, takes_others=True, may_be_empty=True, largest=largest)
+
+
+LOAD_PARAMETERS = Group(
+    "Each `file:VERSION/NAME` is a file in base64.",
+    {"config": String("Triton's config, as JSON in a string.")},
+    takes_others=True,
+)
+UNLOAD_PARAMETERS = Group(
+    fields={"unload_dependents": AnyJson("Triton's clients send it. No model has dependents.")},
+    takes_others=True,
+)
+INDEX = _body(ready=Flag("List only those that are ready."))
+LOAD = _body(largest=None, parameters=LOAD_PARAMETERS)
+UNLOAD = _body(parameters=UNLOAD_PARAMETERS)
+
+
 class Index(ApiView):
     scopes = {"POST": READ}
+    bodies = {"POST": INDEX}
 
     def post(self, request: ApiRequest) -> Reply:
-        sent = request.settings(optional=True)
-        only_ready = Flag().clean(sent.pop("ready", False), "ready")
+        sent = self.body()
+        only_ready = sent.get("ready", False)
         reasons = {} if only_ready else dict.fromkeys(known_versions(), "unloaded")
         for served in request.catalogue.sessions:
-            reasons[served.model, served.version] = request.process.load_failure(served)
-        reply = json_reply(
-            [
-                {
-                    "name": name,
-                    "version": label,
-                    "state": "UNAVAILABLE" if reason else "READY",
-                    "reason": reason,
-                }
-                for (name, label), reason in sorted(reasons.items())
-                if request.user.may_use(name) and not (only_ready and reason)
-            ]
-        )
-        return report_ignored(reply, sent)
+            reasons[served.model, served.label] = request.worker.plane.why_unavailable(served)
+        listed = [
+            {
+                "name": name,
+                "version": label,
+                "state": "UNAVAILABLE" if reason else "READY",
+                "reason": reason,
+            }
+            for (name, label), reason in sorted(reasons.items())
+            if request.user.may_use(name) and not (only_ready and reason)
+        ]
+        return report_ignored(json_reply(listed), INDEX.others(sent))
 
 
 class Load(ApiView):
+    bodies = {"POST": LOAD}
+
     def post(self, request: ApiRequest, model: str) -> Reply:
-        body = request.body()
-        sent = parse_strict_object(body) if body.strip() else {}
-        parameters = _take_parameters(sent)
-        config = parameters.pop("config", None)
-        if not isinstance(config, str | None):
-            raise refusal("parameters.config", "a string that holds JSON", config)
+        sent = self.body()
+        parameters = sent.get("parameters", {})
+        config = parameters.get("config")
         files = {
             name.removeprefix(FILE_PREFIX): _decode(name, content)
             for name, content in parameters.items()
@@ -59,26 +74,20 @@ class Load(ApiView):
         except (LoadFailed, NotFound) as error:
             # Triton's clients look for these words.
             raise type(error)(f"failed to load {quote(model)}: {error}") from None
-        unused = [name for name in parameters if not name.startswith(FILE_PREFIX)]
+        others = LOAD_PARAMETERS.others(parameters)
+        unused = [name for name in others if not name.startswith(FILE_PREFIX)]
         if config:
             unused += [f"config.{name}" for name in triton_config.ignored_in_json(config)]
-        return _done(sent, unused)
+        return _done(LOAD.others(sent), unused)
 
 
 class Unload(ApiView):
+    bodies = {"POST": UNLOAD}
+
     def post(self, request: ApiRequest, model: str) -> Reply:
-        sent = request.settings(optional=True)
-        parameters = _take_parameters(sent)
+        sent = self.body()
         unload_model(request.user, model)
-        # Triton's clients always send this one, and no model here has dependents.
-        return _done(sent, [name for name in parameters if name != "unload_dependents"])
-
-
-def _take_parameters(sent: dict[str, Any]) -> dict[str, Any]:
-    parameters = sent.pop("parameters", None) or {}
-    if not isinstance(parameters, dict):
-        raise refusal("parameters", "an object", parameters)
-    return parameters
+        return _done(UNLOAD.others(sent), UNLOAD_PARAMETERS.others(sent.get("parameters", {})))
 
 
 def _done(unused_fields: Iterable[str], unused_parameters: Iterable[str]) -> Reply:

@@ -1,18 +1,21 @@
 """The Open Inference Protocol, with the extensions that Triton's clients use."""
 
 from inference import VERSION
-from inference.api.http.ignored import report_ignored
+from inference.api.http.inference_view import InferenceView
 from inference.api.http.messages import BINARY, JSON, ApiRequest, Reply, json_reply
-from inference.api.http.views import ApiView, InferenceView, PublicView
+from inference.api.http.views import ApiView, PublicView
 from inference.api.v2.descriptions import (
     describe_config,
     describe_metadata,
     describe_statistics,
 )
 from inference.codecs.compression import choose_encoding, deflate
+from inference.codecs.exchange import Target
 from inference.codecs.v2.http import V2Exchange
+from inference.codecs.v2.request import REQUEST
 from inference.errors import BadRequest, Unavailable
 from inference.serving.admission import LARGE_BODY
+from inference.serving.call import Answer
 from inference.wording import quote
 
 EXTENSIONS = [
@@ -29,7 +32,7 @@ class Live(PublicView):
 
 class Ready(PublicView):
     def get(self, request: ApiRequest) -> Reply:
-        if not request.process.is_ready():
+        if not request.worker.health.is_ready():
             raise Unavailable("the models are still being loaded")
         return json_reply({"ready": True, "live": True})
 
@@ -42,14 +45,14 @@ class ServerMetadata(ApiView):
 class ModelMetadata(ApiView):
     def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
         served = request.catalogue.resolve(model, version, request.user)
-        labels = [served.version] if version else list(request.catalogue.versions[model])
+        labels = [served.label] if version else list(request.catalogue.versions[model])
         return json_reply(describe_metadata(served, labels))
 
 
 class ModelReady(ApiView):
     def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
         served = request.catalogue.resolve(model, version, request.user)
-        if reason := request.process.load_failure(served):
+        if reason := request.worker.plane.why_unavailable(served):
             raise Unavailable(reason)
         return json_reply({"name": model, "ready": True})
 
@@ -71,15 +74,26 @@ class AllStatistics(ApiView):
         return json_reply(describe_statistics(request.catalogue.visible_to(request.user)))
 
 
-class Infer(InferenceView):
-    def post(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
-        route, served = request.choose(model, version)
-        header, tail = _read_parts(request)
-        size = len(header or b"") + len(tail)
-        exchange, body = request.process.answer(
-            route, served, size, V2Exchange, served, header, tail
-        )
-        return _reply(request, exchange, body)
+class Infer(InferenceView[V2Exchange]):
+    bodies = {"POST": REQUEST}
+
+    def receive(self) -> int:
+        self._header, self._tail = _read_parts(self.request)
+        return len(self._header or b"") + len(self._tail)
+
+    def decode(self, target: Target) -> V2Exchange:
+        return V2Exchange(target, self._header, self._tail)
+
+    def reply_to_answer(self, answer: Answer[V2Exchange]) -> Reply:
+        body, header_length = answer.body, answer.exchange.header_length
+        reply = Reply(body, JSON if header_length is None else BINARY)
+        if header_length is not None:
+            reply.headers.append((HEADER_LENGTH, str(header_length)))
+        accepted = self.request.META.get("HTTP_ACCEPT_ENCODING")
+        if accepted and (encoding := choose_encoding(accepted, len(body))):
+            reply.body = deflate(body, encoding)
+            reply.headers.append(("Content-Encoding", encoding))
+        return reply
 
 
 def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes]:
@@ -101,16 +115,3 @@ def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes]:
     if len(header) < length:
         raise BadRequest(f"{HEADER_LENGTH} is {length}, but the body has only {len(header)} bytes")
     return header or None, tail
-
-
-def _reply(request: ApiRequest, exchange: V2Exchange, body: bytes) -> Reply:
-    reply = Reply(body, JSON if exchange.header_length is None else BINARY)
-    if exchange.header_length is not None:
-        reply.headers.append((HEADER_LENGTH, str(exchange.header_length)))
-    if exchange.ignored:
-        report_ignored(reply, exchange.ignored)
-    accepted = request.META.get("HTTP_ACCEPT_ENCODING")
-    if accepted and (encoding := choose_encoding(accepted, len(body))):
-        reply.body = deflate(body, encoding)
-        reply.headers.append(("Content-Encoding", encoding))
-    return reply
