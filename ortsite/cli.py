@@ -14,6 +14,7 @@ from django.db import DatabaseError
 
 from inference import VERSION
 from inference.errors import ServerError
+from inference.tasks.table import TASKS
 from inference.wording import quote, suggestion
 from ortsite import flags
 from ortsite.owner import become_owner
@@ -53,8 +54,8 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
         metavar="PATH",
         help="an .onnx file, a folder, a zip, a tar, or hf:ORG/REPO[@REVISION][:FILE]",
     )
-    for kind in ("text", "image"):
-        add.add_argument(f"--{kind}", metavar="JSON", help=f"{kind} settings that its files lack")
+    for task in TASKS:
+        add.add_argument(f"--{task}", metavar="JSON", help=f"{task} settings that its files lack")
     add.add_argument("--preset", metavar="P", help="(default: auto, or the one that it has)")
     add.add_argument(
         "--replace", action="store_true", help="let a label that was added here take other content"

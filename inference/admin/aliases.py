@@ -13,9 +13,9 @@ from django.views.decorators.http import require_POST
 from inference.admin.base import OperationAdmin, OperationForm, actor, page_of, sentence
 from inference.catalogue.callers import Caller
 from inference.errors import BadRequest, Conflict, ServerError
+from inference.monitoring.shadow_results import shadow_results
 from inference.operations.aliases import Move, Refused, Share, delete_alias, move_alias, roll_back
 from inference.operations.checks.gates import GATES, Finding
-from inference.serving.shadows import shadow_results
 from inference.wording import quote
 from models_app.models import Alias, Version
 

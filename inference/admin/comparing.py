@@ -8,7 +8,7 @@ from django.template.response import TemplateResponse
 
 from inference.admin.base import actor, sentence
 from inference.errors import ServerError
-from inference.operations.checks.evaluating import compare_versions
+from inference.operations.checks.comparing import compare_versions
 from inference.operations.lookups import find_default
 from models_app.models import Model, Preset
 

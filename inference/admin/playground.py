@@ -2,81 +2,77 @@
 
 import time
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from inference.admin.base import actor, sentence
-from inference.catalogue.catalogue import Route
+from inference.catalogue.callers import Caller
+from inference.catalogue.catalogue import Catalogue
+from inference.codecs.exchange import Target
 from inference.codecs.json.writer import dumps
 from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest, ServerError
-from inference.lifecycle.worker_context import current
+from inference.lifecycle.startup import current_worker
 from inference.monitoring.access_log import request_id
 from inference.operations.examples import next_name, save_example, usual_rule
 from inference.schema.element_types import BY_DTYPE
-from inference.tasks.image.exchange import Images
-from inference.tasks.table import IMAGE, TEXT
-from inference.tasks.text.embeddings import Embeddings
+from inference.serving.call import Address, Failure
+from inference.tasks.table import TASKS
+from inference.tasks.task import Preview, Task, TaskExchange
 from inference.wording import shorten
 from models_app.models import DEFAULT_TOLERANCE, Check, Version
 
 MOST_VALUES_SHOWN = 200
 TOP = 5
 
-# The outputs to show, the reply that a client would get, and more for the template.
-Answer = tuple[dict[str, Any], bytes, dict[str, Any]]
 
+@dataclass(frozen=True)
+class PlaygroundRequest:
+    """An InferenceRequest whose body has been read."""
 
-class Watched(SessionsExchange):
-    """Keeps the outputs that it encodes."""
+    caller: Caller
+    version: Version
+    task: Task | None  # None for tensors or a row
+    body: bytes
 
-    def encode(self, outputs: Sequence[Any]) -> bytes:
-        self.outputs = outputs
-        return super().encode(outputs)
+    def address(self, catalogue: Catalogue) -> Address:
+        return self.caller, self.version.model.name, self.version.label, None
+
+    def receive(self) -> int:
+        return len(self.body)
+
+    def decode(self, target: Target) -> TaskExchange | SessionsExchange:
+        if self.task:
+            return self.task.try_out(target, self.body)
+        return SessionsExchange(target.signature, self.body)
 
 
 def run(request: HttpRequest, version: Version) -> HttpResponse:
-    process, body, served = current(), request.read(), None
-    answer = {TEXT: _embed, IMAGE: _classify}.get(request.GET.get("as", ""), _run_tensors)
-    started = time.perf_counter()
-    try:
-        route = process.catalogue().route(version.model.name, version.label, actor(request))
-        served = route.main
-        outputs, reply, more = answer(route, body)
-    except ServerError as error:
-        process.note_failure(served, error, request_id(), time.perf_counter() - started)
-        return _refusal(request, error)
-    context = {"seconds": time.perf_counter() - started, "size": len(reply), **more}
+    task = TASKS.get(request.GET.get("as", ""))
+    sent = PlaygroundRequest(actor(request), version, task, request.read())
+    plane, started = current_worker().plane, time.perf_counter()
+    answer = plane.answer(plane.open(sent, request_id()), sent)
+    if isinstance(answer, Failure):
+        return _refusal(request, answer.error)
+    context: dict[str, object] = {
+        "seconds": time.perf_counter() - started,
+        "size": len(answer.body),
+    }
+    if isinstance(answer.exchange, TaskExchange):
+        preview = answer.exchange.preview(answer.outputs)
+    else:
+        preview = Preview(dict(zip(answer.exchange.output_names, answer.outputs, strict=True)))
+        context |= {"checks": Check.choices, "check": usual_rule(answer.outputs)}
+    context["predictions"] = preview.predictions
     context["outputs"] = [
-        {"name": name, **_summary(value, served.labels(name))} for name, value in outputs.items()
+        {"name": name, **_summary(value, answer.version.target.labels(name))}
+        for name, value in preview.outputs.items()
     ]
     return render(request, "admin/ortsite/answer.html", context)
-
-
-def _run_tensors(route: Route, body: bytes) -> Answer:
-    exchange, reply = current().answer(route, route.main, len(body), Watched, body)
-    outputs = dict(zip(exchange.output_names, exchange.outputs, strict=True))
-    return outputs, reply, {"checks": Check.choices, "check": usual_rule(exchange.outputs)}
-
-
-def _embed(route: Route, body: bytes) -> Answer:
-    adapt = partial(Embeddings, request={"input": [body.decode(errors="replace")]})
-    _, outputs, reply = current().answer_adapted(route, route.main, len(body), TEXT, adapt)
-    return {"embedding": outputs[0][0]}, reply, {}
-
-
-def _classify(route: Route, body: bytes) -> Answer:
-    top = TOP if route.main.adapter_settings(IMAGE)["output"] else None
-    adapt = partial(Images, files=[body], top=top, pixel_limit=settings.IMAGE_PIXEL_LIMIT)
-    images, outputs, reply = current().answer_adapted(route, route.main, len(body), IMAGE, adapt)
-    if top:
-        return {}, reply, {"predictions": images.predictions(outputs[0])[0]}
-    return dict(zip(images.output_names, outputs, strict=True)), reply, {}
 
 
 def keep(request: HttpRequest, version: Version) -> HttpResponse:
@@ -100,7 +96,7 @@ def _refusal(request: HttpRequest, error: ServerError) -> HttpResponse:
     return render(request, "admin/ortsite/notice.html", {"error": sentence(error)})
 
 
-def _summary(value: Any, labels: Sequence[str]) -> dict[str, Any]:
+def _summary(value: Any, labels: Sequence[str]) -> dict[str, str]:
     if not isinstance(value, np.ndarray):
         items = value[:20] if isinstance(value, list) else value
         return {
@@ -108,16 +104,11 @@ def _summary(value: Any, labels: Sequence[str]) -> dict[str, Any]:
             "text": shorten(dumps(items).decode(), 2000),
         }
     element = BY_DTYPE[value.dtype]
-    summary: dict[str, Any] = {"kind": f"{element.name}{list(value.shape)}"}
+    summary: dict[str, str] = {"kind": f"{element.name}{list(value.shape)}"}
     if value.size <= MOST_VALUES_SHOWN and max(value.shape, default=0) <= MOST_VALUES_SHOWN:
-        return summary | {
-            "text": shorten(
-                dumps(value).decode().replace(",", ", ")
-                if element.kind != "string"
-                else dumps(value).decode(),
-                4000,
-            )
-        }
+        text = dumps(value).decode()
+        spaced = text if element.kind == "string" else text.replace(",", ", ")
+        return summary | {"text": shorten(spaced, 4000)}
     summary["text"] = shorten(dumps(value.ravel()[:12]).decode(), 2000).removesuffix("]") + ", ...]"
     if element.kind in ("float", "integer") and value.size:
         numbers = value.astype(np.float64)

@@ -1,6 +1,4 @@
-"""The page on which a version's text and image settings are stated."""
-
-from typing import Any
+"""The page on which a version's settings for its tasks are stated."""
 
 from django import forms
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -11,26 +9,29 @@ from inference.admin.option_fields import SEPARATOR, fields_for, flatten, nest
 from inference.errors import ServerError
 from inference.operations.task_settings import state_settings
 from inference.schema.signature import Signature
-from inference.tasks.table import IMAGE, PROBLEM, STATED
+from inference.tasks.table import STATED, TASKS
+from inference.tasks.task import PROBLEM, Task
 from models_app.models import Version
 
 
-def possible_kinds(version: Version) -> set[str]:
-    inputs = Signature.from_json(version.signature).inputs.values()
-    may_take_images = any(len(port.shape or ()) == 4 for port in inputs)
-    return {*version.adapters, *[IMAGE] * may_take_images}
+def possible_tasks(version: Version) -> list[Task]:
+    signature = Signature.from_json(version.signature)
+    tasks = TASKS.values()
+    return [task for task in tasks if task.name in version.adapters or task.may_suit(signature)]
 
 
-def in_effect(version: Version, kind: str) -> dict[str, str]:
-    """Those of its settings that could be stated."""
+def in_effect(version: Version, task: Task) -> dict[str, str]:
+    """Returns those of its settings that could be stated."""
     return {
         name: f"{value:.6g}" if isinstance(value, float) else str(value)
-        for name, value in version.adapters.get(kind, {}).items()
-        if name in STATED.fields[kind].fields and value is not None  # type: ignore[attr-defined]
+        for name, value in version.adapters.get(task.name, {}).items()
+        if name in task.stated.fields and value is not None
     }
 
 
-def settings_page(request: HttpRequest, version: Version, context: dict[str, Any]) -> HttpResponse:
+def settings_page(
+    request: HttpRequest, version: Version, context: dict[str, object]
+) -> HttpResponse:
     initial = flatten(version.stated, STATED)
     form = forms.Form(request.POST if request.method == "POST" else None, initial=initial)
     form.fields.update(fields_for(STATED))
@@ -43,13 +44,14 @@ def settings_page(request: HttpRequest, version: Version, context: dict[str, Any
         else:
             return HttpResponseRedirect(page_of(version))
     sections = []
-    for kind in sorted(possible_kinds(version), key=list(STATED.fields).index):
-        for name, value in in_effect(version, kind).items():
-            form.fields[kind + SEPARATOR + name].help_text += f" In effect: {value}."
-        fields = [form[name] for name in form.fields if name.startswith(kind)]
-        problem = version.adapters.get(kind, {}).get(PROBLEM)
-        sections.append((kind, STATED.fields[kind].help, problem, fields))
+    for task in possible_tasks(version):
+        prefix = task.name + SEPARATOR
+        for name, value in in_effect(version, task).items():
+            form.fields[prefix + name].help_text += f" In effect: {value}."
+        fields = [form[name] for name in form.fields if name.startswith(prefix)]
+        problem = version.adapters.get(task.name, {}).get(PROBLEM)
+        sections.append((task.name, task.stated.help, problem, fields))
     context |= {"title": f"Text and images for {version}", "form": form, "sections": sections}
     return TemplateResponse(
-        request, "admin/ortsite/adapter_settings.html", context | {"version": version}
+        request, "admin/ortsite/task_settings.html", context | {"version": version}
     )

@@ -1,33 +1,32 @@
 """What a version's page shows."""
 
 import json
-from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest
 
 from inference.admin.charts import charts_context
 from inference.admin.dashboard import alias_labels, error_row, state_of
-from inference.admin.task_settings import in_effect, possible_kinds
+from inference.admin.task_settings import in_effect, possible_tasks
 from inference.api import samples
 from inference.catalogue.served_version import ServedVersion
-from inference.engine.devices import describe_device, find_cuda
-from inference.lifecycle.worker_context import current
+from inference.engine.devices import find_cuda, find_placement
+from inference.lifecycle.startup import current_worker
 from inference.monitoring.cluster_status import ClusterStatus
 from inference.operations.ignored import ignored_by
 from inference.schema.signature import Signature
-from inference.tasks.table import NOUNS, obstacle
+from inference.tasks.table import TASKS
 from models_app.models import PRODUCTION, Version
 
 MOST_ERRORS = 10
 MOST_VALUES_IN_PLAYGROUND = 1_300_000  # an image of 640 by 640
 
 
-def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
-    catalogue = current().catalogue()
+def version_context(request: HttpRequest, version: Version) -> dict[str, object]:
+    catalogue = current_worker().follower.current()
     served = catalogue.find(version.model.name, version.label)
     signature = served.signature if served else Signature.from_json(version.signature)
-    context = {
+    context: dict[str, object] = {
         "version": version,
         "session": version.serving,
         "production": version.model.aliases.filter(name=PRODUCTION).first(),
@@ -36,24 +35,25 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, Any]:
         "opsets": version.opsets.items(),
         "metadata": version.metadata.items(),
         "operators": sorted(version.operators.items(), key=lambda pair: -pair[1]),
-        "adapters": [
-            (NOUNS[kind], obstacle(version.adapters, kind), in_effect(version, kind).items())
-            for kind in version.adapters
+        "task_settings": [
+            (task.noun, task.why_unsupported(version.adapters), in_effect(version, task).items())
+            for task in TASKS.values()
+            if task.name in version.adapters
         ],
         "ignored": ignored_by(version),
-        "may_state": bool(possible_kinds(version)),
+        "may_state": bool(possible_tasks(version)),
     }
     if served:
         status = ClusterStatus().workers
         errors = [each for each in status.errors if each.session == served.counter_id]
         context |= {
             "aliases": alias_labels(served, catalogue),
-            "device": describe_device(served.options, find_cuda()),
+            "device": find_placement(served.options, find_cuda()),
             "state": state_of(served, status),
-            "options": json.dumps(served.options, indent=2, ensure_ascii=False),
+            "options": json.dumps(served.options.to_json(), indent=2, ensure_ascii=False),
             "recent_errors": [error_row(each) for each in errors[:MOST_ERRORS]],
             "sample": samples.sample_body(signature, MOST_VALUES_IN_PLAYGROUND),
-            "takes": {kind: served.takes(kind) for kind in NOUNS},
+            "tasks": served.tasks,
             "columns": signature.inputs.values() if _has_row_form(signature) else (),
             "calls": _calls(request, served),
             **charts_context(request, version),
@@ -68,19 +68,20 @@ def _has_row_form(signature: Signature) -> bool:
 
 
 def _calls(request: HttpRequest, served: ServedVersion) -> list[tuple[str, str]]:
-    url = request.build_absolute_uri(f"/api/sessions/{served.model}/{served.version}")
+    url = request.build_absolute_uri(f"/api/sessions/{served.model}/{served.label}")
     needs_key, signature = settings.ANONYMOUS == "none", served.signature
     key, base = "$KEY" if needs_key else None, request.build_absolute_uri("/").rstrip("/")
-    calls: dict[str, Any] = {
-        **samples.adapted_calls(base, served, key),
-        "curl, with rows": _has_row_form(signature) and samples.curl_rows(url, signature, key),
+    rows = samples.curl_rows(url, signature, key) if _has_row_form(signature) else None
+    calls: dict[str, str | None] = {
+        **samples.task_calls(base, served, key),
+        "curl, with rows": rows,
         "curl": samples.curl_command(url, signature, key),
         "Python": samples.python_snippet(url, signature, needs_key),
         "tritonclient": samples.triton_snippet(
             request.get_host(),
             request.is_secure(),
             served.model,
-            served.version,
+            served.label,
             signature,
             needs_key,
         ),

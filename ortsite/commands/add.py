@@ -4,7 +4,6 @@ import os
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from inference.catalogue.callers import OPERATOR
 from inference.codecs.json.plain import parse_strict_object
@@ -13,21 +12,21 @@ from inference.operations.ignored import ignored_by
 from inference.operations.ingest.staging import Staged, staging
 from inference.operations.lookups import get_version
 from inference.operations.versions import add_version, check_upload
-from inference.tasks.table import IMAGE, NOUNS, STATED, TEXT, obstacle
+from inference.tasks.table import TASKS
+from inference.tasks.task import Task
 from inference.wording import size_text
 from models_app.models import Origin, Version
 from ortsite.commands.database import migrate, why_unserved
 
 HUB_PREFIX = "hf:"
-ROUTES = {
-    TEXT: 'It takes text at /v1/embeddings, as the model "{0.model}:{0.label}"',
-    IMAGE: "It takes images at /api/sessions/{0}",
-}
 
 
 def run(arguments: Namespace) -> None:
-    given = {kind: text for kind in NOUNS if (text := getattr(arguments, kind)) is not None}
-    settings = {kind: _read_settings(kind, text) for kind, text in given.items()}
+    settings = {
+        name: _read_settings(task, text)
+        for name, task in TASKS.items()
+        if (text := getattr(arguments, name)) is not None
+    }
     migrate()
     version = add_source(
         arguments.name,
@@ -40,16 +39,19 @@ def run(arguments: Namespace) -> None:
     details = f"({size_text(version.size)}, digest {version.digest})"
     unserved = why_unserved()
     print(f"{version} {details} is {unserved}" if unserved else f"{version} is served {details}")
-    for kind in version.adapters:
-        reason = obstacle(version.adapters, kind)
-        print(f"It takes no {NOUNS[kind]}: {reason}" if reason else ROUTES[kind].format(version))
+    for name in version.adapters:
+        task = TASKS[name]
+        if reason := task.why_unsupported(version.adapters):
+            print(f"It takes no {task.noun}: {reason}")
+        else:
+            print(f"It takes {task.usage(version.model.name, version.label)}")
     if ignored := ignored_by(get_version(arguments.name, arguments.version)):
         print(f"Ignored: {'; '.join(ignored)}")
 
 
-def _read_settings(kind: str, text: str) -> dict[str, Any]:
-    with blaming(f"--{kind}"):
-        return STATED.fields[kind].clean(parse_strict_object(os.fsencode(text)), kind)  # type: ignore[no-any-return]
+def _read_settings(task: Task, text: str) -> object:
+    with blaming(f"--{task.name}"):
+        return task.stated.clean(parse_strict_object(os.fsencode(text)), task.name)
 
 
 def add_source(
@@ -57,7 +59,7 @@ def add_source(
     label: str,
     source: str | Path,
     preset: str | None = None,
-    stated: Mapping[str, Any] | None = None,
+    stated: Mapping[str, object] | None = None,
     overwrite: bool = False,
 ) -> Version:
     check_upload(OPERATOR, name, label, preset)

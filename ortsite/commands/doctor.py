@@ -16,6 +16,7 @@ from inference.engine.load_check.checker import LoadChecker
 from inference.engine.onnx import runtime
 from inference.engine.spec import ModelSpec
 from inference.errors import Conflict, LoadFailed
+from inference.schema.options import Options
 from inference.wording import size_text
 from models_app import bucket
 from ortsite.commands.example import write_example
@@ -39,7 +40,7 @@ def run(arguments: Namespace) -> None:
 
 def _cpu_works() -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        spec = ModelSpec("example", write_example(Path(folder)), {}, None)
+        spec = ModelSpec("example", write_example(Path(folder)), Options(), None)
         try:
             LoadChecker(Path(folder), settings.LOAD_TIMEOUT, 0).run(spec)
         except LoadFailed as error:

@@ -14,13 +14,13 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection
 
-from inference.api.samples import adapted_calls, curl, curl_command
+from inference.api.samples import curl, curl_command, task_calls
 from inference.catalogue import data_folder, snapshot
 from inference.catalogue.callers import OPERATOR
 from inference.catalogue.catalogue import Catalogue
-from inference.catalogue.loading import limits, trials
+from inference.catalogue.loading import limits, load_checker
 from inference.catalogue.served_version import specs_of
-from inference.engine.devices import describe_device, find_cuda
+from inference.engine.devices import find_cuda, find_placement
 from inference.errors import BadRequest, blaming
 from inference.operations.changes import record
 from inference.operations.creating import create_session
@@ -57,7 +57,7 @@ def run(arguments: Namespace) -> None:
             continue
         with blaming(f"{entry.model}:{entry.version}"):
             create_session(OPERATOR, entry.model, entry.version, entry.option, exist_ok=True)
-    trials().sweep(specs_of(Catalogue(snapshot.read(), 0, None).sessions), spare_recent=False)
+    load_checker().sweep(specs_of(Catalogue(snapshot.read(), 0, None).sessions), spare_recent=False)
     listeners.listen(sockets)
     os.set_inheritable(data_folder.mark_running(), True)
     urls = {protocol: listeners.url(protocol, sock) for protocol, sock in sockets.items()}
@@ -143,15 +143,15 @@ def _banner(urls: dict[str, str], named: list[str]) -> Iterator[str]:
     yield f"  API docs:  {base}/{settings.SWAGGER_URL_PATH}/"
     yield f"  Data:      {settings.DATA_DIR}"
     for served in sessions[:MOST_LISTED]:
-        device = describe_device(served.options, find_cuda())
-        yield f"  Serving:   {served.model}/{served.version} on {device}"
+        device = find_placement(served.options, find_cuda())
+        yield f"  Serving:   {served.model}/{served.label} on {device}"
     if len(sessions) > MOST_LISTED:
         yield f"             and {len(sessions) - MOST_LISTED} more"
     key = credentials[1] if credentials else None if settings.ANONYMOUS != "none" else "$KEY"
-    callable_by_url = [served for served in sessions if "/" not in served.version]
+    callable_by_url = [served for served in sessions if "/" not in served.label]
     if shown := [served for served in callable_by_url if served.model in named] or callable_by_url:
-        url = f"{base}/api/sessions/{shown[0].model}/{shown[0].version}"
-        calls = adapted_calls(base, shown[0], key).values()
+        url = f"{base}/api/sessions/{shown[0].model}/{shown[0].label}"
+        calls = task_calls(base, shown[0], key).values()
         yield f"\n  {next(iter(calls), None) or curl_command(url, shown[0].signature, key)}\n"
     else:
         yield f"\n  {curl(f'{base}/api/sessions', key)}\n"

@@ -1,9 +1,7 @@
 """ortsite tune NAME VERSION --inputs BODY.json ..."""
 
 from argparse import Namespace
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
@@ -23,9 +21,8 @@ from inference.operations.lookups import (
 from inference.operations.names import find_retired
 from inference.operations.presets import save_preset
 from inference.operations.versions import add_version
-from inference.schema.options import overlay, resolve
-from inference.schema.signature import Signature
-from inference.tuning.measuring import Tensors
+from inference.schema.options import Options, resolve
+from inference.schema.signature import Signature, Tensors
 from inference.tuning.search import ORIGINAL, Result, Search
 from inference.wording import quote
 from models_app import store
@@ -48,7 +45,7 @@ def run(arguments: Namespace) -> None:
     requests = [_read(path, Signature.from_json(version.signature)) for path in arguments.inputs]
     with spool_folder() as folder:
         search = Search(
-            version, options, requests, folder, arguments.concurrency, arguments.seconds
+            version, options.to_json(), requests, folder, arguments.concurrency, arguments.seconds
         )
         results = _try_all(search)
         best_original = _best([each for each in results if each.candidate.form == ORIGINAL])
@@ -126,13 +123,13 @@ def _save(
     arguments: Namespace,
     version: Version,
     winner: Result,
-    options: Mapping[str, Any],
+    options: Options,
     preset: Preset | None,
 ) -> None:
     if not arguments.save_preset and not arguments.save_version:
         print("Nothing was changed. --save-preset and --save-version keep a result.")
     if arguments.save_preset:
-        chosen = overlay(options, winner.candidate.changes)
+        chosen = options.overridden(winner.candidate.changes).to_json()
         preset, _ = save_preset(
             OPERATOR, arguments.save_preset, f"Tuned for {version}.", chosen, replace=False
         )

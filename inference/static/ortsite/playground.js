@@ -29,17 +29,19 @@ function cell(input) {
 }
 
 function bodyOf(form) {
-  if (form.dataset.as === "image") return form.querySelector("input").files[0];
+  const chooser = form.querySelector("[type=file]");
+  if (chooser) return chooser.files[0];
   if (form.dataset.as !== "row") return form.querySelector("textarea").value;
   const cells = [...form.querySelectorAll("input")].map((input) => `${JSON.stringify(input.dataset.column)}: ${cell(input)}`);
   return `{${cells.join(", ")}}`;
 }
 
-function showImage(form) {
-  const image = form.querySelector("img");
-  if (!bodyOf(form)) return;
-  URL.revokeObjectURL(image.src);
-  Object.assign(image, { src: URL.createObjectURL(bodyOf(form)), hidden: false });
+function sendFile(form) {
+  const file = bodyOf(form);
+  const preview = form.querySelector("img");
+  if (!file) return;
+  URL.revokeObjectURL(preview.src);
+  Object.assign(preview, { src: URL.createObjectURL(file), hidden: !file.type.startsWith("image/") });
   form.requestSubmit();
 }
 
@@ -59,8 +61,7 @@ playground?.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.requestSubmit();
 });
 
-const imageInput = playground?.querySelector("[type=file]");
-if (imageInput) {
-  imageInput.addEventListener("change", () => showImage(imageInput.form));
-  takeDrops(imageInput);
+for (const chooser of playground?.querySelectorAll("[type=file]") ?? []) {
+  chooser.addEventListener("change", () => sendFile(chooser.form));
+  takeDrops(chooser);
 }
