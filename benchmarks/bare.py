@@ -62,7 +62,7 @@ def bare_rate(
 
 
 def best_gpu_rate(path: Path, tensors: Tensors, seconds: float) -> float:
-    """Requests a second on the GPU, at whichever batch size is best."""
+    """Returns requests a second on the GPU, at whichever batch size is best."""
     rates = []
     for copies in GPU_BATCHES:
         batch = {name: np.concatenate([array] * copies) for name, array in tensors.items()}

@@ -101,7 +101,7 @@ def make_request(protocol: str, model: str, version: str, tensors: Tensors) -> R
 
 
 def check_answer(protocol: str, body: bytes, header_length: int, expected: dict[str, Any]) -> None:
-    """Fail unless a reply holds what the bare runtime gives."""
+    """Fails unless a reply holds what the bare runtime gives."""
     reply = orjson.loads(body[: header_length or None])
     tail = memoryview(body)[header_length:]
     for at, (name, wanted) in enumerate(expected.items()):

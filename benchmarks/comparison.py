@@ -51,7 +51,7 @@ class Comparison:
         self._seconds = bench.seconds
 
     def run(self, only: str) -> dict[str, Timing]:
-        """The median round of each contender whose name is in `only`, or of all."""
+        """Returns the median round of each contender whose name is in `only`, or of all."""
         bench = self._bench
         preset = self._case.preset or ("cuda" if bench.device == "cuda" else "auto")
         url = f"{bench.server.url}/api/models/{self._case.model}/versions/{self._version}"

@@ -41,7 +41,7 @@ Rate = Callable[[], float]
 
 
 def sentences(count: int) -> list[str]:
-    """From Python's language reference, whose sentences have from a few words to dozens."""
+    """Takes them from Python's language reference, where they have from a few words to dozens."""
     text = " ".join(" ".join(topics[name].split()) for name in sorted(topics))
     found = sorted(set(re.findall(r"(?<=\. )[A-Z][^.*=+|]{10,600}\.(?= [A-Z])", text)))
     return random.Random(0).sample(found, count)
@@ -152,7 +152,7 @@ class Inputs:
 
 
 def _top_class(model: Path, photo: bytes) -> int:
-    """By the bare runtime, after ImageNet's usual preprocessing of a wide photo."""
+    """Asks the bare runtime, after ImageNet's usual preprocessing of a wide photo."""
     original = Image.open(io.BytesIO(photo))
     image = original.resize((256 * original.width // original.height, 256))
     left, top = ((side - 224) // 2 for side in image.size)

@@ -80,7 +80,7 @@ def wrk(
 
 
 def reply_size(start: bytes) -> int:
-    """The whole size of a successful HTTP reply or TCP frame, from its first bytes."""
+    """Returns the whole size of a successful HTTP reply or TCP frame, from its first bytes."""
     if start.startswith(b"HTTP/1.1 200"):
         end = start.index(b"\r\n\r\n")
         return end + 4 + int(start[start.rindex(b" ", 0, end) : end])  # Content-Length comes last.

@@ -46,7 +46,7 @@ class Network:
 
 
 def tiny() -> onnx.ModelProto:
-    """A 4-8-2 perceptron. It computes next to nothing, and so it measures the server."""
+    """Builds a 4-8-2 perceptron. It computes next to nothing, and so it measures the server."""
     random = np.random.default_rng(0)
     sizes = [(4, 8), (8,), (8, 2), (2,)]
     net = Network(
@@ -98,12 +98,12 @@ def minilm() -> Path:
 
 
 def photo(name: str) -> bytes:
-    """`china` or `flower`: scikit-learn's sample JPEGs, of 640 by 427."""
+    """Returns `china` or `flower`, one of scikit-learn's sample JPEGs of 640 by 427."""
     return files("sklearn.datasets.images").joinpath(f"{name}.jpg").read_bytes()
 
 
 def resnet_files(folder: Path, depth: int) -> dict[str, bytes]:
-    """An export as Hugging Face has them, with the model, its labels and its preprocessor."""
+    """Returns a Hugging Face export, with the model, its labels and its preprocessor."""
     configs = ("config.json", "preprocessor_config.json")
     return {
         "onnx/model.onnx": ensure(folder, f"resnet{depth}").read_bytes(),
@@ -115,7 +115,7 @@ def resnet_files(folder: Path, depth: int) -> dict[str, bytes]:
 
 
 def patients() -> tuple[Any, Any]:
-    """The 30 features and the diagnoses of scikit-learn's Wisconsin breast cancer data."""
+    """Returns the 30 features and the diagnoses of scikit-learn's Wisconsin breast cancer data."""
     from sklearn.datasets import load_breast_cancer
 
     features, diagnoses = load_breast_cancer(return_X_y=True)
@@ -146,7 +146,7 @@ def identity(element: int) -> onnx.ModelProto:
 
 
 def columns() -> onnx.ModelProto:
-    """One input for each column, as scikit-learn pipelines export."""
+    """Builds a model with one input for each column, as scikit-learn pipelines export."""
     names = [f"column{at}" for at in range(COLUMNS)]
     *inputs, output = (
         helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, 1])
@@ -179,7 +179,7 @@ BUILDERS: dict[str, Callable[[], onnx.ModelProto | Path]] = {
 
 
 def ensure(folder: Path, name: str) -> Path:
-    """The model's file, as NAME/1/model.onnx, which onnxruntime-server and Triton both read."""
+    """Returns the model as NAME/1/model.onnx, which onnxruntime-server and Triton both read."""
     path = folder / name / "1" / "model.onnx"
     if not path.exists():
         built = BUILDERS[name]()

@@ -81,7 +81,7 @@ def targets(results: Results, device: str) -> str:
 
 
 def chart(results: Results) -> str:
-    """An SVG of each case's speed, as a multiple of the baseline's."""
+    """Returns an SVG of each case's speed, as a multiple of the baseline's."""
     left, unit, row = 110, 90, 36
     colours = {"json": "#417690", "binary": "#e0a030"}
     longest = 5.5  # A longer bar is cut, and its label says how long it is.

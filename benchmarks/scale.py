@@ -109,7 +109,10 @@ def _memory(server: servers.Ortsite, client: httpx.Client, model_dir: Path) -> I
     )
     yield "A worker's own memory, with only tiny loaded", f"{max(before):.0f} MiB"
     yield "What MiniLM adds to a worker, loaded and warm", f"{max(growth[0]):.0f} MiB"
-    yield "The same, after traffic on its narrow and wide sessions", f"{max(growth[1]):.0f} MiB"
+    yield (
+        "The same, after traffic on its one-thread and all-core sessions",
+        f"{max(growth[1]):.0f} MiB",
+    )
 
 
 def _beside_a_slow_model(

@@ -136,7 +136,7 @@ class Nginx:
 
 @contextmanager
 def nginx(*upstream_ports: int, replacing: Mapping[str, str] | None = None) -> Iterator[Nginx]:
-    """nginx with docker/nginx.conf, changed only in its addresses and as `replacing` says."""
+    """Runs nginx with docker/nginx.conf, changed only in its addresses and as `replacing` says."""
     port, tls_port = free_port(), free_port()
     site = (ROOT / "docker" / "nginx.conf").read_text()
     (upstream,) = re.findall(r"server ortsite:80\b.*", site)

@@ -94,7 +94,7 @@ def _many_models(server: servers.Ortsite, client: httpx.Client) -> Iterator[Row]
         return bool(reply.json()["output"] == [[number] * WIDTH])
 
     def memory() -> float:
-        """Proportional set size: mapped weights count once, however many workers share them."""
+        """Returns the proportional set size, in which weights that workers share count once."""
         return float(sum(worker.memory_full_info().pss for worker in server.workers()) / 2**20)
 
     client.get("/health")

@@ -24,7 +24,7 @@ NEEDED = (
 
 
 def install(pin: str, platform: str, python: str, *more: str) -> str:
-    """What uv says if it fails, or ""."""
+    """Returns what uv says if it fails, or ""."""
     command = [sys.executable, "-m", "uv", "pip", "install", pin, "--no-deps", "--no-build"]
     command += ["--python", sys.executable, "--python-platform", platform]
     command += ["--python-version", python, *more]
@@ -47,7 +47,7 @@ def check_wheels(version: str, folder: str) -> None:
 
 
 def built_against(version: str, folder: str) -> str:
-    """The version of CUDA, such as 13.0, as the wheel itself records it."""
+    """Returns the version of CUDA, such as 13.0, as the wheel itself records it."""
     if failure := install(f"{GPU}=={version}", AMD64, IMAGES_PYTHON, "--target", folder):
         raise SystemExit(failure)
     record = Path(folder, "onnxruntime/capi/build_and_package_info.py").read_text()
@@ -70,7 +70,7 @@ def moved(dockerfile: str, version: str, cuda: str, base: str | None) -> str:
 
 
 def documented(page: str, dockerfile: str) -> str:
-    """The page, with its table of images as the Dockerfile has them."""
+    """Returns the page, with its table of images as the Dockerfile has them."""
     for base, variant, pin in re.findall(
         r"FROM (\S+) AS (\w+)\nENV ORTSITE_RUNTIME=(\S+)", dockerfile
     ):

@@ -21,7 +21,7 @@ class ServerError(Exception):
 
     @property
     def without_values(self) -> str:
-        """The message as it may be stored."""
+        """Returns the message as it may be stored."""
         return _encodable(self._without_values or str(self))
 
     def about(self, subject: object) -> None:

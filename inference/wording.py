@@ -13,7 +13,7 @@ def shorten(text: str, limit: int = LONGEST_QUOTE) -> str:
 
 
 def quote(text: str) -> str:
-    """Quote a user's text, with control characters escaped so that it cannot forge a log line."""
+    """Quotes a user's text, with control characters escaped so that it cannot forge a log line."""
     return repr(shorten(text))
 
 
@@ -22,8 +22,12 @@ def quote_all(names: Iterable[str]) -> str:
     return ", ".join(quoted[:LONGEST_LIST]) + (", ..." if len(quoted) > LONGEST_LIST else "")
 
 
+def plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"
+
+
 def describe(value: object) -> str:
-    """Say what a JSON value is, for the end of "expected ..., got ..."."""
+    """Says what a JSON value is, for the end of "expected ..., got ..."."""
     match value:
         case None:
             return "null"
@@ -46,7 +50,7 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest one, or else all of them."""
+    """Returns the end of a message about an unknown name: the nearest one, or else all of them."""
     known = list(known)
     match = nearest(name, known)
     if match is not None:

@@ -49,7 +49,7 @@ def _keys(client: Any, bucket: str, prefix: str) -> list[str]:
 
 
 def contents(digest: str = "") -> dict[str, set[str]]:
-    """The names of the files in each place, or in each of one digest's places.
+    """Returns the names of the files in each place, or in each of one digest's places.
 
     A place is a folder, whose name is a digest and, once that has been deleted, a number.
     """

@@ -8,13 +8,13 @@ from models_app.models import PRODUCTION, Alias, Model, Origin, Version
 
 
 def latest(labels: Iterable[str]) -> str:
-    """The highest label if all are integers, else the last. `labels` is oldest first."""
+    """Returns the highest label if all are integers, else the last. `labels` is oldest first."""
     labels = list(labels)
     return max(labels, key=int) if all(map(str.isdecimal, labels)) else labels[-1]
 
 
 def default_names(models: QuerySet[Model]) -> dict[str, str]:
-    """By model, the alias or label that no version at all stands for. A model may have none.
+    """Returns, by model, the alias or label that callers get by default. A model may have none.
 
     That is `production` wherever the name exists, even if its version is not served, so that no
     other quietly takes its place. An upload is unchecked, and so is never chosen for being latest.

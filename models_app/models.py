@@ -92,7 +92,7 @@ class Version(models.Model):
 
     @property
     def serving(self) -> "Session | None":
-        """Its session, if it has one. Django's own `session` raises if it has not."""
+        """Returns its session, if it has one. Django's own `session` raises if it has not."""
         return getattr(self, "session", None)
 
 
@@ -150,7 +150,7 @@ class Session(models.Model):
         Preset, models.PROTECT, null=True, blank=True, related_name="sessions"
     )
     option = models.JSONField(default=dict)  # the session's own, as in a create request
-    # What the trial load found. Options can make the signature narrower than the version's.
+    # The load check found these. Options can make the signature narrower than the version's.
     signature = models.JSONField()
     provider_options = models.JSONField(default=dict)
     unmerged_because = models.TextField(blank=True)

@@ -38,7 +38,7 @@ def used_digests() -> set[str]:
 
 
 def digest_of(checksums: Mapping[str, str]) -> str:
-    """A folder's digest, from the SHA-256 of each file by its relative path."""
+    """Returns a folder's digest, from the SHA-256 of each file by its relative path."""
     return hashlib.sha256(json.dumps(sorted(checksums.items())).encode()).hexdigest()
 
 
@@ -54,7 +54,7 @@ def digest_of_folder(folder: Path) -> str:
 def storing(
     digest: str, folder: Path, names: Collection[str], repair: bool
 ) -> Iterator[Callable[[], bool]]:
-    """Move the files in. They stay only if the block commits a version that has this digest.
+    """Moves the files in. They stay only if the block commits a version that has this digest.
 
     It gives a function that says whether the files are still safe. The block must ask that within
     the change that adds the version, since the lock here is lost if the database restarts.
@@ -74,7 +74,7 @@ def put(digest: str, folder: Path, names: Collection[str], repair: bool) -> None
 
 
 def obtain(digest: str) -> str:
-    """Make sure that this host has the right files. Gives what is wrong with them, or ""."""
+    """Makes sure that this host has the right files. Returns what is wrong with them, or ""."""
     if _is_whole(digest):
         return ""
     if not settings.STORE:
@@ -109,7 +109,7 @@ def _fetch(digest: str, place: str, names: Collection[str]) -> bool:
 
 
 def share_missing() -> bool:
-    """Give the bucket what only this host has, and say whether it has any version's files then.
+    """Gives the bucket what only this host has, and says whether it then has any version's files.
 
     That is what was stored before there was a bucket, and anything that it has lost.
     """
@@ -125,13 +125,13 @@ def share_missing() -> bool:
 
 
 def release(digest: str) -> bool:
-    """Delete the content unless a version uses it, and say whether it is gone."""
+    """Deletes the content unless a version uses it, and says whether it is gone."""
     with _tending(digest):
         return not _is_used(digest)
 
 
 def sweep() -> None:
-    """Finish what a killed process left, and drop the copies of what another host has deleted.
+    """Finishes what a killed process left, and drops the copies of what another host has deleted.
 
     Only marked content is considered. Deleting all that no row names would destroy every model
     the first time the server was started against the wrong database.

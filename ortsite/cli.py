@@ -85,7 +85,11 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
         help="typical request bodies, as the sessions API takes them",
     )  # fmt: skip
     tune.add_argument(
-        "--seconds", type=flags.seconds, default=2, metavar="S", help="for each trial (default: 2)"
+        "--seconds",
+        type=flags.seconds,
+        default=2,
+        metavar="S",
+        help="for each attempt (default: 2)",
     )
     tune.add_argument(
         "--concurrency",

@@ -203,7 +203,7 @@ def add_arguments(parser: ArgumentParser, flags: tuple[Flag, ...]) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    """Put the flags in the environment, which the settings and every child process read."""
+    """Puts the flags in the environment, which the settings and every child process read."""
     variables_win = os.environ.get(PRIORITY, "").lower() == "env"
     for flag in FLAGS.values():
         given = getattr(arguments, flag.key, None)

@@ -78,7 +78,7 @@ class Server(BaseApplication):  # type: ignore[misc]
 
 
 def _raise_file_limit() -> int:
-    """Raise the limit on open files, and give the number of connections that it allows."""
+    """Raises the limit on open files, and returns the number of connections that it allows."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = (
         MOST_CONNECTIONS + 240

@@ -17,7 +17,7 @@ from ortsite.urls import PAGE_PREFIXES  # noqa: E402
 
 
 def is_page(path: str) -> bool:
-    """Whether a path is for a browser, and so goes through Django's whole stack."""
+    """Says whether a path is for a browser, and so goes through Django's whole stack."""
     return path == "/" or (path + "/").startswith(PAGE_PREFIXES)
 
 

@@ -42,7 +42,7 @@ class OperationForm(forms.ModelForm):  # type: ignore[type-arg]
     request: HttpRequest
 
     def perform(self, caller: Caller) -> Any:
-        """Do the operation, and give the record that it saved."""
+        """Does the operation, and returns the record that it saved."""
         raise NotImplementedError
 
     def _post_clean(self) -> None:
@@ -64,7 +64,7 @@ class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         raise NotImplementedError
 
     def record_for(self, request: HttpRequest, pk: int, permission: str) -> Any:
-        """For a page of our own, which Django does not check."""
+        """Checks the permission for a page of our own, which Django does not do."""
         if not request.user.has_perms([f"models_app.{each}" for each in permission.split()]):
             raise PermissionDenied
         return get_object_or_404(self.get_queryset(request), pk=pk)
@@ -87,7 +87,7 @@ class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         form_url: str = "",
         extra_context: Any = None,
     ) -> HttpResponse:
-        """Django's would hold a transaction open through the whole trial load."""
+        """Django's own would hold a transaction open through the whole load check."""
         context = {
             "show_save_and_add_another": False,
             "show_save_and_continue": False,

@@ -20,7 +20,7 @@ HEIGHT = 100
 
 
 def charts_context(request: HttpRequest, version: Version | None) -> dict[str, Any]:
-    """Of one version, or of all."""
+    """Returns the charts of one version, or of all."""
     span = request.GET["span"] if request.GET.get("span") in SPANS else "hour"
     step = SPANS[span] * 60
     first = int(timezone.now().timestamp() // step) - BARS + 1
@@ -60,7 +60,7 @@ def charts_context(request: HttpRequest, version: Version | None) -> dict[str, A
 
 
 def _ceiling(highest: float) -> float:
-    """The next round number up."""
+    """Returns the next round number up."""
     power = 10.0 ** math.floor(math.log10(highest))
     return next(power * step for step in (1, 2, 4, 6, 8, 10) if power * step >= highest)
 
@@ -71,7 +71,8 @@ def _traffic(
     top = _ceiling(max(*requests, 2))
 
     def height(value: int) -> float:
-        return round(max(HEIGHT * value / top, 1.5 * bool(value)), 2)  # One error must still show.
+        least = 1.5 if value else 0  # One error must still show.
+        return round(max(HEIGHT * value / top, least), 2)
 
     bars = [
         {

@@ -59,7 +59,7 @@ class KeyAdmin(OperationAdmin):
     def response_add(
         self, request: HttpRequest, obj: Any, post_url_continue: Any = None
     ) -> HttpResponse:
-        """Not a message, which Django would put in a cookie."""
+        """The key is not shown as a message, which Django would put in a cookie."""
         context = {
             **self.admin_site.each_context(request),
             "title": f"The key {obj.name}",

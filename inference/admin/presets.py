@@ -48,7 +48,7 @@ class PresetAdmin(OperationAdmin):
         if obj and not self.has_change_permission(request, obj):
             return [(None, {"fields": ["name", "description", "settings"]})]
         note = (
-            "Saving reloads the sessions that use this preset, once each has passed a trial load."
+            "Saving reloads the sessions that use this preset, once each has passed a load check."
         )
         fieldsets: list[Any] = [
             (None, {"fields": ["name", "description", *_members("")], "description": note})

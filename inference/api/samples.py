@@ -30,7 +30,7 @@ def _axes(port: Port, shape: list[int]) -> list[int]:
 
 
 def sample_expression(signature: Signature) -> str:
-    """A Python expression for the body, which stays short however large the tensors are."""
+    """Returns a Python expression for the body, which stays short however large the tensors are."""
     members = []
     for port, shape in _shapes(signature):
         text = "True" if port.element.kind == "boolean" else json.dumps(_single(port))
@@ -41,7 +41,7 @@ def sample_expression(signature: Signature) -> str:
 
 
 def sample_body(signature: Signature, most_values: int = MOST_VALUES_INLINE) -> str | None:
-    """The body as JSON, unless it would have more values than that."""
+    """Returns the body as JSON, unless it would have more values than that."""
     shapes = _shapes(signature)
     if sum(math.prod(max(size, 1) for size in shape) for _, shape in shapes) > most_values:
         return None

@@ -31,7 +31,7 @@ def _exists() -> bool:
 
 
 def _database_id() -> int | None:
-    """None for a database that is new, or that has yet to be migrated."""
+    """Returns None for a database that is new, or that has yet to be migrated."""
     if _exists():
         with suppress(DatabaseError), transaction.atomic():
             return Revision.objects.values_list("database_id", flat=True).first()

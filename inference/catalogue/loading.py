@@ -64,7 +64,7 @@ def make_spec(digest: str, path: Path, options: Options, worker: int = 0) -> Mod
 
 
 def obtain_content(digest: str) -> None:
-    """Make sure that this host has a version's files, and that they are as they were stored."""
+    """Makes sure that this host has a version's files, and that they are as they were stored."""
     try:
         damage = store.obtain(digest)
     except OSError as error:

@@ -56,7 +56,7 @@ KEY_FIELDS = {each.name: each.name for each in fields(KeyRecord)}
 
 @cache
 def marks() -> memoryview:
-    """The integers that describe the snapshot. Writing them needs no room on the disk.
+    """Returns the integers that describe the snapshot. Writing them needs no room on the disk.
 
     They are its generation, the database's revision that it stands for, whether its file is out of
     date, and the Unix time at which the database last confirmed it.
@@ -87,13 +87,13 @@ def _read_from_database() -> Snapshot:
 
 
 def announce() -> None:
-    """Have every worker read its files again."""
+    """Has every worker read its files again."""
     with FileLock(settings.RUN_FOLDER.snapshot_lock):
         marks()[GENERATION] += 1
 
 
 def publish() -> None:
-    """Replace the snapshot. It is read under the lock, so an older one never follows a newer."""
+    """Replaces the snapshot. It is read under the lock, so an older one never follows a newer."""
     with FileLock(settings.RUN_FOLDER.snapshot_lock):
         check_database()
         revision, content = _query()
@@ -129,7 +129,7 @@ def publish_if_behind() -> None:
 
 
 def age() -> float:
-    """The seconds since the database last confirmed that this host has every change."""
+    """Returns the seconds since the database last confirmed that this host has every change."""
     return max(0, time.time() - marks()[CONFIRMED_AT])
 
 
@@ -140,7 +140,7 @@ def wake_other_hosts() -> None:
 
 
 def wait_for_change(seconds: float) -> None:
-    """Return early if any host makes one. A pooler may drop that news, so poll regardless."""
+    """Returns early if any host makes one. A pooler may drop that news, so the caller polls too."""
     if connection.vendor != "postgresql":
         time.sleep(seconds)
         return

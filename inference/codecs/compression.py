@@ -36,7 +36,7 @@ def inflate(body: bytes, encoding: str, limit: int) -> bytes:
 
 
 def choose_encoding(accepted: str, size: int) -> str | None:
-    """The encoding to give a reply of this size, by the request's Accept-Encoding."""
+    """Returns the encoding to give a reply of this size, by the request's Accept-Encoding."""
     if not SMALLEST_COMPRESSED_REPLY <= size < LARGEST_COMPRESSED_REPLY:
         return None
     offers = re.findall(r"\b(gzip|deflate)\s*(?:;\s*q=([01](?:\.\d*)?))?", accepted.lower())

@@ -7,7 +7,7 @@ from itertools import islice
 from inference.errors import BadRequest
 from inference.schema.element_types import Array
 from inference.schema.signature import Port, Signature, Tensors
-from inference.wording import LONGEST_LIST, nearest, quote, quote_all
+from inference.wording import LONGEST_LIST, nearest, plural, quote, quote_all
 
 
 def check_shape(shape: Sequence[int], port: Port) -> None:
@@ -28,7 +28,7 @@ def check_shape(shape: Sequence[int], port: Port) -> None:
 
 
 def only_filling(count: int, sizes: Sequence[int]) -> list[int] | None:
-    """The shape that `count` values make, if they fill `sizes` in exactly one way."""
+    """Returns the shape that `count` values make, if they fill `sizes` in exactly one way."""
     fixed = math.prod(size for size in sizes if size >= 0)
     dynamic = sizes.count(-1)
     if count == fixed and (count or not dynamic):
@@ -39,7 +39,7 @@ def only_filling(count: int, sizes: Sequence[int]) -> list[int] | None:
 
 
 def fit_nested(array: Array, port: Port) -> Array:
-    """For a protocol that has only nesting to say what the shape is."""
+    """Fits an array for a protocol that has only nesting to say what the shape is."""
     sizes = port.sizes
     if sizes is not None and array.ndim != len(sizes) and array.ndim:
         if array.ndim == 1 and (shape := only_filling(array.size, sizes)) is not None:
@@ -57,7 +57,7 @@ def fit_nested(array: Array, port: Port) -> Array:
 
 
 def check_together(tensors: Tensors, signature: Signature, sent: Iterable[str]) -> None:
-    """Check that no input is missing, and that all agree on the axes that they share."""
+    """Checks that no input is missing, and that all agree on the axes that they share."""
     if not tensors.keys() >= signature.required_inputs:
         raise BadRequest(f"missing {describe_missing('input', tensors, signature, sent)}")
     if signature.shared_axes:
@@ -104,4 +104,4 @@ def describe_missing(
         near = nearest(port.name, strangers) if index < LONGEST_LIST else None
         hint = f"; the request has {quote(near)}" if near else ""
         described.append(f"{quote(port.name)} ({port.describe()}{hint})")
-    return f"{noun}{'s' * (len(missing) > 1)}: {', '.join(described)}"
+    return f"{plural(noun, len(missing))}: {', '.join(described)}"

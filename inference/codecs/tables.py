@@ -24,7 +24,7 @@ Picker = Callable[[Sequence[str]], Callable[[Any], Any]]
 def read_table(
     reader: Reader, value: Any, signature: Signature, where: str
 ) -> dict[str, Value] | None:
-    """None if the body is an object of tensors. Such a body is never taken for a table."""
+    """Returns None if the body is an object of tensors. Such a body is never taken for a table."""
     if type(value) in ARRAYS:
         return _from_records(reader, reader.records(value, where), signature)
     if not isinstance(value, OBJECTS):
@@ -54,7 +54,7 @@ def read_table(
 
 
 def refuse_table(value: Any, signature: Signature, where: str) -> None:
-    """For a model whose columns have no names to match a table's by."""
+    """Refuses a table for a model whose columns have no names to match the table's by."""
     if type(value) in ARRAYS or (isinstance(value, OBJECTS) and _wrappers(value, signature)):
         ports = (signature.inputs[name] for name in sorted(signature.required_inputs))
         form = ", ".join(f"{quote(port.name)}: {port.describe()}" for port in islice(ports, 5))
@@ -65,11 +65,15 @@ def refuse_table(value: Any, signature: Signature, where: str) -> None:
 
 
 def _wrappers(sent: Any, signature: Signature) -> list[str]:
-    """The keys under which an object has a table. If it has every input, they are only names."""
+    """Returns the keys under which an object has a table.
+
+    If it has every input, they are only names.
+    """
     if all(name in sent for name in signature.required_inputs):
         return []
     is_split = "columns" in sent and "data" in sent and type(sent["data"]) in ARRAYS
-    return [key for key in (RECORDS_KEY, SPLIT_KEY) if key in sent] + ["data"] * is_split
+    keys = [key for key in (RECORDS_KEY, SPLIT_KEY) if key in sent]
+    return [*keys, "data"] if is_split else keys
 
 
 def _from_records(reader: Reader, rows: list[Any], signature: Signature) -> dict[str, Value]:
@@ -131,7 +135,7 @@ def _gather(
 def _bad_cell(
     reader: Reader, cells: list[Any], names: Sequence[str], signature: Signature
 ) -> BadRequest:
-    """Found by halves, as converting each cell alone would take microseconds."""
+    """Finds it by halves, as converting each cell alone would take microseconds."""
     element, start, end = signature.inputs[names[0]].element, 0, len(cells)
 
     def fault(start: int, end: int) -> BadRequest | None:

@@ -62,7 +62,7 @@ class BatchQueue:
         return bool(self._running or self._waiting)
 
     def submit(self, job: Job) -> None:
-        """Return once the job has its outputs, or raise what went wrong with it."""
+        """Returns once the job has its outputs, or raises what went wrong with it."""
         self._wait_for_turn(job)
         if job.refusal:
             raise job.refusal

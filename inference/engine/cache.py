@@ -51,7 +51,7 @@ class ModelCache:
         self._failures: dict[str, tuple[float, str]] = {}
 
     def get(self, spec: ModelSpec, deadline: float) -> LoadedModel:
-        """The loaded model. It is built once, however many requests want it."""
+        """Returns the loaded model. It is built once, however many requests want it."""
         with self._lock:
             if model := self.warm.get(spec.key):
                 return model
@@ -69,7 +69,7 @@ class ModelCache:
             raise TimedOut("the model was still loading at the request's deadline") from None
 
     def preload(self, spec: ModelSpec) -> None:
-        """Load a model ahead of its first request, if that evicts nothing as favoured as it."""
+        """Loads a model ahead of its first request, if that evicts nothing as favoured as it."""
         if spec.key in self.warm:
             return
         with suppress(ServerError):  # `get` logs the failure, and tells the model's callers.
@@ -83,14 +83,14 @@ class ModelCache:
         return self._failures.get(spec.key, (0, ""))[1]
 
     def used(self, gpu: int | None, keys: Container[str] | None = None) -> int:
-        """The bytes that this worker's models, or just those with these keys, take on a device."""
+        """Returns the bytes that all models, or those with these keys, take on a device."""
         reserved = self._reserved.copy().items()
         return sum(
             size for key, (at, size) in reserved if at == gpu and (keys is None or key in keys)
         )
 
     def retain(self, keys: Container[str]) -> None:
-        """Unload the models that are no longer served."""
+        """Unloads the models that are no longer served."""
         with self._lock:
             ended = [self._drop(key) for key in list(self.warm) if key not in keys]
             self._failures = {key: why for key, why in self._failures.items() if key in keys}
@@ -99,7 +99,7 @@ class ModelCache:
             return_free_memory()
 
     def unload_unused(self) -> None:
-        """Unload the models whose preset says that they have been idle for long enough."""
+        """Unloads the models whose preset says that they have been idle for long enough."""
         now = time.monotonic()
         for model in list(self.warm.values()):
             limit = model.spec.options.unload_after_idle
@@ -107,7 +107,7 @@ class ModelCache:
                 self._evict(model)
 
     def evict_idle(self, gpu: int | None, but: str = "") -> bool:
-        """Unload a device's models that are not in use, and say whether there were any."""
+        """Unloads a device's models that are not in use, and says whether there were any."""
         idle = [each for each in self._on(gpu) if each.spec.key != but and not each.queue.in_use]
         for model in idle:
             self._evict(model)

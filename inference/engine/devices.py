@@ -44,7 +44,7 @@ def find_cuda() -> Cuda:
 
 
 def choose_gpu(options: Options, cuda: Cuda, worker: int) -> int | None:
-    """The GPU on which this worker runs a session, or None for the CPU."""
+    """Returns the GPU on which this worker runs a session, or None for the CPU."""
     if options.device == "cpu" or (options.device == "auto" and not cuda.gpus):
         return None
     if not cuda.gpus:

@@ -10,11 +10,7 @@ from inference.schema.signature import Signature, Tensors
 
 
 def rows_and_kind(tensors: Tensors, signature: Signature) -> tuple[int, Hashable]:
-    """A request's rows, and what another must share to be merged with it (None: never merge).
-
-    The batching proof assumes all that is checked here, so it is not left to the decoders. The
-    runtime itself checks ranks and fixed sizes.
-    """
+    """Returns a request's rows, and what another must share to be merged with it, if any may."""
     if tensors.keys() != signature.required_inputs:
         return 0, None
     shapes: dict[str, tuple[int, ...]] = {
@@ -43,7 +39,7 @@ def join(requests: Sequence[Tensors]) -> dict[str, Any]:
 
 
 def split(outputs: Sequence[Any], rows: Sequence[int]) -> list[list[Any]] | None:
-    """Each request's outputs, or None if some output does not have one entry a row."""
+    """Returns each request's outputs, or None if some output does not have one entry a row."""
     if any(not getattr(output, "ndim", 1) or len(output) != sum(rows) for output in outputs):
         return None
     bounds = pairwise(accumulate(rows, initial=0))

@@ -1,4 +1,4 @@
-"""What a trial load found out about a model on this host."""
+"""What a load check has found out about a model on this host."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

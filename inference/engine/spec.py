@@ -18,6 +18,6 @@ class ModelSpec:
 
     @cached_property
     def key(self) -> str:
-        """Equal for specs that load the same thing, so that they share one loaded model."""
+        """This is equal for specs that load the same thing, so that they share one loaded model."""
         identity = json.dumps([self.digest, self.options.to_json(), self.gpu], sort_keys=True)
         return hashlib.sha256(identity.encode()).hexdigest()[:32]

@@ -10,7 +10,7 @@ IDLE_SHARE = 0.02  # of one CPU
 
 
 class Trimmer:
-    """Only its own thread calls it, every IDLE_SECONDS."""
+    """Decides when the engine's buffers are given back. Only its own thread calls it."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine

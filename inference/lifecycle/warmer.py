@@ -10,7 +10,7 @@ REWARM_SECONDS = 30
 
 
 class Warmer:
-    """Only its own thread calls it."""
+    """Decides which models the engine loads ahead of requests. Only its own thread calls it."""
 
     def __init__(self, worker: WorkerContext) -> None:
         self._follower, self._engine, self._health = worker.follower, worker.engine, worker.health

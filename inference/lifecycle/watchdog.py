@@ -18,7 +18,7 @@ STUCK_SECONDS = 2  # beyond the request timeout
 
 
 class Watchdog:
-    """Only its own thread calls it."""
+    """Decides when a run or the whole worker must be ended. Only its own thread calls it."""
 
     def __init__(self, worker: WorkerContext) -> None:
         self._worker = worker

@@ -26,7 +26,7 @@ os.register_at_fork(after_in_child=_restart_ids)
 
 
 def request_id(given: str | None = None) -> str:
-    """The caller's own X-Request-Id, if it is fit for a header and a log, or else a new one."""
+    """Returns the caller's X-Request-Id if it is fit for a header and a log, or else a new one."""
     return given if given and _GIVEN_ID.fullmatch(given) else next(_ids)
 
 

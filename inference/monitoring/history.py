@@ -21,7 +21,7 @@ KEPT_FOR = timedelta(days=7)
 
 
 def flush_usage(sessions: Iterable[ServedVersion]) -> None:
-    """Add what has been counted since the last time. Only the host's leader calls this."""
+    """Adds what has been counted since the last time. Only the host's leader calls this."""
     path = settings.RUN_FOLDER.flushed_counts
     before, totals = read_json(path) or {}, Totals(settings.RUN_FOLDER)
     versions = {served.counter_id: served.record.version_id for served in sessions}

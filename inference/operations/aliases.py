@@ -98,7 +98,7 @@ def describe(alias: Alias) -> dict[str, object]:
 
 
 def check_move(actor: Caller, model: str, name: str, move: Move) -> list[Finding]:
-    """A dry run: what the checks find. Raises if the move is impossible whatever is overridden."""
+    """Returns what the checks find, and moves nothing. Raises if no override would help."""
     actor.require(Scope.UPLOAD, model)
     return _check(_read(model, name, move))
 
@@ -119,7 +119,7 @@ def move_alias(actor: Caller, model: str, name: str, move: Move) -> Alias:
 
 
 def roll_back(actor: Caller, model: str, name: str, if_version: str | None = None) -> Alias:
-    """Back to the previous version, with no gate: it has had this alias's traffic before."""
+    """Moves to the previous version with no check, as that has had this alias's traffic before."""
     actor.require(Scope.MANAGE, model)
     with changing():
         alias = get_alias(model, name)
@@ -223,7 +223,7 @@ def delete_alias(actor: Caller, model: str, name: str) -> None:
 
 
 def remove_alias(actor: Caller, alias: Alias) -> None:
-    """For use within a change."""
+    """Call this within a change."""
     record(actor, "delete alias", alias, describe(alias))
     retire(alias)
     alias.delete()

@@ -39,7 +39,7 @@ def save_example(
     tolerance: float = DEFAULT_TOLERANCE,
     replace: bool = True,
 ) -> tuple[Example, bool]:
-    """Save an example that fits a version of its model, and say whether it is new.
+    """Saves an example that fits a version of its model, and says whether it is new.
 
     `outputs` is the right answer as JSON, or else the names (by default, all) of the outputs for
     which the version's own answer is taken to be right.
@@ -93,7 +93,7 @@ def _mark_changed(model: Model) -> None:
 
 
 def usual_rule(outputs: Iterable[Any]) -> str:
-    """`label` only for what is plainly a classifier: it would pass any embedding or regression."""
+    """Chooses `label` only for a plain classifier, as it would pass any embedding or regression."""
     return Check.LABEL if any(map(_names_classes, outputs)) else Check.TOLERANCE
 
 

@@ -22,7 +22,7 @@ def create_key(
     models: Iterable[str] = (),
     expires_at: datetime | None = None,
 ) -> tuple[ApiKey, str]:
-    """The key's record and its secret, which is not stored and cannot be shown again."""
+    """Returns the key's record and its secret, which is not stored and cannot be shown again."""
     actor.require(Scope.MANAGE)
     if not name.strip() or not name.isprintable() or len(name) > LONGEST_NAME:
         raise BadRequest(f"a key's name is one line of up to {LONGEST_NAME} characters")

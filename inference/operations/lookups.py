@@ -54,7 +54,7 @@ def find_version(name: str, label: str) -> Version | None:
 
 
 def get_version(name: str, label: str) -> Version:
-    """By its label, by an alias, or as `latest`, which is the latest that is served."""
+    """Finds it by its label, by an alias, or as `latest`, which is the latest that is served."""
     model = get_model(name)
     check_name(label, "a version", nested=True)
     if alias := model.aliases.filter(name=label).first():
@@ -68,7 +68,7 @@ def get_version(name: str, label: str) -> Version:
 
 
 def find_default(name: str) -> Version | None:
-    """The version that answers callers who name none."""
+    """Returns the version that answers callers who name none."""
     label = default_names(Model.objects.filter(name=name)).get(name)
     return get_version(name, label) if label else None
 

@@ -66,13 +66,13 @@ def check_alias_may_take(model: str, name: str) -> None:
 
 
 def aliases_using(version: Version) -> list[str]:
-    """The aliases that send it traffic."""
+    """Returns the aliases that send it traffic."""
     uses = Q(version=version) | Q(split=version) | Q(shadow=version)
     return list(Alias.objects.filter(uses).values_list("name", flat=True))
 
 
 def aliases_returning_to(version: Version) -> list[str]:
-    """The aliases that a rollback would move to it."""
+    """Returns the aliases that a rollback would move to it."""
     return list(Alias.objects.filter(previous=version).values_list("name", flat=True))
 
 

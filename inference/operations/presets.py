@@ -23,7 +23,7 @@ from models_app.models import DEFAULT_PRESET, Preset, Scope, Session
 def save_preset(
     actor: Caller, name: str, description: str, options: Any, replace: bool = True
 ) -> tuple[Preset, bool]:
-    """Create or replace a preset, and say whether it is new. Its sessions reload with it."""
+    """Creates or replaces a preset, and says whether it is new. Its sessions reload with it."""
     actor.require(Scope.MANAGE)
     actor.require_all_models("changing a preset")
     check_name(name, "a preset's name")

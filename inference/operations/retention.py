@@ -29,7 +29,7 @@ def prune(actor: Caller, name: str) -> None:
 
 
 def remove_version(actor: Caller, version: Version, reason: str = "") -> None:
-    """For use within a change, after which the caller frees the content."""
+    """Call this within a change, and free the content after it."""
     if version.serving:
         remove_session(actor, version.session)
     after = {"because": reason} if reason else None

@@ -57,7 +57,7 @@ def serve(
     overwrite: bool = False,
     around: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> tuple[Version, bool]:
-    """Serve the `staged` files under a label, or else the version that has it. Say if it is new.
+    """Serves the `staged` files under a label, or else the version that has it. Says if it is new.
 
     The caller has been checked. A session that exists is a Conflict unless `exist_ok` is set.
     `overwrite` lets a label from the command line take other content. The version is saved within
@@ -99,7 +99,7 @@ def serve(
 def check_servable(
     name: str, label: str, staged: Staged | None, exist_ok: bool, overwrite: bool = False
 ) -> Version | None:
-    """The version that has this label, if there is one and it may be served anew."""
+    """Returns the version that has this label, if there is one and it may be served anew."""
     if Alias.objects.filter(model__name=name, name=label).exists():
         raise Conflict(
             f"{quote(label)} is an alias of {quote(name)}, so it cannot be a version too"
@@ -134,7 +134,10 @@ def check_session(
 
 
 def _replacement(version: Version | None, digest: str) -> object:
-    """What the check of other content for this version rests on. None if it keeps its own."""
+    """Returns what the check of other content for this version rests on.
+
+    None if it keeps its own.
+    """
     if version is None or version.digest == digest:
         return None
     return gates.evidence(version), names.aliases_needing(version)

@@ -42,7 +42,7 @@ Plan = dict[str, Staged | None]  # by label; None for a version that is stored a
 
 
 def known_versions() -> set[tuple[str, str]]:
-    """Every version that could be loaded, whether it is stored or in the model folder."""
+    """Returns every version that could be loaded, whether it is stored or in the model folder."""
     known = set(Version.objects.values_list("model__name", "label"))
     for name in model_folder.models():
         with suppress(BadRequest):  # Loading that model will say what is wrong with its config.
@@ -55,7 +55,7 @@ def known_versions() -> set[tuple[str, str]]:
 def load_model(
     actor: Caller, name: str, config_json: str | None, files: Mapping[str, bytes]
 ) -> None:
-    """Serve the sent `files`, or else the folder's versions and those that unload ended."""
+    """Serves the sent `files`, or else the folder's versions and those that unload ended."""
     actor.require(Scope.MANAGE, name)
     check_name(name, "a model's name")
     config = (
@@ -91,7 +91,7 @@ def load_model(
 
 
 def load_folder(actor: Caller) -> None:
-    """Serve all that the model folder has: by its version policy, where it has Triton's config."""
+    """Serves all that the model folder has, by the version policy of any Triton config."""
     names = model_folder.models()
     if not names:
         raise NotFound(f"--model-dir ({settings.MODEL_DIR}) has no model folders")
@@ -172,7 +172,7 @@ def _by_policy(labels: list[str], config: Any) -> list[str]:
 
 
 def _to_restore(name: str, is_in_folder: bool) -> list[str]:
-    """The stored versions that unload ended or, if nothing else would be served, the default."""
+    """Returns the versions that unload ended or, if nothing else would be served, the default."""
     replaced = (Origin.FOLDER, Origin.POSTED) if is_in_folder else (Origin.FOLDER,)
     stored = Version.objects.filter(model__name=name).select_related("session")
     kept = [each for each in stored if each.origin not in replaced or aliases_needing(each)]

@@ -43,7 +43,7 @@ MODEL_CHANGE = Body(
 
 
 def check_upload(actor: Caller, name: str, label: str, preset: str | None) -> None:
-    """What can be refused before a byte of the model is read."""
+    """Refuses what can be refused before a byte of the model is read."""
     actor.require(Scope.UPLOAD, name)
     check_name(name, "a model's name")
     check_label(label)
@@ -67,7 +67,7 @@ def add_version(
     preset: str | None = None,
     overwrite: bool = False,
 ) -> tuple[Version, bool]:
-    """Store and serve a version, and say whether it is new. With no preset it keeps its own."""
+    """Stores and serves a version, and says whether it is new. With no preset it keeps its own."""
     check_upload(actor, name, label, preset)
     known = find_version(name, label)
     session = known and known.serving
@@ -116,7 +116,7 @@ def _keeping_default(actor: Caller, name: str, label: str) -> Iterator[None]:
 
 
 def set_session(actor: Caller, version: Version, preset: Preset | None, own: OwnOptions) -> Version:
-    """Serve a stored version, or change how it is served, with no failed request."""
+    """Serves a stored version, or changes how it is served, with no failed request."""
     name = version.model.name
     actor.require(Scope.MANAGE, name)
     session = version.serving

@@ -21,7 +21,7 @@ class Difference(NamedTuple):
 
 
 def labels_of(output: Any) -> Array | None:
-    """The class of each row: a discrete output's own values, or where its scores are highest."""
+    """Returns each row's class, which is a discrete output's value or the highest score's place."""
     if isinstance(output, list) and output and all(isinstance(row, dict) and row for row in output):
         return np.array([_top_key(row) for row in output], object)
     if not isinstance(output, np.ndarray) or not output.size:
@@ -35,7 +35,7 @@ def labels_of(output: Any) -> Array | None:
 
 
 def compare(expected: Iterable[Any], got: Iterable[Any]) -> Difference:
-    """Of two lists of outputs, in the same order."""
+    """Compares two lists of outputs, which are in the same order."""
     pairs = list(zip(expected, got, strict=True))
     parts = [_compare_arrays(*arrays) for pair in pairs for arrays in _aligned(*pair)]
     agreed = [same for pair in pairs if (same := _rows_that_agree(*pair)) is not None]

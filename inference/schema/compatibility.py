@@ -33,12 +33,16 @@ def breaks(old: Signature, new: Signature) -> Iterator[str]:
                 yield f"the new output {quote(name)} ({port.describe()}) would fail v2 calls"
 
 
-def _covers(wide: Port, narrow: Port) -> bool:
-    """Whether every value of one port is a value of the other."""
-    if (wide.element, wide.container, wide.key) != (narrow.element, narrow.container, narrow.key):
+def _covers(general: Port, special: Port) -> bool:
+    """Says whether every value of one port is a value of the other."""
+    if (general.element, general.container, general.key) != (
+        special.element,
+        special.container,
+        special.key,
+    ):
         return False
-    if wide.sizes is None or narrow.sizes is None:
-        return wide.sizes is None
-    return len(wide.sizes) == len(narrow.sizes) and all(
-        narrow.sizes[axis] == size for axis, size in wide.fixed_axes
+    if general.sizes is None or special.sizes is None:
+        return general.sizes is None
+    return len(general.sizes) == len(special.sizes) and all(
+        special.sizes[axis] == size for axis, size in general.fixed_axes
     )

@@ -24,7 +24,7 @@ class Option(ABC):
 
     @abstractmethod
     def clean(self, value: Any, where: str) -> Any:
-        """Return the value in its one normal form, or raise BadRequest naming `where`."""
+        """Returns the value in its one normal form, or raises BadRequest naming `where`."""
 
     @abstractmethod
     def value_schema(self) -> Schema: ...

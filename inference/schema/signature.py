@@ -39,7 +39,7 @@ class Port:
 
     @cached_property
     def sizes(self) -> tuple[int, ...] | None:
-        """The shape with -1 for each dynamic axis."""
+        """Returns the shape with -1 for each dynamic axis."""
         if self.shape is None:
             return None
         return tuple(axis if isinstance(axis, int) else -1 for axis in self.shape)
@@ -62,11 +62,11 @@ class Port:
 
     @cached_property
     def fits_v2(self) -> bool:
-        """Whether the Open Inference Protocol can express it."""
+        """Says whether the Open Inference Protocol can express it."""
         return self.container == "tensor" and self.element.v2_name is not None
 
     def describe(self) -> str:
-        """For example `float32[-1,4]` or `sequence<map<int64,float32>>`."""
+        """Returns, for example, `float32[-1,4]` or `sequence<map<int64,float32>>`."""
         if self.key:
             inner = f"map<{self.key.name},{self.element.name}>"
         else:
@@ -75,7 +75,10 @@ class Port:
         return f"sequence<{inner}>" if self.container.startswith("sequence") else inner
 
     def with_fixed_axes(self, sizes: Sequence[int], where: str) -> Self:
-        """This port with some of its dynamic axes fixed; -1 leaves an axis as declared."""
+        """Returns this port with some dynamic axes fixed.
+
+        A size of -1 leaves an axis as declared.
+        """
         shape = (None,) * len(sizes) if self.shape is None else self.shape
         fits = (
             self.container == "tensor"
@@ -143,7 +146,7 @@ class Signature:
 
     @cached_property
     def shared_axes(self) -> tuple[tuple[str, str, int], ...]:
-        """(axis name, input name, axis) for each axis whose name appears more than once."""
+        """Returns (axis name, input name, axis) for each axis whose name appears more than once."""
         named = [
             (name, port.name, axis)
             for port in self.inputs.values()
@@ -156,7 +159,7 @@ class Signature:
 
     @cached_property
     def columns(self) -> list[list[str]]:
-        """If the inputs are all required tensors with axes: their names, by type and shape."""
+        """Returns the inputs' names by type and shape, if all are required tensors with axes."""
         groups: dict[object, list[str]] = {}
         for name, port in self.inputs.items():
             if port.container != "tensor" or not port.required or not port.sizes:
@@ -170,7 +173,7 @@ class Signature:
 
     @cached_property
     def is_table(self) -> bool:
-        """Whether each input is one column, with a value for each row."""
+        """Says whether each input is one column, with a value for each row."""
         shapes = {port.sizes for port in self.inputs.values()}
         return bool(self.columns) and shapes <= {(-1,), (1,), (-1, 1), (1, 1)}
 

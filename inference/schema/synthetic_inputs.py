@@ -14,7 +14,7 @@ LARGEST_PROBE = 50_000_000
 
 
 def made_up_shapes(signature: Signature, rows: int, size: int) -> Iterator[tuple[Port, list[int]]]:
-    """The required inputs, with `rows` on a dynamic first axis and `size` on other dynamic axes."""
+    """Yields the required inputs, with `rows` on a dynamic first axis and `size` on the others."""
     required = [port for port in signature.inputs.values() if port.required]
     first_axes = {port.shape[0] for port in required if port.shape} - {None}
     for port in required:
@@ -56,7 +56,7 @@ def _values(port: Port, shape: list[int], random: np.random.Generator) -> Array:
 
 
 def same(left: Any, right: Any, tolerance: float = 0) -> bool:
-    """Whether two outputs agree. For floats, `tolerance` is relative to the largest value."""
+    """Says whether two outputs agree. For floats, `tolerance` is relative to the largest value."""
     if isinstance(left, dict):
         return left.keys() == right.keys() and same(
             np.array([*left.values()]), np.array([right[key] for key in left]), tolerance

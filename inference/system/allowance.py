@@ -8,6 +8,8 @@ from inference.errors import ServerError
 
 
 class Allowance:
+    """Owns an amount that threads take shares of, and wait for. It is safe from any thread."""
+
     def __init__(self, refusal: type[ServerError], reason: str) -> None:
         self._refusal, self._reason = refusal, reason
         self._taken = 0
@@ -15,7 +17,7 @@ class Allowance:
 
     @contextmanager
     def share(self, amount: int, most: int, seconds: float) -> Iterator[None]:
-        """Wait until it fits within `most`, or is alone. Raises the refusal after `seconds`."""
+        """Waits until it fits within `most`, or is alone. Raises the refusal after `seconds`."""
         with self._changed:
             if not self._changed.wait_for(
                 lambda: not self._taken or self._taken + amount <= most, seconds

@@ -31,7 +31,7 @@ POLL_SECONDS = 0.01
 def call_in_child(
     function: str, arguments: Mapping[str, Any], seconds: float, memory: int | None = None
 ) -> dict[str, Any]:
-    """Call `module:function`. Raises LoadFailed, with the reason, if it gives no answer."""
+    """Calls `module:function`. Raises LoadFailed, with the reason, if it gives no answer."""
     with tempfile.TemporaryFile() as answers, tempfile.TemporaryFile() as log:
         command = [sys.executable, "-m", __name__, function]
         with subprocess.Popen(
@@ -53,7 +53,7 @@ def call_in_child(
 
 
 def _supervise(child: subprocess.Popen[bytes], seconds: float, memory: int | None) -> str:
-    """Wait for the child, killing it at a limit, and say how it ended."""
+    """Waits for the child, killing it at a limit, and says how it ended."""
     deadline = time.monotonic() + seconds
     try:
         while child.poll() is None:
@@ -72,7 +72,7 @@ def _supervise(child: subprocess.Popen[bytes], seconds: float, memory: int | Non
 
 
 def private_memory(pid: int | None = None) -> int:
-    """Resident memory, less the mapped files that other processes share."""
+    """Returns resident memory, less the mapped files that other processes share."""
     usage = psutil.Process(pid).memory_info()
     return int(usage.rss - getattr(usage, "shared", 0))
 

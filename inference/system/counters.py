@@ -169,7 +169,7 @@ class Totals(dict[int, Counts]):
 
 
 def percentile(latencies: Sequence[int] | Counts, share: float) -> float | None:
-    """In seconds, from the counts of the latency buckets. None if there are none."""
+    """Returns seconds, from the counts of the latency buckets, or None if there are none."""
     reached = np.cumsum([0, *latencies])
     if not reached[-1]:
         return None

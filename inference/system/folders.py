@@ -16,7 +16,7 @@ FILES = "files"
 
 @contextmanager
 def held_folder(parent: Path, prefix: str) -> Iterator[Path]:
-    """An empty folder, deleted after the block or, if the process dies, by `clear_abandoned`."""
+    """Yields an empty folder. It is deleted after the block, or else by `clear_abandoned`."""
     parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=prefix, dir=parent) as name:
         lock = try_lock(Path(name, LOCK))
@@ -39,7 +39,7 @@ def clear_abandoned(parent: Path, prefix: str) -> None:
 
 
 def stamps(folder: Path, but: str = "") -> dict[str, list[int]]:
-    """Each file's size and time, which change when it is written."""
+    """Returns each file's size and time, which change when it is written."""
     files = (path for path in folder.rglob("*") if path.is_file() and path.name != but)
     return {
         path.relative_to(folder).as_posix(): [path.stat().st_size, path.stat().st_mtime_ns]

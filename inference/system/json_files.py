@@ -8,7 +8,7 @@ import orjson
 
 
 def read_json(path: Path) -> Any:
-    """None if there is no such file, or if a power cut has left it empty."""
+    """Returns None if there is no such file, or if a power cut has left it empty."""
     try:
         return orjson.loads(path.read_bytes())
     except (FileNotFoundError, orjson.JSONDecodeError):

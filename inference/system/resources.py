@@ -39,7 +39,7 @@ def return_free_memory() -> None:
 
 
 def _cgroups(controller: str) -> Iterator[Path]:
-    """This process's control group and those above it, in both cgroup versions."""
+    """Returns this process's control group and those above it, in both cgroup versions."""
     with suppress(OSError):
         for line in CGROUP_MEMBERSHIP.read_text().splitlines():
             _, controllers, name = line.split(":", 2)
@@ -50,7 +50,10 @@ def _cgroups(controller: str) -> Iterator[Path]:
 
 
 def _numbers(path: Path) -> list[int]:
-    """The positive numbers in a cgroup file. "max" and -1, which mean no limit, are left out."""
+    """Returns the positive numbers in a cgroup file.
+
+    "max" and -1, which mean no limit, are left out.
+    """
     try:
         return [int(word) for word in path.read_text().split() if word.isdigit()]
     except OSError:

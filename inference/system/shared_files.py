@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def map_integers(path: Path, count: int, used: int | None = None) -> memoryview:
-    """Map a file as 64-bit integers, creating it as zeros if need be.
+    """Maps a file as 64-bit integers, creating it as zeros if need be.
 
     The first `used` of them, by default all, get their disk space now. Any other must be given to
     `reserve` before it is touched, or a full disk would kill the process with SIGBUS.
@@ -21,7 +21,7 @@ def map_integers(path: Path, count: int, used: int | None = None) -> memoryview:
 
 
 def reserve(path: Path, start: int, end: int) -> None:
-    """Take the disk space for the pages that hold these integers. Raises OSError if it is full."""
+    """Takes the disk space for the pages that hold these integers. Raises OSError if it is full."""
     first = start * 8 - start * 8 % mmap.PAGESIZE
     with path.open("r+b") as file:
         last = min(end * 8 + -end * 8 % mmap.PAGESIZE, os.fstat(file.fileno()).st_size)
@@ -42,7 +42,7 @@ def hold_shared(path: Path) -> int:
 
 
 def try_lock(path: Path, create: bool = True) -> int | None:
-    """A descriptor that holds the file's lock until it is closed or the process dies."""
+    """Returns a descriptor that holds the file's lock until it is closed or the process dies."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT * create, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -38,12 +38,12 @@ class Folder:
     names: Collection[str]
 
     def find(self, name: str) -> str | None:
-        """Beside the model, or at the top: Hugging Face keeps the model in `onnx/`."""
+        """Looks beside the model and at the top, as Hugging Face keeps the model in `onnx/`."""
         places = ((PurePosixPath(self.entry).parent / name).as_posix(), name)
         return next((place for place in places if place in self.names), None)
 
     def json(self, name: str, kind: type = dict) -> Any:
-        """Empty, if there is no such file."""
+        """Returns an empty value if there is no such file."""
         place = self.find(name)
         return read_json(self.root / place, kind) if place else kind()
 

@@ -35,7 +35,7 @@ TASK_HEADS = {
 
 
 def text_head(folder: Folder, port: Port) -> str:
-    """What the model is, if this output has a head's scores. Otherwise ""."""
+    """Returns what the model is, if this output has a head's scores, and otherwise ""."""
     config, width = _config(folder), _width(port, -1)
     heads = LANGUAGE_HEADS | TASK_HEADS
     named = [(name, end) for name in _architectures(config) for end in heads if name.endswith(end)]
@@ -56,7 +56,7 @@ def text_head(folder: Folder, port: Port) -> str:
 
 
 def is_image_embedding(folder: Folder, port: Port) -> bool:
-    """False where nothing says so, as a classifier needs neither labels nor a config."""
+    """This is false where nothing says so, as a classifier needs neither labels nor a config."""
     config, width = _config(folder), _width(port, 1)
     labels = find_labels(folder)
     has_labels = labels and len(read_labels(folder.root / labels)) == width
@@ -89,7 +89,7 @@ def _width(port: Port, axis: int) -> int | None:
 
 
 def _is_hidden_width(config: Mapping[str, Any], width: int | None) -> bool:
-    """Whether that is the width of the model's hidden states, and of none of its heads."""
+    """Says whether that is the width of the model's hidden states, and of none of its heads."""
     labels = config.get("id2label")
     counts = [config.get(key) for key in ("num_labels", "num_classes", "vocab_size")]
     if width is None or width in counts or (isinstance(labels, dict) and len(labels) == width):

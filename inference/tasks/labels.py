@@ -11,7 +11,7 @@ from inference.wording import is_unicode
 
 
 def read_labels(path: Path) -> list[str]:
-    """From a file with one a line, or from the `id2label` of a Hugging Face config."""
+    """Reads a file with one label a line, or the `id2label` of a Hugging Face config."""
     if path.name != CONFIG:
         text = read_text(path).rstrip()
         return [line.strip() for line in text.split("\n") if text]

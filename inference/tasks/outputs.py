@@ -19,7 +19,7 @@ def check_rows(port: Port) -> None:
 def choose_output(
     signature: Signature, stated: str | None, fits: Callable[[Port], bool], usual: Sequence[str]
 ) -> Port | None:
-    """The stated output, or one with a usual name, or else the only one that fits."""
+    """Returns the stated output, or one with a usual name, or else the only one that fits."""
     if stated and stated not in signature.outputs:
         raise BadRequest(f"there is no such output; {suggestion(stated, signature.outputs)}")
     fitting = {

@@ -41,7 +41,7 @@ class Meter:
         self._patience = checker.seconds
 
     def measure(self, spec: ModelSpec, outputs: list[str]) -> tuple[Speed, list[Any]]:
-        """The speed, and the answers that the requests got while all the callers were running."""
+        """Returns the speed, and the answers that came while all the callers were running."""
         self._engine.retain({spec.key})
         self._call(spec, outputs, self._seconds / 4)
         alone = statistics.median(self._call(spec, outputs, self._seconds / 4)[0])

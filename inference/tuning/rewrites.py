@@ -14,7 +14,7 @@ Done = Iterator[dict[str, Any]]
 
 
 def fuse(source: str, target: str, inputs: str, external: bool) -> Done:
-    """Merge a transformer's attention, normalisation and GELU into single operators."""
+    """Merges a transformer's attention, normalisation and GELU into single operators."""
     model = optimize_model(source, model_type="bert", opt_level=0)
     if not any(model.get_fused_operator_statistics().values()):
         raise LoadFailed("it has nothing to fuse")
@@ -23,7 +23,7 @@ def fuse(source: str, target: str, inputs: str, external: bool) -> Done:
 
 
 def quantise_weights(source: str, target: str, inputs: str, external: bool) -> Done:
-    """int8 matrix products, with the activations scaled anew in each run."""
+    """Makes the matrix products int8, with the activations scaled anew in each run."""
     quantization.quantize_dynamic(
         source,
         target,
@@ -39,7 +39,7 @@ def quantise_weights(source: str, target: str, inputs: str, external: bool) -> D
 
 
 def quantise_calibrated(source: str, target: str, inputs: str, external: bool) -> Done:
-    """int8 convolutions, with the activations' ranges taken from the user's inputs."""
+    """Makes the convolutions int8, with the activations' ranges taken from the user's inputs."""
 
     class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
         requests = iter(pickle.loads(Path(inputs).read_bytes()))  # written by our parent

@@ -29,7 +29,10 @@ class Repository:
         self.files = [each.rfilename for each in self.info.siblings or ()]
 
     def download(self, file: str) -> Path:
-        """Into Hugging Face's cache, with its progress bar. All files are of one commit."""
+        """Downloads into Hugging Face's cache, with its progress bar.
+
+        All files are of one commit.
+        """
         return Path(hf_hub_download(self.name, file, revision=self.info.sha))
 
 

@@ -10,7 +10,7 @@ BACKLOG = 2048
 
 
 def bind() -> dict[str, socket.socket]:
-    """A bound socket for each protocol that is on. They do not listen yet."""
+    """Returns a bound socket for each protocol that is on. They do not listen yet."""
     ports = {protocol: FLAGS[f"{protocol}_port"].value() for protocol in ("http", "https", "tcp")}
     if ports["https"] is not None:
         _check_certificate()

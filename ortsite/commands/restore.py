@@ -34,7 +34,7 @@ UPGRADES = {
 
 
 def run(arguments: Namespace) -> None:
-    # With no server on it, the folder may change databases, as a trial does that moves to Postgres.
+    # With no server on it, the folder may change databases, as in a move from SQLite to Postgres.
     if data_folder.has_server():
         snapshot.check_database()
     update_tables()

@@ -115,7 +115,7 @@ def _serve_files(files: list[Path], example: bool) -> list[str]:
 
 
 def _first_run() -> tuple[str, str] | None:
-    """Create the first user and key. Done last, so that a failed start cannot lose them unseen."""
+    """Creates the first user and key. It comes last, so that a failed start cannot lose them."""
     with alone():
         if User.objects.exists():
             return None

@@ -88,7 +88,7 @@ def _try_all(search: Search) -> list[Result]:
             "Model", "Settings", "Requests/s", "Speed-up", "Alone, ms", "Max error", "Cosine"
         )
     )
-    for candidate in tqdm(search.candidates(), unit="trial", leave=False, disable=None):
+    for candidate in tqdm(search.candidates(), unit="attempt", leave=False, disable=None):
         try:
             results.append(search.attempt(candidate))
         except ServerError as error:
@@ -109,7 +109,7 @@ def _try_all(search: Search) -> list[Result]:
 
 
 def _best(results: list[Result]) -> Result:
-    """The first, unless another is clearly faster."""
+    """Returns the first, unless another is clearly faster."""
     fastest = max(results, key=lambda result: result.speed.rate)
     return fastest if fastest.speed.rate > results[0].speed.rate * WORTH_CHANGING else results[0]
 
@@ -153,7 +153,7 @@ def _save(
 
 
 def _companions(version: Version) -> list[str]:
-    """Its files other than the model and the model's weights, those beside the model first."""
+    """Returns its files other than the model and its weights, those beside the model first."""
     weights = external_data(store.local_path(version.digest, version.entry))
     replaced = {version.entry, *(str(Path(version.entry).parent / name) for name in weights)}
     others = [name for name in version.files if name not in replaced]

@@ -28,16 +28,16 @@ class Dialect(Protocol):
     idle_seconds: float
 
     def advance(self, conn: "Connection") -> Work | bool:
-        """Take the first request in `conn.received`. Must not block.
+        """Takes the first request in `conn.received`. It must not block.
 
         True: it has been answered. False: more must arrive first. Or the task that will answer it.
         """
 
     def stalled(self) -> bytes:
-        """The last words to a client that stopped in the middle of a request."""
+        """Returns the last words to a client that stopped in the middle of a request."""
 
     def failure(self, error: ServerError) -> bytes:
-        """A whole reply that says so."""
+        """Returns a whole reply that says so."""
 
 
 class Connection(TConn):  # type: ignore[misc]
@@ -57,7 +57,7 @@ class Connection(TConn):  # type: ignore[misc]
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
     def send_now(self, reply: bytes) -> Work | bool:
-        """Send from the loop, leaving to a thread whatever does not fit the socket."""
+        """Sends from the loop, leaving to a thread whatever does not fit the socket."""
         try:
             sent = self.sock.send(reply)
         except BlockingIOError:
@@ -82,7 +82,7 @@ class Connection(TConn):  # type: ignore[misc]
                 pass
 
     def close(self, graceful: bool = False) -> None:
-        """Never waits, as it runs on the loop."""
+        """It never waits, as it runs on the loop."""
         if self.received and self.dialect:
             with suppress(OSError):
                 self.sock.send(self.dialect.stalled(), socket.MSG_DONTWAIT)
@@ -127,7 +127,7 @@ class Body(io.RawIOBase):
         return block
 
     def drain(self) -> bool:
-        """Skip what was not read, and say whether the next request's start has been reached."""
+        """Skips what was not read, and says whether the next request's start has been reached."""
         return not self._failed and (not self.left or drain(self.read))
 
 

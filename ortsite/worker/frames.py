@@ -28,6 +28,8 @@ class Posted:
 
 
 class Frames:
+    """The Dialect of the TCP protocol. The loop calls it, and it hands slow work to a thread."""
+
     idle_seconds = 1e9  # Its clients keep one connection for good, and do not reconnect.
 
     def __init__(self, worker: Any) -> None:

@@ -38,7 +38,7 @@ PER_CONNECTION = ("wsgi.input", "wsgi.early_hints", "gunicorn.socket", "REMOTE_P
 
 
 def error_message(error: ServerError, status: int | None = None) -> bytes:
-    """A whole reply, for a request that the application has not answered."""
+    """Returns a whole reply, for a request that the application has not answered."""
     body = dumps(error.as_json())
     return (
         f"HTTP/1.1 {STATUS_LINES[status or error.status]}\r\nConnection: close\r\n"
@@ -48,7 +48,7 @@ def error_message(error: ServerError, status: int | None = None) -> bytes:
 
 
 def write_error(sock: socket.socket, status: int, reason: str, text: str) -> None:
-    """In place of gunicorn's own, which writes HTML."""
+    """Replaces gunicorn's own, which writes HTML."""
     util.write_nonblock(
         sock, error_message((ServerError if status == 500 else BadRequest)(text or reason), status)
     )
@@ -72,6 +72,8 @@ def _head(reply: Reply, stays_open: bool) -> bytes:
 
 
 class Http:
+    """The Dialect of HTTP. The loop calls it, and it hands slow work to a thread."""
+
     def __init__(self, worker: Any, server: Any) -> None:
         self._worker = worker
         self._server = server
@@ -115,7 +117,7 @@ class Http:
         return conn.send_now(_head(reply, stays_open=True) + reply.body)
 
     def _parse(self, head: bytes, address: str) -> tuple[WSGIEnvironment, int] | None:
-        """The environ and body length of a plain API request, or None for any other."""
+        """Returns the environ and body length of a plain API request, or None for any other."""
         try:
             parsed = gunicorn_h1c.parse_request(head)
         except (gunicorn_h1c.ParseError, gunicorn_h1c.IncompleteError):

@@ -32,7 +32,7 @@ OWNED = math.inf  # the timeout of a connection that a thread has
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
-    """A connection is either parked in the poller, or owned by one thread."""
+    """Owns the connections. Each is parked in the loop's poller, or else lent to one thread."""
 
     nr_conns: int
     refusals = 0  # for overload, in this turn of the loop
@@ -116,7 +116,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self._park(conn)
 
     def _park(self, conn: Connection) -> None:
-        """Safe from the thread that owns the connection, which saves waking the loop."""
+        """The thread that owns the connection may call this, which saves waking the loop."""
         conn.sock.setblocking(False)
         self._renew(conn)
         self.poller.register(conn.sock, selectors.EVENT_READ, partial(self._readable, conn))
@@ -207,7 +207,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self.method_queue.defer(self._drop, conn)
 
     def _abandon(self, thread: int, error: ServerError) -> None:
-        """Answer for a thread that is stuck in a run, and wait for it no longer."""
+        """Answers for a thread that is stuck in a run, and waits for it no longer."""
         if conn := self._owned.get(thread):
             with suppress(OSError):
                 conn.sock.sendall((conn.dialect or self._http).failure(error))

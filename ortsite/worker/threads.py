@@ -11,6 +11,8 @@ Job = Callable[[], None]
 
 
 class Threads:
+    """Owns a worker's request threads, which it starts as needed. Any thread may submit."""
+
     def __init__(self, most: int) -> None:
         self._unstarted = most
         self._lock = threading.Lock()

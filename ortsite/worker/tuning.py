@@ -9,7 +9,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 def tune_allocator() -> None:
-    """Reuse freed buffers. glibc would give each back, and fault in 1,400 new pages an image."""
+    """Reuses freed buffers. glibc would give each back, and fault in 1,400 new pages an image."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(M_TRIM_THRESHOLD, 512 * 2**20)  # Housekeeping trims once the worker is idle.

@@ -60,7 +60,7 @@ class ApiRequest:
             self.left = 0
 
     def read(self, size: int) -> bytes:
-        """`size` bytes of the body, or fewer only at its end."""
+        """Returns `size` bytes of the body, or fewer only at its end."""
         if self.left is not None:
             size = min(size, self.left)
             self.left -= size

@@ -52,7 +52,7 @@ class OnePreset(PresetView):
 
 
 def _patched(fields: dict[str, object], patch: dict[str, object]) -> dict[str, object]:
-    """JSON Merge Patch: objects merge, and null removes."""
+    """Applies a JSON Merge Patch, in which objects merge and null removes."""
     merged = dict(fields)
     for name, value in patch.items():
         if value is None:

@@ -42,7 +42,7 @@ def _describe(served: ServedVersion, totals: Totals) -> dict[str, object]:
 
 
 def _echo_cuda(served: ServedVersion) -> bool | dict[str, object]:
-    """The options that the caller set, and the device, as the provider reported them back."""
+    """Returns the device and the options that the caller set, as the provider reports them."""
     reported = served.record.provider_options
     if not reported:
         return False

@@ -97,7 +97,7 @@ class Infer(InferenceView[V2Exchange]):
 
 
 def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes]:
-    """The body's JSON (None in a raw request), and its binary tensors."""
+    """Returns the body's JSON (None in a raw request), and its binary tensors."""
     declared = request.META.get("HTTP_INFERENCE_HEADER_CONTENT_LENGTH")
     if declared is None:
         return request.body(), b""

@@ -15,7 +15,7 @@ class OutOfRange(Exception):
 
 
 def cast_floats(values: Array, element: ElementType) -> Array:
-    """Round flat float64 values to the nearest that the type has."""
+    """Rounds flat float64 values to the nearest that the type has."""
     if not element.is_low_precision:
         try:
             return _cast_or_overflow(values, element)
@@ -50,7 +50,7 @@ def _cast_or_overflow(values: Array, element: ElementType) -> Array:
 
 
 def _round_to_odd(values: Array) -> Array:
-    """To float32, such that rounding again to fewer bits is the same as rounding just once.
+    """Rounds to float32, such that rounding again to fewer bits equals rounding just once.
 
     ml_dtypes goes through float32, and would take 1 + 2**-8 + 2**-30 down to 1 in bfloat16.
     """
@@ -64,6 +64,6 @@ def _round_to_odd(values: Array) -> Array:
 
 @cache
 def _overflows_at(element: ElementType) -> float:
-    """Half a step past the highest value."""
+    """Returns half a step past the highest value."""
     exponent = math.frexp(element.highest)[1] - 1
     return float(element.highest + 2.0 ** (exponent - ml_dtypes.finfo(element.dtype).nmant - 1))

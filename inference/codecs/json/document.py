@@ -52,7 +52,10 @@ class Reader:
         self.ignored: list[str] = []
 
     def members(self, value: Any, where: str, used: Container[str] | None = None) -> dict[str, Any]:
-        """An object's members. Those that are `used` (by default, all) may appear only once."""
+        """Returns an object's members.
+
+        Those that are `used` (by default, all) may appear only once.
+        """
         if not isinstance(value, dict):
             raise refusal(where, "an object", value)
         if isinstance(value, Members):
@@ -76,7 +79,7 @@ class Reader:
         return self.plain_array(value, element, where)
 
     def plain_array(self, value: Any, element: ElementType, where: str) -> Array:
-        """From a part of the document that is ordinary Python values already."""
+        """Converts a part of the document that is ordinary Python values already."""
         return to_array(value, element, where, self._check_decimals)
 
     def _check_decimals(self) -> None:
@@ -85,11 +88,11 @@ class Reader:
             raise Inexact
 
     def plain(self, value: Any) -> Any:
-        """As ordinary Python values, for a part in which a repeated key would not matter."""
+        """Returns ordinary Python values, for a part in which a repeated key would not matter."""
         return value
 
     def records(self, value: Any, where: str) -> list[Any]:
-        """An array of objects, as ordinary Python values."""
+        """Returns an array of objects, as ordinary Python values."""
         rows = self.items(value, where)
         if not set(map(type, rows)) <= {dict}:
             for at, row in enumerate(rows):
@@ -236,7 +239,7 @@ class Document:
                 self._body, self._lazy = inner, simdjson.Parser().parse(inner)
 
     def read(self, build: Callable[..., Result], *arguments: Any) -> Result:
-        """Give `build(reader, the top-level value, *arguments)`, which may be called again."""
+        """Returns `build(reader, the top-level value, *arguments)`, which may be called again."""
         try:
             if not self._is_plain:
                 reader = FastReader(self._body)

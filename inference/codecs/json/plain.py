@@ -78,7 +78,7 @@ def parse_object(body: bytes) -> dict[str, Any]:
 
 
 def parse_strict_object(body: bytes) -> dict[str, Any]:
-    """For a body of settings, in which no key anywhere may be given twice."""
+    """Parses a body of settings, in which no key anywhere may be given twice."""
     document = parse_object(body)
     pending: list[Any] = [document]
     while pending:

@@ -27,7 +27,7 @@ class Misfit(Exception):
 def to_array(
     value: Any, element: ElementType, where: str, on_decimals: Callable[[], None] | None = None
 ) -> Array:
-    """The array that nested lists spell, in their own shape.
+    """Returns the array that nested lists spell, in their own shape.
 
     `on_decimals` is called before any float is taken for an integer.
     """
@@ -102,7 +102,7 @@ def _refusal(where: str, shape: list[int], leaves: list[Any], at: int, expected:
 
 
 def _plain_floats(numbers: list[Any]) -> Array | None:
-    """None unless each is finite or null, which NumPy makes NaN."""
+    """Returns None unless each is finite or null, which NumPy makes NaN."""
     with suppress(OverflowError):
         floats = np.array(numbers, np.float64)
         if not np.isinf(floats).any():

@@ -22,7 +22,7 @@ def dumps(value: Any) -> bytes:
 
 
 def memory_to_dump(value: Any) -> int:
-    """Roughly, for the text of an output and the buffer that it grows in."""
+    """Estimates the memory for the text of an output, and for the buffer that it grows in."""
     if isinstance(value, np.ndarray):
         # An empty array still takes brackets, for each place in its outer axes.
         places = value.size or math.prod(takewhile(bool, value.shape))
@@ -44,7 +44,7 @@ def _has_null(text: bytes) -> bool:
 
 
 def _native(value: Any) -> Any:
-    """What orjson can write, for a NumPy value that it cannot."""
+    """Returns what orjson can write, for a NumPy value that it cannot."""
     if not isinstance(value, np.ndarray | np.generic):
         raise TypeError(type(value))
     element = BY_DTYPE[value.dtype]

@@ -14,7 +14,7 @@ LENGTH = struct.Struct("<I")
 
 
 def read_tensor(raw: memoryview, element: ElementType, shape: Sequence[int], where: str) -> Array:
-    """A view of the bytes, not a copy, unless they are strings or lie at an odd address."""
+    """Returns a view of the bytes, not a copy, unless they are strings or lie at an odd address."""
     count = math.prod(shape)
     if element.kind == "string":
         return np.array(_read_strings(bytes(raw), shape, where), object).reshape(shape)

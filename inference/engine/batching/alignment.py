@@ -10,7 +10,7 @@ Labels = Sequence[Hashable]
 
 
 def align(operands: Sequence[tuple[Tensor, Labels]], output: Labels) -> Tensor:
-    """The result of an Einstein summation: axes with one label are matched, others summed over."""
+    """Follows an Einstein summation, which matches axes with one label and sums over others."""
     by_row = [(each, each.axis, labels) for each, labels in operands if each.axis is not None]
     lengths: dict[Hashable, Size] = {}
     batch_label = None

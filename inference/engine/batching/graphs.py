@@ -150,7 +150,7 @@ def _domain(name: str) -> str:
 
 
 def _attributes(node: NodeProto, scope: Scope) -> Iterator[tuple[str, AttributeProto]]:
-    """A node's attributes, with those that refer to its function's filled in."""
+    """Returns a node's attributes, with those that refer to its function's filled in."""
     if len({each.name for each in node.attribute}) != len(node.attribute):
         raise NodeUnproved("has an attribute twice")
     for attribute in node.attribute:
@@ -163,7 +163,7 @@ def _attributes(node: NodeProto, scope: Scope) -> Iterator[tuple[str, AttributeP
 
 
 def _without(node: NodeProto, absent: set[str]) -> NodeProto:
-    """A function's node, less the optional inputs that the caller left out."""
+    """Returns a function's node, less the optional inputs that the caller left out."""
     if absent.isdisjoint(node.input):
         return node
     copy = NodeProto()

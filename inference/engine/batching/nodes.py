@@ -35,19 +35,19 @@ class Node:
         return index < len(self.inputs) and self.inputs[index] is not None
 
     def given(self, start: int = 0) -> list[int]:
-        """The indices of the inputs that are present, from `start` on."""
+        """Returns the indices of the inputs that are present, from `start` on."""
         return [index for index in range(start, len(self.inputs)) if self.has(index)]
 
     def raw(self, index: int) -> Tensor:
-        """An input whose elements may depend on the number of rows, or on a row's place."""
+        """Returns an input whose elements may depend on the number of rows, or on a row's place."""
         return as_tensor(self.inputs[index] if self.has(index) else None)
 
     def tensor(self, index: int) -> Tensor:
-        """An input that is shared, or in which each row's part depends on that row alone."""
+        """Returns an input that is shared, or whose part for a row depends on that row alone."""
         return as_plain(self.raw(index))
 
     def shared(self, index: int) -> Tensor:
-        """An input that applies to all rows, such as weights."""
+        """Returns an input that applies to all rows, such as weights."""
         tensor = self.tensor(index)
         if tensor.axis is not None:
             raise NodeUnproved("takes a parameter for the whole batch from the requests' values")
@@ -58,7 +58,7 @@ class Node:
             self.shared(index)
 
     def batch_first(self, index: int, least_rank: int = 2) -> Tensor:
-        """An input of an operator that may mix values along every axis but the first."""
+        """Returns an input of an operator that may mix values along every axis but the first."""
         tensor = self.tensor(index)
         if tensor.rank < least_rank:
             raise NodeUnproved("has an input with too few axes, and may read a batch as one row")

@@ -15,7 +15,7 @@ from inference.schema.signature import PLACEHOLDER_AXES
 
 
 def why_unproved(model: ModelProto, folder: Path) -> str:
-    """Why the model's requests may not be merged, or "" if it is proved that they may.
+    """Returns why the model's requests may not be merged, or "" if it is proved that they may.
 
     What is proved: if a merged run succeeds, each row of each output is what the same row of the
     inputs gives alone. It holds for the requests that `merging.rows_and_kind` lets be merged.

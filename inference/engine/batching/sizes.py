@@ -71,7 +71,7 @@ class Size:
 
     @property
     def least(self) -> float:
-        """A lower bound, which is minus infinity if none is known."""
+        """Returns a lower bound, which is minus infinity if none is known."""
         total: float = 0
         for monomial, factor in self.terms.items():
             if monomial and (factor < 0 or any(symbol.least < 0 for symbol in monomial)):
@@ -80,7 +80,7 @@ class Size:
         return total
 
     def divided_by(self, divisor: "Size") -> "Size | None":
-        """The quotient, if the division is exact whatever the symbols stand for."""
+        """Returns the quotient, if the division is exact whatever the symbols stand for."""
         if divisor == 0:
             return None
         quotient, rest = ZERO, self
@@ -117,12 +117,15 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def unknown(least: float = 0) -> Size:
-    """A new symbol, for an integer that is the same in a merged run as for each request alone."""
+    """Returns a new symbol, for an integer that merging requests does not change."""
     return Size({(Symbol(f"n{next(_serial_numbers)}", least),): 1})
 
 
 def derived(operation: str, *arguments: Size | int, least: float = 0, clips: str = "") -> Size:
-    """A symbol for a result that is no polynomial. The same calculation gets the same symbol."""
+    """Returns a symbol for a result that is no polynomial.
+
+    The same calculation gets the same symbol.
+    """
     if any(size(each).counts_rows for each in arguments):
         raise NodeUnproved(USES_ROW_COUNT)
     # A digest keeps the name short, however deeply calculations are nested.
@@ -149,7 +152,7 @@ def larger(left: Size, right: Size) -> Size:
 
 
 def broadcast_size(left: Size, right: Size) -> Size:
-    """The length of an axis along which two tensors are broadcast, in a run that succeeds."""
+    """Returns the length of an axis along which two tensors broadcast, if the run succeeds."""
     if left == right or right == 1:
         return left
     if left == 1:
@@ -162,7 +165,7 @@ def broadcast_size(left: Size, right: Size) -> Size:
 
 
 def _is_clipped(part: Size, whole: Size) -> bool:
-    """Whether `part` is like min(whole, 512). The two broadcast only when they are equal."""
+    """Says whether `part` is like min(whole, 512). The two broadcast only when they are equal."""
     match list(part.terms.items()):
         case [((symbol,), 1)]:
             return symbol.clips == repr(whole)

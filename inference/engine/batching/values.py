@@ -69,7 +69,7 @@ class Tensor:
         return all(length == 1 for length in self.shape)
 
     def position(self, axis: int) -> int:
-        """An axis as an index from the front."""
+        """Returns an axis as an index from the front."""
         return position(axis, self.rank)
 
     def require_apart(self, axes: Iterable[int]) -> None:
@@ -87,16 +87,19 @@ class Tensor:
             raise NodeUnproved(MISALIGNED)
 
     def with_shape(self, shape: Iterable[Size]) -> "Tensor":
-        """A tensor of other elements, whose rows lie on the same axis."""
+        """Returns a tensor of other elements, whose rows lie on the same axis."""
         return Tensor(tuple(shape), self.axis, self.outer)
 
     def resized(self, lengths: Mapping[int, Size]) -> "Tensor":
-        """A tensor of other elements, in which some axes have other lengths."""
+        """Returns a tensor of other elements, in which some axes have other lengths."""
         changed = {self.position(axis): length for axis, length in lengths.items()}
         return self.with_shape(changed.get(axis, old) for axis, old in enumerate(self.shape))
 
     def rearranged(self, axes: Sequence[int | Size]) -> "Tensor":
-        """A tensor of other elements. Each axis is one of this tensor's, or a new one's length."""
+        """Returns a tensor of other elements.
+
+        Each axis is one of this tensor's, or a new one's length.
+        """
         shape = tuple(self.shape[each] if isinstance(each, int) else each for each in axes)
         if self.axis is None:
             return Tensor(shape)
@@ -106,7 +109,7 @@ class Tensor:
         return Tensor(shape, kept.index(self.axis), self.outer)
 
     def holding(self, source: "Tensor") -> "Tensor":
-        """This tensor, known to be filled with elements of `source` that stay in their rows."""
+        """Returns this tensor, filled with elements of `source` that stay in their rows."""
         return replace(self, row_step=source.row_step, bounds=source.bounds)
 
 
@@ -143,7 +146,7 @@ def position(axis: int, rank: int) -> int:
 
 
 def small_shape(shape: Shape) -> tuple[int, ...] | None:
-    """The shape in numbers, if it is fixed and small enough for the elements to be followed."""
+    """Returns the shape in numbers, if it is fixed and small enough to follow the elements."""
     numbers = tuple(length.number for length in shape if length.number is not None)
     is_small = all(0 <= number <= MOST_ITEMS for number in (*numbers, math.prod(numbers)))
     return numbers if len(numbers) == len(shape) and is_small else None
@@ -168,7 +171,7 @@ def from_array(items: Items | Size) -> Tensor:
 
 
 def items_of(tensor: Tensor) -> Items | None:
-    """The elements of a small, shared tensor of integers, with new symbols if they are unknown."""
+    """Returns the elements of a small, shared integer tensor, with symbols for unknown ones."""
     shape = small_shape(tensor.shape)
     if tensor.items is not None or shape is None:
         return tensor.items
@@ -177,14 +180,17 @@ def items_of(tensor: Tensor) -> Items | None:
 
 
 def filled(shape: Iterable[Size]) -> Tensor:
-    """A tensor of one repeated element. Whichever axis grows with the rows is its batch axis."""
+    """Returns a tensor of one repeated element.
+
+    Whichever axis grows with the rows is its batch axis.
+    """
     shape = tuple(shape)
     growing = (axis for axis, length in enumerate(shape) if length.counts_rows)
     return Tensor(shape, next(growing, None))
 
 
 def reshaped(tensor: Tensor, shape: Iterable[Size]) -> Tensor:
-    """The same elements in the same order, in a shape that has room for exactly as many."""
+    """Returns the same elements in the same order, in a shape that has room for exactly as many."""
     result = filled(shape)
     if (tensor.axis is None) != (result.axis is None):
         raise NodeUnproved("reshapes in a way that fits only some numbers of rows")

@@ -53,7 +53,10 @@ class Flow(NamedTuple):
 def find_blank_rules(
     model: onnx.ModelProto, signature: Signature, nested: Set[str]
 ) -> BlankRules | None:
-    """None if it neither weighs nor ranks. `nested` has the subgraphs' and functions' operators."""
+    """Returns None if it neither weighs nor ranks.
+
+    `nested` has the subgraphs' and functions' operators.
+    """
     functions = {each.name for each in model.functions}
     nodes = [
         (node, nested if _has_subgraph(node) or node.op_type in functions else {node.op_type})
@@ -129,7 +132,7 @@ def _sources(signature: Signature) -> dict[str, Flow]:
 def _picked_columns(
     node: onnx.NodeProto, source: Flow, constants: dict[str, onnx.TensorProto]
 ) -> tuple[int, ...]:
-    """The columns that a node takes from a matrix, as scikit-learn's ColumnTransformer does."""
+    """Returns the columns that a node takes from a matrix, as a ColumnTransformer does."""
     is_gather = node.op_type == "Gather" and _integer(node, "axis") in (1, -1)
     if not source.columns or not (is_gather or node.op_type == "ArrayFeatureExtractor"):
         return ()

@@ -22,7 +22,7 @@ from inference.system.child import call_in_child
 from inference.system.folders import clear_abandoned, held_folder, stamps
 
 REPORT_FILE = "report.json"
-SCRATCH_PREFIX = "trial-"
+SCRATCH_PREFIX = "check-"
 
 
 @cache
@@ -45,7 +45,7 @@ class LoadChecker:
         return self.root / f"{spec.digest}-{spec.key}-{_host_kind()}"
 
     def run(self, spec: ModelSpec) -> LoadReport:
-        """Load the model in a fresh child process, and keep the result. Raises LoadFailed."""
+        """Loads the model in a fresh child process, and keeps the result. Raises LoadFailed."""
         with held_folder(self.root, SCRATCH_PREFIX) as result:
             arguments = {**asdict(spec), "path": str(spec.path), "scratch": str(result)}
             function = "inference.engine.load_check.in_child:check"
@@ -81,7 +81,10 @@ class LoadChecker:
         return None
 
     def report(self, spec: ModelSpec) -> LoadReport:
-        """The kept result. There is none after an upgrade, or for a change made on another host."""
+        """Returns the kept result.
+
+        There is none after an upgrade, or for a change made on another host.
+        """
         if report := self.recall(spec):
             return report
         with FileLock(self.root / f"{spec.key[:2]}.lock"):
@@ -92,7 +95,7 @@ class LoadChecker:
             shutil.rmtree(folder, ignore_errors=True)
 
     def sweep(self, wanted: Iterable[ModelSpec], spare_recent: bool) -> None:
-        """Delete other results. A recent one may belong to a change under way, and save a trial."""
+        """Deletes other results. A recent one may belong to a change under way, and so stays."""
         clear_abandoned(self.root, SCRATCH_PREFIX)
         keep = {self.folder(spec) for spec in wanted}
         for folder in self.root.glob(f"{'?' * 64}-*"):

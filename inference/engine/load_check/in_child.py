@@ -39,7 +39,7 @@ UNSTEADY = {
 def check(
     digest: str, path: str, options: StoredOptions, gpu: int | None, scratch: str
 ) -> Iterator[dict[str, Any]]:
-    """Yield a report once the model has loaded, and a better one after each further check."""
+    """Yields a report once the model has loaded, and a better one after each further check."""
     unprofiled = Options(**options).with_session_options(enable_profiling=False)
     spec = ModelSpec(digest, Path(path), unprofiled, gpu)
     model = inspection.read_model(spec.path)
@@ -95,7 +95,7 @@ def _weight_bytes(model: onnx.ModelProto, spec: ModelSpec) -> int:
 
 
 def _probe(runner: Runner, report: LoadReport) -> tuple[LoadReport, dict[str, Any], list[Any]]:
-    """Find made-up inputs that the model accepts."""
+    """Finds made-up inputs that the model accepts."""
     options = run_options()
     limit = LOOP_PROBE_SECONDS if "Loop" in report.facts["operators"] else PROBE_SECONDS
     threading.Timer(limit, setattr, (options, "terminate", True)).start()
@@ -118,7 +118,7 @@ def _share(
     inputs: Tensors,
     expected: list[Any],
 ) -> LoadReport:
-    """Save the optimised copy. Not every model survives that, so it must answer just the same."""
+    """Saves the optimised copy. Not every model survives that, so it must answer just the same."""
     open_session(spec.path, shared_weights.saving_options(spec.options, folder), None, 1)
     options = shared_weights.loading_options(spec.options)
     options = options.with_session_options(optimized_model_filepath="")

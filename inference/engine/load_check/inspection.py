@@ -41,7 +41,7 @@ OTHER_FORMATS = (
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """Parse the model, without its external data."""
+    """Parses the model, without its external data."""
     refuse_pointer(path, path.name)
     with path.open("rb") as file:
         start = file.read(256)
@@ -60,7 +60,7 @@ def read_model(path: Path) -> onnx.ModelProto:
 
 
 def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    """Every node, including those in subgraphs and local functions."""
+    """Yields every node, including those in subgraphs and local functions."""
     pending = [*model.graph.node, *(node for each in model.functions for node in each.node)]
     while pending:
         node = pending.pop()
@@ -91,7 +91,7 @@ def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 
 def external_files(model: onnx.ModelProto) -> list[str]:
-    """The model's external data, as paths relative to its folder."""
+    """Returns the model's external data, as paths relative to its folder."""
     locations = {
         entry.value
         for tensor in all_tensors(model)
@@ -111,7 +111,7 @@ def list_external_files(path: str) -> Iterator[dict[str, Any]]:
 
 
 def check_loadable(model: onnx.ModelProto, folder: Path) -> None:
-    """Refuse what the runtime would misread and, in plainer words, what it is known to refuse."""
+    """Refuses what the runtime would misread and, in plainer words, what it is known to refuse."""
     missing = [name for name in external_files(model) if not (folder / name).is_file()]
     if missing:
         raise LoadFailed(
@@ -161,7 +161,10 @@ def facts(model: onnx.ModelProto) -> Facts:
 
 
 def _text(value: str | bytes, limit: int = 10_000) -> str:
-    """Text that any database can hold. Protobuf gives bytes for a string that is not UTF-8."""
+    """Returns text that any database can hold.
+
+    Protobuf gives bytes for a string that is not UTF-8.
+    """
     text = value.decode(errors="replace") if isinstance(value, bytes) else value
     return shorten(text.replace("\0", "\N{REPLACEMENT CHARACTER}"), limit)
 

@@ -21,7 +21,7 @@ ROUNDING = 1e-4
 def why_unbatchable(
     model: onnx.ModelProto, spec: ModelSpec, signature: Signature, runner: Runner, size: int
 ) -> str:
-    """Why this model must be served unmerged after all, or "" if nothing says so."""
+    """Returns why this model must be served unmerged after all, or "" if nothing says so."""
     if model.functions and spec.options.extensions:
         return "an extension's operator may replace one of its functions"
     return _in_signature(signature) or _in_answers(signature, runner, size)
@@ -40,5 +40,5 @@ def _in_answers(signature: Signature, runner: Runner, size: int) -> str:
     alone = [runner.run(request, signature.output_names) for request in requests]
     merged = split(runner.run(join(requests), signature.output_names), PROBE_ROWS)
     if merged is None or not same(alone, merged, ROUNDING):
-        return "in a trial, merged requests got other answers than they did alone"
+        return "on made-up inputs, merged requests got other answers than they did alone"
     return ""

@@ -13,6 +13,8 @@ NOTHING = (
 
 
 class Arena:
+    """Owns the allocator that a worker's sessions share. It is safe from any thread."""
+
     ENTRIES = {
         "session.use_env_allocators": "1",
         # Weights are then given back when their model is unloaded.

@@ -10,7 +10,7 @@ import numpy as np
 from inference.errors import BadRequest
 from inference.schema.element_types import Array
 from inference.schema.signature import BlankRules, Port, Signature, Tensors
-from inference.wording import LONGEST_LIST, quote, quote_all
+from inference.wording import LONGEST_LIST, plural, quote, quote_all
 
 Run = Callable[[Tensors, Sequence[str], Any], list[Any]]
 
@@ -99,7 +99,7 @@ class BlankCheck:
     def _refusal(self, row: int, blanks: Mapping[str, Array]) -> BadRequest:
         cells = {name: each[row] for name, each in blanks.items() if each[row : row + 1].any()}
         if self._signature.is_table:
-            places = f"column{'s' * (len(cells) > 1)} {quote_all(cells)}"
+            places = f"{plural('column', len(cells))} {quote_all(cells)}"
         else:
             ports = self._signature.inputs
             places = "; ".join(_place(ports[name], each) for name, each in cells.items())
@@ -115,11 +115,11 @@ def _place(port: Port, is_blank: Array) -> str:
     columns = np.flatnonzero(is_blank).tolist()
     listed = ", ".join(map(str, columns[:LONGEST_LIST]))
     more = ", ..." if len(columns) > LONGEST_LIST else ""
-    return f"{port.label}, column{'s' * (len(columns) > 1)} {listed}{more}"
+    return f"{port.label}, {plural('column', len(columns))} {listed}{more}"
 
 
 def _has_nan(value: Any) -> bool:
-    """Of a tensor, a map or a sequence of floats, or an optional one that is absent."""
+    """Takes a tensor, a map or a sequence of floats, or an optional one that is absent."""
     if type(value) is np.ndarray:
         if value.size < TINY_ARRAY:
             total = sum(value.ravel().tolist())
@@ -138,7 +138,7 @@ def _has_nan(value: Any) -> bool:
 
 
 def _nan_cells(value: Any) -> Array:
-    """Where a value that has a NaN has it, by row and column. A map counts as one cell."""
+    """Returns where a value that has a NaN has it, by row and column. A map counts as one cell."""
     if isinstance(value, np.ndarray):
         return np.asarray(np.isnan(value)).reshape(len(value) if value.ndim else 1, -1)
     return np.array([[_has_nan(row)] for row in (value if isinstance(value, list) else [value])])

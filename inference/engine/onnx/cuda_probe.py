@@ -30,7 +30,7 @@ def probe() -> Iterator[dict[str, Any]]:
 
 
 def list_gpus(driver: ctypes.CDLL) -> list[dict[str, Any]]:
-    """Ask the driver, which applies CUDA_VISIBLE_DEVICES and MIG just as it will for a session."""
+    """Asks the driver, which applies CUDA_VISIBLE_DEVICES and MIG just as it will for a session."""
 
     def call(function: str, *arguments: Any) -> None:
         if status := getattr(driver, function)(*arguments):

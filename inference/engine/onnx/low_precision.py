@@ -39,7 +39,7 @@ def run_low_precision(
 
 
 def pack(array: Array) -> Array:
-    """ONNX's layout: values of under a byte fill each byte from its low bits."""
+    """Packs in ONNX's layout, where values of under a byte fill each byte from its low bits."""
     bits = BY_DTYPE[array.dtype].bits
     cells = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     if bits >= 8:
@@ -104,7 +104,7 @@ def _constant(value: Any, port: Port) -> ort.OrtValue:
 
 @cache
 def _passthrough(runtime_type: str, port: Port) -> ort.InferenceSession:
-    """Nor can Python read a sequence or map from an OrtValue, but `run` converts its outputs."""
+    """Python cannot read a sequence or map from an OrtValue, but `run` converts its outputs."""
     from onnx import helper
 
     from inference.engine.onnx.small_models import make_model

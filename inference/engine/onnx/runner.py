@@ -22,6 +22,8 @@ _UNWATCHED = run_options()
 
 
 class Runner:
+    """Owns one of the runtime's sessions. Several threads may run it at once."""
+
     def __init__(self, session: ort.InferenceSession, signature: Signature) -> None:
         self.session = session
         self._signature = signature

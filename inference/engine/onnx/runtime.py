@@ -42,7 +42,7 @@ HINTS = {
 def open_session(
     model: Path | bytes, options: Options, gpu: int | None, threads: int
 ) -> ort.InferenceSession:
-    """Load a model on exactly the device asked for. `threads` applies unless the options say."""
+    """Loads a model on exactly the device asked for. `threads` applies unless the options say."""
     providers: list[Any] = [CPU_PROVIDER]
     if gpu is not None:
         _preload_cuda_libraries()
@@ -112,7 +112,7 @@ def run_options() -> ort.RunOptions:
 
 
 def explain(error: Exception) -> str:
-    """The runtime's message, without its status codes and the places in its own source."""
+    """Returns the runtime's message, without its status codes and the places in its own source."""
     text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))
     text = re.sub(r"Load model from .*? failed:", "", text)
     text = re.sub(r"/\S+\.(?:cc|h|cpp|cu):\d+ [^(\n]{0,300}\((?:[^()]|\([^()]*\))*\)", "", text)
@@ -121,7 +121,7 @@ def explain(error: Exception) -> str:
 
 
 def device_failure(error: Exception) -> type[Unavailable] | None:
-    """For a session on a GPU: the kind of a failure that is not the request's or the model's."""
+    """Returns the kind of a GPU's failure, if it is not the request's or the model's fault."""
     text = str(error)
     if type(error).__name__ == "DeviceReset" or STICKY_CUDA_ERROR.search(text):
         return DeviceLost
@@ -134,6 +134,6 @@ def device_failure(error: Exception) -> type[Unavailable] | None:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """Whether an allocator refused. The same words are used for the CPU's and for a GPU's."""
+    """Says whether an allocator refused. The same words are used for the CPU's and for a GPU's."""
     pattern = r"Failed to allocate|bad_alloc|Available memory of \d+ is smaller|[Ii]nteger overflow"
     return isinstance(error, MemoryError) or bool(re.search(pattern, str(error)))

@@ -90,7 +90,7 @@ def embeddings_of(candidate: Candidate, task: Task) -> Array:
 
 
 def read_expected(text: str, signature: Signature) -> dict[str, Value | None]:
-    """An example's outputs, read as the types that a version gives."""
+    """Returns an example's outputs, read as the types that a version gives."""
     ports = {}
     for name in parse_object(text.encode()):
         if name not in signature.outputs:

@@ -29,7 +29,7 @@ def is_archive(path: Path) -> bool:
 
 
 def members(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
-    """Each file's name and content. Reading either may raise one of DAMAGE."""
+    """Yields each file's name and content. Reading either may raise one of DAMAGE."""
     with path.open("rb") as file:
         is_zip = ZIP.match(file.read(4))
     for count, (name, content) in enumerate(_zip(path) if is_zip else _tar(path)):

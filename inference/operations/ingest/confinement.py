@@ -78,7 +78,7 @@ def _check_output(name: str, value: str) -> None:
 
 
 def model_file(caller: Caller, given: str) -> Path:
-    """The file that a create request's `path` names."""
+    """Returns the file that a create request's `path` names."""
     if caller.is_operator:
         return Path(given) if Path(given).exists() else Path(settings.MODEL_DIR, given)
     caller.require_all_models("`path`")

@@ -20,7 +20,7 @@ from models_app.models import LATEST, NAME
 
 
 def bounds(actor: Caller) -> Path | None:
-    """The folder that links must stay in."""
+    """Returns the folder that links must stay in."""
     return None if actor.is_operator else Path(settings.MODEL_DIR)
 
 
@@ -39,7 +39,7 @@ def has_config(name: str) -> bool:
 
 
 def labels(name: str, chosen: Any) -> list[str]:
-    """A model's versions, in numeric order where they are numbers."""
+    """Returns a model's versions, in numeric order where they are numbers."""
     found = {path.name.removesuffix(".onnx") for path in Path(settings.MODEL_DIR, name).glob("*")}
     valid = (label for label in found if re.fullmatch(NAME, label) and label != LATEST)
     present = (label for label in valid if _model_file(name, label, chosen))
@@ -47,7 +47,7 @@ def labels(name: str, chosen: Any) -> list[str]:
 
 
 def gather(actor: Caller, stage: Stage, name: str, label: str, override: Any = None) -> bool:
-    """Stage a version with its model's config and labels. False if the folder lacks it."""
+    """Stages a version with its model's config and labels. Returns False if the folder lacks it."""
     chosen = config(name) if override is None else override
     path = _model_file(name, label, chosen)
     if path is None:

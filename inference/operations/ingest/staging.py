@@ -97,7 +97,10 @@ class Stage:
         self._files[name] = (path, checksum.hexdigest())
 
     def add_path(self, path: Path, within: Path | None = None) -> None:
-        """Add a folder, an archive, or a model with its external data. Links must stay `within`."""
+        """Adds a folder, an archive, or a model with its external data.
+
+        Links must stay `within`.
+        """
         _check_readable(path, within)
         if path.is_dir():
             for file in sorted(path.rglob("*")):
@@ -127,7 +130,7 @@ class Stage:
         self._files.pop(name, None)
 
     def finish(self) -> Content:
-        """Unpack, unwrap and name the files, so that the same model always has the same digest."""
+        """Unpacks, unwraps and names the files, so that one model always has one digest."""
         if len(self._files) == 1:
             ((name, (path, _)),) = self._files.items()
             if archives.is_archive(path):
@@ -188,7 +191,7 @@ def staging() -> Iterator[Stage]:
 
 
 def external_data(model: Path) -> list[str]:
-    """The files in which a model keeps its weights, relative to its folder."""
+    """Returns the files in which a model keeps its weights, relative to its folder."""
     function, limits = "inference.engine.load_check.inspection:list_external_files", load_checker()
     found = call_in_child(function, {"path": str(model.absolute())}, limits.seconds, limits.memory)
     return list(dict.fromkeys(map(_clean_name, found["files"])))

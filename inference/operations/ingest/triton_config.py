@@ -75,7 +75,7 @@ def _message_class() -> Any:
 
 
 def read(path: Path) -> Any:
-    """The config in a file, or an empty one if there is no such file."""
+    """Returns the config in a file, or an empty one if there is no such file."""
     config = _message_class()()
     if path.is_file():
         try:
@@ -114,7 +114,7 @@ def _without_effect(config: Any, keys: Iterable[triton_keys.KeyPath]) -> list[st
 
 
 def _skipped_part(path: triton_keys.KeyPath) -> str:
-    """The path as far as its first key that is not in SCHEMA, or "" if all are."""
+    """Returns the path as far as its first key that is not in SCHEMA, or "" if all are."""
     message = "Config"
     for length, key in enumerate(path, 1):
         if key not in SCHEMA.get(message, {}):
@@ -132,14 +132,16 @@ def label_files(config: Any) -> dict[str, str]:
 
 
 def other_platform(config: Any) -> str:
-    """What the model is for, if that is not ONNX Runtime."""
+    """Returns what the model is for, if that is not ONNX Runtime."""
     return next(
         (str(each) for each in (config.platform, config.backend) if each and "onnx" not in each), ""
     )
 
 
 def read_for_version(folder: Folder, ignored: Iterable[str] = ()) -> TritonSettings:
-    """What a version keeps of its config. Its label files are checked now, and not in a request.
+    """Returns what a version keeps of its config.
+
+    Its label files are checked now, and not in a request.
 
     `ignored` is what was left out before the files were put in the folder.
     """

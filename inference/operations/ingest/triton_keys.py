@@ -13,7 +13,7 @@ DEEPEST = 8
 
 
 def in_text(text: str) -> Iterator[KeyPath]:
-    """Each key of a config.pbtxt, after the keys that it lies within."""
+    """Yields each key of a config.pbtxt, after the keys that it lies within."""
     tokens = (match[0] for match in TOKEN.finditer(text) if not match[0].startswith("#"))
     within: list[str] = []  # has "" for a message in a list
     key = ""
@@ -31,7 +31,7 @@ def in_text(text: str) -> Iterator[KeyPath]:
 
 
 def in_json(value: Any, within: KeyPath = (), depth: int = 0) -> Iterator[KeyPath]:
-    """Likewise for a load call's config, whose keys may be in camel case."""
+    """Does the same for a load call's config, whose keys may be in camel case."""
     if depth < DEEPEST and isinstance(value, list):
         for item in value:
             yield from in_json(item, within, depth + 1)

@@ -70,12 +70,12 @@ def open_image(content: bytes, pixel_limit: int) -> Image.Image:
 
 
 def cost(image: Image.Image) -> int:
-    """The pixels that decoding it holds. Resizing widens a thin strip."""
+    """Returns the pixels that decoding it holds. Resizing widens a thin strip."""
     return max(image.width, 512) * max(image.height, 512)
 
 
 def fill(planes: Array, image: Image.Image, settings: ImageSettings) -> None:
-    """Decode and close the image. `planes` is its row of the input, channels first."""
+    """Decodes and closes the image. `planes` is its row of the input, channels first."""
     bands = _shrink(image, settings).split()
     ordered = bands[::-1] if settings["channels"] == "bgr" else bands
     for plane, band in zip(planes, ordered, strict=True):
@@ -132,6 +132,6 @@ def _resize(image: Image.Image, settings: ImageSettings) -> Image.Image:
 
 
 def _middle(kept: int, resized: int, original: int) -> tuple[float, float]:
-    """Where the crop starts and ends along one side, in the original's pixels."""
+    """Returns where the crop starts and ends along one side, in the original's pixels."""
     start = (resized - kept) // 2
     return start * original / resized, (start + kept) * original / resized

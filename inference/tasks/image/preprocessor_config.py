@@ -57,7 +57,7 @@ WITHOUT_EFFECT = {
 
 
 def read(given: Mapping[str, Any], model_type: object) -> dict[str, Any]:
-    """In the form of a version's image settings."""
+    """Returns the file in the form of a version's image settings."""
     kind = _kind(given, model_type)
     defaults = _COMMON | DEFAULTS[kind]
     # A null is as good as absent, and a step that is turned off needs no implementing.

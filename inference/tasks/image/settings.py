@@ -103,7 +103,7 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
 def _outputs(
     folder: Folder, signature: Signature, stated: Mapping[str, Any]
 ) -> tuple[Port | None, Port | None]:
-    """The output that has the classes' scores, and an embedder's embedding."""
+    """Returns the output that has the classes' scores, and an embedder's embedding."""
 
     def is_embedding(port: Port) -> bool:
         return port.name == stated.get("embedding") or is_image_embedding(folder, port)
@@ -134,7 +134,7 @@ def _image_port(signature: Signature) -> Port:
 
 
 def _from_file(folder: Folder, stated: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The file's settings, and entries for the version's `ignored`."""
+    """Returns the file's settings, and entries for the version's `ignored`."""
     if not folder.find(PREPROCESSOR):
         return {}, []
     try:
@@ -155,7 +155,7 @@ def _from_file(folder: Folder, stated: Mapping[str, Any]) -> tuple[dict[str, Any
 
 
 def _fit_size(settings: dict[str, Any], declared: list[int], port: Port) -> None:
-    """Fill in the sizes that are left to the model, and check that all agree."""
+    """Fills in the sizes that are left to the model, and checks that all agree."""
     sides = ("height", "width")
     if "shortest_edge" in settings and settings.keys() & sides:
         raise BadRequest("state `shortest_edge`, or `height` and `width`, and not both")
@@ -189,7 +189,7 @@ def _is_row_of_scores(port: Port) -> bool:
 
 
 def _usual_scores(folder: Folder, port: Port | None) -> str:
-    """As transformers' pipeline chooses."""
+    """Chooses as transformers' pipeline does."""
     if port is None or port.name != LOGITS:
         return "raw"
     problem = folder.json(CONFIG).get("problem_type")

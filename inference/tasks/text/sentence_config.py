@@ -65,7 +65,7 @@ class SentenceConfig:
         return name, self._folder.json(name)
 
     def text_changes(self) -> dict[str, Any]:
-        """What the library does to a text before it is tokenised."""
+        """Returns what the library does to a text before it is tokenised."""
         own, file = self.transformer, self.transformer_file
         if others := [key for key in own if key not in TRANSFORMER_KEYS and own[key]]:
             raise BadRequest(f"{quote_all(others)}, in {file}, is not implemented")
@@ -108,7 +108,7 @@ class SentenceConfig:
         _check_values(text if isinstance(text, dict) else {"method": text}, TEXT_VALUES, where)
 
     def pooling(self, outputs: Mapping[str, Any], has_prompt: bool) -> dict[str, Any]:
-        """`pooling` and `normalize`, as far as the files give them."""
+        """Returns `pooling` and `normalize`, as far as the files give them."""
         is_usual = self._kinds in (USUAL_MODULES[:2], USUAL_MODULES)
         if POOLED_OUTPUT in outputs and (not is_usual or len(outputs) == 1):
             return {"pooling": UNPOOLED, "normalize": self.normalizes}

@@ -100,7 +100,7 @@ def _refuse_heads(folder: Folder, signature: Signature, chosen: str | None) -> N
 def _stated_in_vain(
     stated: Mapping[str, Any], settings: Mapping[str, Any], sentence: SentenceConfig
 ) -> Iterator[str]:
-    """The stated settings that the model itself overrides."""
+    """Returns the stated settings that the model itself overrides."""
     if stated.get("max_tokens", 0) > settings["max_tokens"]:
         yield "max_tokens"
     is_normalized_inside = settings["output"] == POOLED_OUTPUT and sentence.normalizes

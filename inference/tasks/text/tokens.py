@@ -41,7 +41,10 @@ def tokenize(
 
 
 def _enough_of(tokenizer: tokenizers.CompiledTokenizer, text: str, most: int) -> str:
-    """A start that has far more tokens than are kept. The library would read all of a long text."""
+    """Returns a start that has far more tokens than are kept.
+
+    The library would read all of a long text.
+    """
     size = 32 * most
     while size < len(text):
         if len(tokenizer.encode(text[:size])) > 2 * most + 100:
@@ -53,7 +56,7 @@ def _enough_of(tokenizer: tokenizers.CompiledTokenizer, text: str, most: int) ->
 def group_by_length(
     lengths: Sequence[int], on_gpu: bool, may_pad: bool, one_row: bool
 ) -> list[list[int]]:
-    """The places of the texts in each run, the longest first."""
+    """Returns the places of the texts in each run, the longest first."""
     run_cost, most = (
         (GPU_RUN_COST, GPU_TOKENS_A_RUN) if on_gpu else (CPU_RUN_COST, CPU_TOKENS_A_RUN)
     )

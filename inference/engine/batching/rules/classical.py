@@ -22,7 +22,7 @@ def _matrix(node: Node, index: int = 0) -> Tensor:
 
 
 def _count(node: Node, attributes: str) -> int:
-    """The length of whichever of these lists the node has."""
+    """Returns the length of whichever of these lists the node has."""
     return max(len(node.attribute(name, ())) for name in attributes.split())
 
 

@@ -32,7 +32,7 @@ def _either(one: Tensor, other: Tensor) -> Tensor:
 
 
 def _states(node: Node, indices: range) -> list[Tensor]:
-    """The values that a loop carries, less what is true only of its first iteration."""
+    """Returns the values that a loop carries, less what is true only of its first iteration."""
     return [state.with_shape(state.shape) for state in map(node.tensor, indices)]
 
 

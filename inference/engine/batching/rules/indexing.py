@@ -35,7 +35,7 @@ def gather(node: Node) -> Tensor:
 
 
 def _stay_in_their_rows(indices: Tensor, data: Tensor) -> bool:
-    """Whether they are `row * width + column`, as torch writes `data[arange(rows), columns]`."""
+    """Says whether they are `row * width + column`, as in torch's `x[arange(rows), columns]`."""
     if data.axis is None or data.outer != 1 or not indices.bounds or indices.row_step is None:
         return False
     width, (low, high) = indices.row_step, indices.bounds
@@ -61,7 +61,7 @@ def scatter_elements(node: Node) -> Tensor:
 
 
 def _coordinates(node: Node) -> tuple[Tensor, int]:
-    """The indices of GatherND or ScatterND, and how many axes of the data each of them fixes."""
+    """Returns the indices of GatherND or ScatterND, and how many of the data's axes each fixes."""
     value = node.inputs[1]
     indices = value.layout if isinstance(value, RowCoordinates) else node.tensor(1)
     depth = indices.shape[-1].number

@@ -11,7 +11,7 @@ from inference.engine.batching.values import Tensor
 
 
 def multiply(node: Node, left: Tensor, right: Tensor) -> Tensor:
-    """MatMul, with either operand's last two axes swapped if the node's attributes say so."""
+    """Follows a MatMul, with an operand's last two axes swapped if the attributes say so."""
     output = from_the_end(max(left.rank, right.rank) - 2)
     operands = []
     for tensor, axes, flag in ((left, "mk", "transA"), (right, "kn", "transB")):

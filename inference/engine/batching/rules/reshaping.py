@@ -35,7 +35,10 @@ def reshape(node: Node) -> Tensor:
 
 
 def _length(x: Tensor, axis: int, entry: Size, allows_zero: bool) -> Size:
-    """What an entry of Reshape's shape means. A 0 copies the input's length, even if computed."""
+    """Returns what an entry of Reshape's shape means.
+
+    A 0 copies the input's length, even if computed.
+    """
     if entry.least >= (0 if allows_zero else 1):
         return entry
     copied = x.shape[axis] if axis < x.rank else ONE

@@ -70,7 +70,7 @@ def _fixed_indices(length: Size, start: Size, end: Size, step: int) -> range | N
 
 
 def _clamped(index: Size, length: Size) -> Size | None:
-    """An index as a position within an axis, if its sign is known."""
+    """Returns an index as a position within an axis, if its sign is known."""
     if index.least >= ENDLESS:
         return length
     if index.least >= 0:

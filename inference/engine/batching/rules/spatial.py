@@ -17,7 +17,7 @@ EXACT_COORDINATES = (
 
 
 def _window_counts(node: Node, x: Tensor, kernel: Sequence[Size]) -> list[Size]:
-    """How many windows fit along each spatial axis."""
+    """Returns how many windows fit along each spatial axis."""
     count = x.rank - 2
     strides = node.attribute("strides") or [1] * count
     dilations = node.attribute("dilations") or [1] * count
