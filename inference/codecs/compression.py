@@ -18,9 +18,8 @@ def inflate(body: bytes, encoding: str, limit: int) -> bytes:
     if encoding == "identity":
         return body
     if encoding not in WINDOW_BITS:
-        raise UnsupportedEncoding(
-            f"Content-Encoding must be gzip or deflate, got {quote(encoding)}"
-        )
+        rule = "Content-Encoding must be gzip or deflate"
+        raise UnsupportedEncoding(f"{rule}, got {quote(encoding)}", rule)
     inflater = zlib.decompressobj(WINDOW_BITS[encoding])
     try:
         inflated = inflater.decompress(body, limit + 1)

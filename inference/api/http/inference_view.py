@@ -17,6 +17,7 @@ class InferenceView(ApiView, Generic[AnExchange]):
 
     scopes = {**ApiView.scopes, "POST": INFER}
     _opened: Call | Failure | None = None
+    received: Any = None  # A subclass keeps the body here, between `receive` and `decode`.
 
     def is_inline(self) -> bool:
         request = self.request
@@ -33,6 +34,7 @@ class InferenceView(ApiView, Generic[AnExchange]):
         plane = request.worker.plane
         outcome = plane.answer(self._opened or plane.open(self, request.id), self)
         request.served = outcome.version
+        self.received = None  # The view lives for as long as a slow client takes to read its reply.
         if isinstance(outcome, Failure):
             return self.reply_to_error(outcome.error)
         reply = self.reply_to_answer(outcome)

@@ -8,11 +8,16 @@ from inference.lifecycle.startup import current_worker
 from inference.operations.creating import create_session
 from inference.operations.ingest.staging import Readable
 from inference.operations.lookups import A_NAME
-from inference.schema.option_kinds import Body, String
+from inference.schema.option_kinds import AnyJson, Body, String
 from inference.schema.options import REQUEST_OPTIONS
 
 CREATE = Body(
-    fields={"model": A_NAME, "version": String(), "option": REQUEST_OPTIONS},
+    fields={
+        "model": A_NAME,
+        "version": String(),
+        "option": REQUEST_OPTIONS,
+        "api_key": AnyJson("Only TCP reads the key from here."),
+    },
     required=("model", "version"),
 )
 

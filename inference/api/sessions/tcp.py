@@ -128,9 +128,7 @@ class Frame:
             self._served = catalogue.resolve(model, version, caller)
             return describe_session(self._served)
         if self._kind == FrameType.CREATE:
-            sent = parse_strict_object(self._json)
-            sent.pop("api_key", None)
-            return create_from_json(caller, sent, posted)
+            return create_from_json(caller, parse_strict_object(self._json), posted)
         end_session(caller, model, version)
         return True
 

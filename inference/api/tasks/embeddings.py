@@ -35,14 +35,14 @@ class Embed(OpenAiView, InferenceView[Embeddings]):
     def address(self, catalogue: Catalogue) -> Address:
         caller = self.authenticate(catalogue)
         caller.require(INFER)  # The model is named in the body, and a stranger's is not read.
-        self._fields = self.body()
-        return caller, *_split(self._fields["model"]), None
+        self.received = self.body()
+        return caller, *_split(self.received["model"]), None
 
     def receive(self) -> int:
-        return sum(map(len, self._fields["input"]))
+        return sum(map(len, self.received["input"]))
 
     def decode(self, target: Target) -> Embeddings:
-        return TEXT.decode(target, self._fields)
+        return TEXT.decode(target, self.received)
 
 
 class TextModels(OpenAiView):

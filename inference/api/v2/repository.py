@@ -25,7 +25,7 @@ LOAD_PARAMETERS = Group(
     {"config": String("Triton's config, as JSON in a string.")},
     takes_others=True,
 )
-UNLOAD_PARAMETERS = Group(
+UNLOAD_PARAMETERS = Parameters(
     fields={"unload_dependents": AnyJson("Triton's clients send it. No model has dependents.")},
     takes_others=True,
 )

@@ -13,7 +13,7 @@ from inference.codecs.compression import choose_encoding, deflate
 from inference.codecs.exchange import Target
 from inference.codecs.v2.http import V2Exchange
 from inference.codecs.v2.request import REQUEST
-from inference.errors import BadRequest, Unavailable
+from inference.errors import BadRequest, Unavailable, unexpected
 from inference.serving.admission import LARGE_BODY
 from inference.serving.call import Answer
 from inference.wording import quote
@@ -78,11 +78,11 @@ class Infer(InferenceView[V2Exchange]):
     bodies = {"POST": REQUEST}
 
     def receive(self) -> int:
-        self._header, self._tail = _read_parts(self.request)
-        return len(self._header or b"") + len(self._tail)
+        header, tail = self.received = _read_parts(self.request)
+        return len(header or b"") + len(tail)
 
     def decode(self, target: Target) -> V2Exchange:
-        return V2Exchange(target, self._header, self._tail)
+        return V2Exchange(target, *self.received)
 
     def reply_to_answer(self, answer: Answer[V2Exchange]) -> Reply:
         body, header_length = answer.body, answer.exchange.header_length
@@ -102,7 +102,7 @@ def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes]:
     if declared is None:
         return request.body(), b""
     if not (declared.isdecimal() and len(declared) < 20):
-        raise BadRequest(f"{HEADER_LENGTH}: expected a number of bytes, got {quote(declared)}")
+        raise unexpected(HEADER_LENGTH, "a number of bytes", quote(declared))
     length = int(declared)
     is_plain = request.left is not None and "HTTP_CONTENT_ENCODING" not in request.META
     if is_plain and length <= LARGE_BODY:

@@ -71,6 +71,9 @@ class Embeddings(TaskExchange):
         self._count = len(self.request["input"])
         self.ignored = ["user"] if "user" in self.request else []
 
+    def memory_to_encode(self, outputs: Sequence[Any]) -> int:
+        return 0  # The limit on a request's texts bounds the reply already.
+
     def count_rows(self, target: Target) -> int:
         return self._count
 
