@@ -20,7 +20,12 @@ def _body(largest: int | None = Body.largest, **fields: Option) -> Body:
     return Body(fields=fields, takes_others=True, may_be_empty=True, largest=largest)
 
 
-LOAD_PARAMETERS = Group(
+class Parameters(Group):
+    def clean(self, value: Any, where: str) -> dict[str, Any]:
+        return super().clean(value or {}, where)  # PHP and Lua write an empty object as [].
+
+
+LOAD_PARAMETERS = Parameters(
     "Each `file:VERSION/NAME` is a file in base64.",
     {"config": String("Triton's config, as JSON in a string.")},
     takes_others=True,
