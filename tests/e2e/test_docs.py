@@ -1,8 +1,10 @@
 """Runs the blocks of the docs that are marked `run`, in each page's order, as a reader would.
 
 In a `console` block, what a command prints must be what is shown, where `...` stands for anything.
+A block that is marked `save FILE` is written to that file, for later blocks to use.
 """
 
+import ast
 import re
 import subprocess
 import sys
@@ -16,9 +18,10 @@ from benchmarks.servers import ROOT, clean_environment, free_port, ortsite
 from tests.support import models, needs
 from tests.support.hub import hub
 
-BLOCK = re.compile(r"^```(\w+) run\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+) (?:run|save (\S+))\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PRELUDE = 'set -e; curl() { command curl --silent --show-error --fail-with-body "$@"; }\n'
+CURL_GOT_AN_ERROR = 22  # its exit status for a reply of 400 or above
 # Hugging Face's copy is stood in for by one that is built here, from a smaller ResNet.
 PHOTO_MODEL = "Xenova/resnet-50"
 
@@ -57,10 +60,10 @@ class Reader:
                 self._serve(*command.partition("#")[0].split()[2:])
             else:
                 pattern = re.escape(shown.strip()).replace(re.escape("..."), ".*")
-                printed = self._run("sh", command).strip()
+                printed = self._run("sh", command, is_refused='"error_type"' in shown).strip()
                 assert not shown or re.fullmatch(pattern, printed, re.DOTALL), printed[:2000]
 
-    def _run(self, language, text):
+    def _run(self, language, text, is_refused=False):
         variables = clean_environment(self._variables)
         if "hf:Xenova/all-MiniLM" in text:
             needs.minilm()
@@ -74,7 +77,8 @@ class Reader:
         done = subprocess.run(
             command, cwd=self._folder, env=variables, capture_output=True, text=True
         )
-        assert done.returncode == 0, f"{text}\n{done.stdout}\n{done.stderr}"
+        expected = CURL_GOT_AN_ERROR if is_refused else 0
+        assert done.returncode == expected, f"{text}\n{done.stdout}\n{done.stderr}"
         return done.stdout
 
 
@@ -84,8 +88,11 @@ class Reader:
 def test_the_examples_work(page, tmp_path):
     with ExitStack() as stack:
         reader = Reader(tmp_path, stack)
-        for language, text in BLOCK.findall(page.read_text()):
-            reader.run(language, text)
+        for language, file, text in BLOCK.findall(page.read_text()):
+            if file:
+                (tmp_path / file).write_text(text)
+            else:
+                reader.run(language, text)
 
 
 def test_every_link_leads_somewhere():
@@ -97,3 +104,36 @@ def test_every_link_leads_somewhere():
                 titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in titles]
                 assert anchor in slugs, (page.name, file, anchor)
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    pages = [f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")]
+    assert [page for page in pages if f"]({page})" not in readme] == []
+
+
+def test_troubleshooting_quotes_messages_that_the_source_has():
+    page = (ROOT / "docs" / "troubleshooting.md").read_text()
+    quoted = re.findall(r"^- \*\*`(.+)`\*\*$", page, re.MULTILINE)
+    assert len(quoted) == page.count("\n- **") > 0
+    texts = "\n".join(source_texts())
+    patterns = {each: ".*".join(map(re.escape, fixed_parts(each))) for each in quoted}
+    assert [each for each in quoted if not re.search(patterns[each], texts)] == []
+
+
+def fixed_parts(message):
+    return [part.strip() for part in message.split("...") if part.strip()]
+
+
+def source_texts():
+    """Yields each string of the server's source, with `{}` for the fields of an f-string."""
+    for package in ("inference", "models_app", "ortsite"):
+        for file in (ROOT / package).rglob("*.py"):
+            for node in ast.walk(ast.parse(file.read_text())):
+                if isinstance(node, ast.JoinedStr):
+                    yield "".join(
+                        part.value if isinstance(part, ast.Constant) else "{}"
+                        for part in node.values
+                    )
+                elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                    yield node.value
