@@ -1,17 +1,21 @@
-import shutil
+"""`site` and `api` are in this process. `server` and `start` give real servers.
+
+In tests/e2e, `api` is a client of `server` instead.
+"""
+
+import os
 import ssl
 from contextlib import ExitStack
 from itertools import count
 
 import pytest
 import trustme
+from django.db import connection
 from hypothesis import HealthCheck, settings
-from playwright.sync_api import sync_playwright
 
 from benchmarks.servers import ortsite
-from tests.support import needs
-from tests.support.clients import Api, Tcp, command
-from tests.support.pages import logged_in
+from tests.support import in_process, needs
+from tests.support.clients import Api, command
 from tests.support.postgres import find_binaries, running_postgres
 
 settings.register_profile(
@@ -24,9 +28,50 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Test modules and the other conftest files may import Django's models, so this cannot wait.
+in_process.set_up_django()
+
 
 def pytest_report_header():
-    return f"database: {'Postgres' if find_binaries() else 'SQLite, as Postgres is not installed'}"
+    of_servers = "postgresql" if find_binaries() else "sqlite, as Postgres is not installed"
+    return f"database in this process: {connection.vendor}; of real servers: {of_servers}"
+
+
+def pytest_itemcollected(item):
+    if "new_database" in item.fixturenames:  # Only real servers and commands ask for one.
+        item.add_marker("slow")
+
+
+@pytest.fixture(scope="session")
+def database():
+    """Creates the tables in this process's database. Rows stay from one test to the next."""
+    from ortsite.commands.database import migrate
+
+    migrate()
+
+
+@pytest.fixture(scope="session")
+def site(database):
+    """One worker in this process, with the user `admin` and a key that may manage."""
+    return in_process.start_site()
+
+
+@pytest.fixture(scope="session")
+def api(site):
+    with Api(site.url, site.key) as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def no_traceback_in_the_log(request):
+    """A fault in a background thread, or after the reply, shows only in the site's log."""
+    if "site" not in request.fixturenames:
+        yield
+        return
+    with request.getfixturevalue("site").log.open() as log:
+        log.seek(0, os.SEEK_END)
+        yield
+        assert "Traceback" not in log.read()
 
 
 @pytest.fixture(scope="session")
@@ -79,18 +124,6 @@ def server(tmp_path_factory, new_database, certificate):
         assert "Traceback" not in running.log.read_text()
 
 
-@pytest.fixture(scope="session")
-def api(server):
-    with Api(server.url, server.key) as client:
-        yield client
-
-
-@pytest.fixture
-def tcp(server):
-    with Tcp(server.port("tcp"), server.key) as client:
-        yield client
-
-
 @pytest.fixture
 def start(tmp_path, new_database):
     """Starts a server of the test's own. Its model folder is `tmp_path / "models"`."""
@@ -112,23 +145,3 @@ def start(tmp_path, new_database):
             return running
 
         yield start
-
-
-@pytest.fixture(scope="session")
-def custom_ops(server):
-    extensions = pytest.importorskip("onnxruntime_extensions")
-    shutil.copy(extensions.get_library_path(), server.extensions / "ortextensions.so")
-    return "ortextensions.so"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = needs.program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def page(browser, server):
-    with logged_in(browser, server.url, "admin", server.password) as page:
-        yield page

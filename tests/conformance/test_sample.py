@@ -19,6 +19,7 @@ def runnable():
     return cases
 
 
+@pytest.mark.slow
 def test_a_seeded_sample_with_every_element_type_passes(api, runnable):
     by_type = {
         element.name: next(

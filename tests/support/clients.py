@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import httpx
 
 from benchmarks.servers import ORTSITE, clean_environment
+from tests.support import in_process
 
 CREATE, EXECUTE, DESTROY, LIST, GET, ERROR = 1, 5, 9, 21, 22, -1
 _numbers = itertools.count()
@@ -45,7 +46,11 @@ def refused(reply, status, *words):
 
 
 class Api(httpx.Client):
+    """A client of a real server, or of the site in this process if it is given that site's URL."""
+
     def __init__(self, url, key=None, **options):
+        if httpx.URL(url).host == in_process.HOST:
+            options["transport"] = in_process.Transport()
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         super().__init__(base_url=url, headers=headers, timeout=120, **options)
         self.key = key
