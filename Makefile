@@ -3,13 +3,17 @@ BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
 
-.PHONY: run test test-gpu test-big test-cuda12 lint conformance soak bench bench-inputs reference lock runtime
+.PHONY: run test test-quick test-gpu test-big test-cuda12 lint conformance soak bench bench-inputs reference lock runtime
 
 run: .venv/installed
 	$(BIN)/ortsite serve --example $(ARGS)
 
+# Here even the tests that run in one process use Postgres, where it is installed.
 test: .venv/installed-dev
-	$(BIN)/pytest -m "not big" $(ARGS)
+	ORTSITE_TEST_DATABASE=postgres $(BIN)/pytest -m "not big" $(ARGS)
+
+test-quick: .venv/installed-dev
+	$(BIN)/pytest -m "not slow and not big and not gpu" --ignore tests/e2e $(ARGS)
 
 test-gpu: .venv/installed-dev
 	$(BIN)/pip install --quiet --constraint requirements.txt "onnxruntime-gpu[cuda,cudnn]"
@@ -55,7 +59,7 @@ lock: .venv/installed-dev
 runtime: .venv/installed-dev
 	$(BIN)/python docker/move_runtime.py "$(VERSION)" $(ARGS)
 	$(MAKE) lock ARGS="--upgrade-package onnxruntime==$(VERSION) --upgrade-package onnxruntime-gpu==$(VERSION)"
-	$(MAKE) test ARGS="tests/engine tests/conformance tests/e2e/test_options.py"
+	$(MAKE) test ARGS="tests/engine tests/conformance tests/operations tests/e2e/commands/test_doctor.py"
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ortsite needs Python 3.11 or later: make PYTHON=python3.12")'
@@ -68,7 +72,7 @@ runtime: .venv/installed-dev
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt
 	@touch $@
 
-# PyTorch and its libraries, which the adapters are compared with. They need another `tokenizers`.
+# PyTorch and its libraries, which the tasks are compared with. They need another `tokenizers`.
 .bench/reference/installed: benchmarks/reference-requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<

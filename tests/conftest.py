@@ -1,6 +1,6 @@
-"""`site` and `api` are in this process. `server` and `start` give real servers.
+"""`site`, `api` and `tcp` are in this process. `server` and `start` give real servers.
 
-In tests/e2e, `api` is a client of `server` instead.
+In tests/e2e, `api` and `tcp` are clients of `server` instead.
 """
 
 import os
@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, settings
 
 from benchmarks.servers import ortsite
 from tests.support import in_process, needs
-from tests.support.clients import Api, command
+from tests.support.clients import Api, InProcessTcp, command
 from tests.support.postgres import find_binaries, running_postgres
 
 settings.register_profile(
@@ -60,6 +60,11 @@ def site(database):
 def api(site):
     with Api(site.url, site.key) as client:
         yield client
+
+
+@pytest.fixture
+def tcp(site):
+    return InProcessTcp(site.key)
 
 
 @pytest.fixture(autouse=True)

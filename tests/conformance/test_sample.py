@@ -6,10 +6,20 @@ import pytest
 from inference.schema.element_types import ELEMENT_TYPES
 from tests.conformance.cases import all_cases, bare_runtime_passes, check
 from tests.conformance.running import PASSED, run_case
+from tests.support.clients import Api
+
+pytestmark = pytest.mark.slow
 
 # The CPU runs no ONNX case that has this type. test_values sends it through a model of our own.
 IN_NO_RUNNABLE_CASE = {"float4e2m1"}
 FURTHER_CASES = 25
+
+
+@pytest.fixture(scope="module")
+def api(server):
+    """A real server, as in `make conformance`: some of ONNX's cases could crash a load check."""
+    with Api(server.url, server.key) as client:
+        yield client
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +29,6 @@ def runnable():
     return cases
 
 
-@pytest.mark.slow
 def test_a_seeded_sample_with_every_element_type_passes(api, runnable):
     by_type = {
         element.name: next(

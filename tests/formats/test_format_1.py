@@ -19,6 +19,9 @@ RECORDED = Path(__file__).parents[1] / "data" / "format-1"
 RENEWED = {"adapters", "unmerged_because", "last_used_at", "last_login"}
 
 
+pytestmark = pytest.mark.slow
+
+
 @pytest.fixture
 def postgres(new_database):
     return new_database() or needs.lacking("programs", "Postgres is not installed")

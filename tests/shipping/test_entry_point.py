@@ -10,6 +10,8 @@ from benchmarks.servers import ROOT, clean_environment, free_port, ortsite
 from tests.support import models
 from tests.support.clients import EXECUTE, Api, Tcp, ok, refused
 
+pytestmark = pytest.mark.slow
+
 ENTRY_POINT = [str(ROOT / "docker" / "entrypoint.sh")]
 
 

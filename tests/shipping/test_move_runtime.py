@@ -52,12 +52,14 @@ def move(tmp_path):
     return move
 
 
+@pytest.mark.slow
 def test_a_missing_wheel_is_named_by_its_platform(move):
     listed = move("13.0", lacking=(CPU, PLATFORMS[1])).partition("has no wheel of")[2]
     assert "onnxruntime for aarch64-manylinux" in listed
     assert "x86_64" not in listed
 
 
+@pytest.mark.slow
 def test_the_base_follows_the_cuda_that_the_wheel_was_built_against(move):
     assert "add a stage cuda99" in move("99.0")
     assert "--cuda-base 13.9.N" in move("13.9")

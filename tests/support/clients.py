@@ -41,7 +41,7 @@ def refused(reply, status, *words):
     assert error.keys() == {"error", "error_type"}
     text = error["error"]["message"] if reply.url.path.startswith("/v1/") else error["error"]
     for word in words:
-        assert word in text
+        assert word in text, text
     return text
 
 
@@ -121,6 +121,20 @@ class Tcp:
     def call(self, task, post=b"", **fields):
         self.socket.sendall(self.frame(task, post, **fields))
         return self.receive()
+
+
+class InProcessTcp:
+    """Makes the same calls as `Tcp`, to the site in this process."""
+
+    def __init__(self, key=None):
+        self._credentials = {"api_key": key} if key else {}
+
+    def call(self, task, post=b"", **fields):
+        text = json.dumps(fields | self._credentials).encode()
+        reply = in_process.answer_frame(task, text, post)
+        task, length, json_length, post_length = struct.unpack_from(">hqqq", reply)
+        assert (length, json_length, post_length) == (len(reply) - 26, length, 0)
+        return task, strict_json(reply[26:])
 
 
 def command(*arguments, environment=None, status=0):

@@ -6,7 +6,9 @@ their models new names, and a test that needs flags of its own starts a real ser
 
 import atexit
 import faulthandler
+import io
 import json
+import logging
 import os
 import pkgutil
 import sys
@@ -63,6 +65,7 @@ def set_up_django():
         variables["DATABASE_URL"] = stack.enter_context(running_postgres()).new_database()
     with mock.patch.dict(os.environ, clean_environment(variables), clear=True):
         django.setup()
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # It would log every request of a test.
     # The real hasher is slow on purpose.
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
@@ -79,19 +82,29 @@ class Site:
     url: str = URL
     password: str = ADMIN_PASSWORD
 
+    def new_key(self, scope, *models):
+        """Returns the secret of a key, which is limited to the models if any are named."""
+        return _create_key(scope, models)
+
+
+# The functions from here on import what can be imported only after Django has been set up.
+
+
+def _create_key(scope, models=()):
+    from inference.catalogue.callers import OPERATOR
+    from inference.operations.keys import create_key
+
+    return create_key(OPERATOR, scope, scope, models)[1]
+
 
 def start_site():
     """Does what `ortsite serve` does on its first run, short of listening."""
-    # These modules can be imported only after Django has been set up.
     from django.contrib.auth.models import User
 
-    from inference.catalogue.callers import OPERATOR
     from inference.lifecycle.startup import current_worker
-    from inference.operations.keys import create_key
-    from models_app.models import Scope
 
     User.objects.create_superuser("admin", password=ADMIN_PASSWORD)
-    _, key = create_key(OPERATOR, "first", Scope.MANAGE)
+    key = _create_key("manage")
     with mock.patch.dict(os.environ):  # The import sets a variable.
         pkgutil.resolve_name("ortsite.wsgi")
     for module in USERS_OF_CHILDREN:
@@ -102,6 +115,14 @@ def start_site():
     log = settings.DATA_DIR.with_name("log")
     log.touch()
     return Site(key, settings.DATA_DIR, settings.MODEL_DIR, settings.EXTENSION_DIR, log)
+
+
+def answer_frame(kind, text, post):
+    """Returns the reply to one frame of the TCP protocol, with its header."""
+    from inference.api.sessions.tcp import Frame
+
+    with without_children():
+        return Frame(kind, text).reply("127.0.0.1", io.BytesIO(post) if post else None)
 
 
 @contextmanager

@@ -1,0 +1,45 @@
+"""A real text model's embeddings, beside those of sentence-transformers."""
+
+import numpy as np
+import pytest
+
+from ortsite.commands.add import add_source
+from tests.support import needs, samples
+from tests.support.clients import new_name, ok
+from tests.support.in_process import without_children
+from tests.support.text import embed, state, vectors
+
+pytestmark = pytest.mark.slow
+
+SOURCE = "hf:Xenova/all-MiniLM-L6-v2"
+RECORDED = dict(np.load(samples.REFERENCE))
+
+
+@pytest.fixture(scope="module")
+def minilm(site):
+    needs.minilm()
+    with without_children():
+        add_source(name := new_name(), "1", SOURCE)
+    return name
+
+
+def test_every_pooling_is_sentence_transformers(api, minilm):
+    for pooling in samples.POOLINGS:
+        ok(state(api, minilm, pooling=pooling, normalize=False))
+        found = vectors(embed(api, minilm, samples.TEXTS[:3]))
+        np.testing.assert_allclose(found, RECORDED[pooling], atol=1e-4, err_msg=pooling)
+    assert ok(state(api, minilm))["adapters"]["text"]["pooling"] == "mean"
+
+
+def test_a_huge_text_is_cut_as_if_all_of_it_had_been_read(api, minilm):
+    texts = [samples.TEXTS[-1] * 5000, " " * 100_000 + samples.TEXTS[-1], " " * 100_000 + "Hello"]
+    found = vectors(embed(api, minilm, texts, truncate=True))
+    np.testing.assert_allclose(found, RECORDED["embeddings"][[-1, -1, 0]], atol=1e-5)
+
+
+def test_a_quantised_model_s_embedding_does_not_depend_on_the_other_texts(api, minilm):
+    with without_children():
+        add_source(minilm, "int8", f"{SOURCE}:onnx/model_quantized.onnx")
+    texts = ["The ferry is late.", "Nobody expects the fog.", "Tea, please."]
+    together = vectors(embed(api, f"{minilm}:int8", texts))
+    assert together == [vectors(embed(api, f"{minilm}:int8", text))[0] for text in texts]

@@ -1,0 +1,35 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support import models
+from tests.support.clients import eventually, ok, refused
+from tests.support.watching import doubles
+
+
+def test_overload_gets_a_503_at_once_and_the_rest_still_answers(start):
+    server = start("--queue-limit", "2")
+    slow, other = server.api.serve(models.looping()), server.api.serve(models.times(2))
+    with ThreadPoolExecutor(30) as pool:
+        replies = [pool.submit(server.api.run, slow, {"steps": 15_000}) for _ in range(30)]
+        eventually(lambda: sum(each.done() for each in replies) >= 24)
+        with server.api.fresh() as api:
+            assert doubles(api, other)
+            assert {api.get(path).status_code for path in ("/health", "/admin/login/")} == {200}
+        assert not all(each.done() for each in replies)
+    replies = [each.result() for each in replies]
+    assert [ok(each) for each in replies if each.is_success][:3] == [{"y": 128}] * 3
+    for reply in (each for each in replies if not each.is_success):
+        refused(reply, 503, "overloaded", "--queue-limit")
+        assert reply.headers["Retry-After"]
+
+
+def test_the_queue_is_bounded_in_bytes_too(start):
+    server = start("--request-payload-limit", "2MiB", "--processes", "1")
+    slow, padded = (
+        server.api.serve(models.looping()),
+        json.dumps({"steps": 15_000}).ljust(2**21 - 1),
+    )
+    with ThreadPoolExecutor(10) as pool:
+        replies = list(pool.map(lambda _: server.api.run(slow, padded), range(10)))
+    refused(max(replies, key=lambda reply: reply.status_code), 503, "fill the memory")
+    assert sum(reply.is_success for reply in replies) >= 4
