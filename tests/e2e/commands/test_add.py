@@ -64,7 +64,7 @@ def test_what_was_stated_lasts_only_as_long_as_the_content(server, api, tmp_path
     server.command("add", name, "1", archive)
     assert vectors(embed(api, name, "a e")) == [[5, 1]]
     archive.write_bytes(models.zipped(models.words() | models.sentence_files("mean")))
-    server.command("add", name, "1", archive)
+    server.command("add", name, "1", archive, "--replace")
     assert vectors(embed(api, name, "a e")) == [[3, 1]]
 
 
