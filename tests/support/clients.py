@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import httpx
 
 from benchmarks.servers import ORTSITE, clean_environment
+from tests.support import in_process
 
 CREATE, EXECUTE, DESTROY, LIST, GET, ERROR = 1, 5, 9, 21, 22, -1
 _numbers = itertools.count()
@@ -40,12 +41,16 @@ def refused(reply, status, *words):
     assert error.keys() == {"error", "error_type"}
     text = error["error"]["message"] if reply.url.path.startswith("/v1/") else error["error"]
     for word in words:
-        assert word in text
+        assert word in text, text
     return text
 
 
 class Api(httpx.Client):
+    """A client of a real server, or of the site in this process if it is given that site's URL."""
+
     def __init__(self, url, key=None, **options):
+        if httpx.URL(url).host == in_process.HOST:
+            options["transport"] = in_process.Transport()
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         super().__init__(base_url=url, headers=headers, timeout=120, **options)
         self.key = key
@@ -116,6 +121,20 @@ class Tcp:
     def call(self, task, post=b"", **fields):
         self.socket.sendall(self.frame(task, post, **fields))
         return self.receive()
+
+
+class InProcessTcp:
+    """Makes the same calls as `Tcp`, to the site in this process."""
+
+    def __init__(self, key=None):
+        self._credentials = {"api_key": key} if key else {}
+
+    def call(self, task, post=b"", **fields):
+        text = json.dumps(fields | self._credentials).encode()
+        reply = in_process.answer_frame(task, text, post)
+        task, length, json_length, post_length = struct.unpack_from(">hqqq", reply)
+        assert (length, json_length, post_length) == (len(reply) - 26, length, 0)
+        return task, strict_json(reply[26:])
 
 
 def command(*arguments, environment=None, status=0):
