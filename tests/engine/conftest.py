@@ -13,9 +13,10 @@ from inference.system.run_folder import RunFolder
 from inference.system.worker_table import WorkerTable
 
 
-@pytest.fixture
-def trials(tmp_path):
-    return LoadChecker(tmp_path / "trials", seconds=60, memory=2**31)
+@pytest.fixture(scope="session")
+def checker(tmp_path_factory):
+    """Each check starts a child process, so the tests share the results through `report`."""
+    return LoadChecker(tmp_path_factory.mktemp("checks"), seconds=60, memory=2**31)
 
 
 @pytest.fixture
@@ -29,10 +30,19 @@ def make_spec(tmp_path):
 
 
 @pytest.fixture
-def make_engine(tmp_path, trials):
-    def make_engine(cpus=1, budget=2**30, gpu_memory=()):
-        table = WorkerTable(RunFolder(tmp_path), 1)
-        slots = RunSlots(Limits(cpus, 1, None, budget, gpu_memory), table)
-        return Engine(slots, trials, OnnxLoader(slots))
+def make_slots(tmp_path):
+    def make_slots(cpus=1, budget=2**30, gpu_memory=()):
+        folder = RunFolder(tmp_path)
+        folder.root.mkdir(exist_ok=True)
+        return RunSlots(Limits(cpus, 1, None, budget, gpu_memory), WorkerTable(folder, 1))
+
+    return make_slots
+
+
+@pytest.fixture
+def make_engine(make_slots, checker):
+    def make_engine(slots=None, **limits):
+        slots = slots or make_slots(**limits)
+        return Engine(slots, checker, OnnxLoader(slots))
 
     return make_engine

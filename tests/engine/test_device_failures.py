@@ -25,12 +25,12 @@ STICKY = [
 
 
 @pytest.fixture
-def gpu(monkeypatch, make_engine, make_spec, trials):
+def gpu(monkeypatch, make_engine, make_spec, checker):
     """An engine with two models on a pretend GPU, whose next runs or loads raise as is listed."""
     state = SimpleNamespace(runs=[], loads=[], providers=[])
     specs = [make_spec(models.times(factor), gpu=0) for factor in (2, 3)]
-    report = trials.run(make_spec(models.times(2)))
-    monkeypatch.setattr(type(trials), "report", lambda self, spec: report)
+    report = checker.report(make_spec(models.times(2)))
+    monkeypatch.setattr(type(checker), "report", lambda self, spec: report)
 
     class Session(ort.InferenceSession):
         def __init__(self, model, options, providers, **more):
@@ -50,7 +50,7 @@ def gpu(monkeypatch, make_engine, make_spec, trials):
     monkeypatch.setattr(ort, "InferenceSession", Session)
     monkeypatch.setattr(ort, "preload_dlls", lambda: None)
     engine = make_engine(gpu_memory=(2**30,))
-    state.warm = lambda: [spec.key in engine.cache.warm for spec in specs]
+    state.warm = lambda: [engine.is_warm(spec) for spec in specs]
     state.infer = lambda at: engine.infer(
         specs[at], {"x": np.float32([1])}, ["y"], time.monotonic() + 60
     )[0]

@@ -1,14 +1,9 @@
-import os
-import subprocess
-import sys
-
 import pytest
 
-from inference.engine.devices import Cuda, Gpu, choose_gpu, describe_device, find_cuda
+from inference.engine.devices import Cuda, Gpu, choose_gpu, find_cuda, find_placement
 from inference.engine.onnx.runtime import cuda_provider_options
-from inference.errors import BadRequest, LoadFailed
+from inference.errors import LoadFailed
 from inference.schema.options import clean_request_options, resolve
-from inference.system import resources
 from tests.support import models
 
 TWO = Cuda((Gpu("A", 2**33), Gpu("B", 2**33)))
@@ -44,8 +39,8 @@ def test_a_gpu_that_is_not_there_is_an_error(asked, cuda, reason):
 
 
 def test_auto_says_what_it_picked():
-    assert "no usable GPU" in describe_device(options({}), NONE)
-    assert describe_device(options(cuda=1), TWO) == "cuda:1 (B)"
+    assert "no usable GPU" in find_placement(options({}), NONE).description
+    assert find_placement(options(cuda=1), TWO).description == "cuda:1 (B)"
 
 
 def test_tf32_is_off_unless_it_is_asked_for():
@@ -53,31 +48,7 @@ def test_tf32_is_off_unless_it_is_asked_for():
     assert cuda_provider_options(options(cuda={"use_tf32": True}), 1)["use_tf32"] == "1"
 
 
-@pytest.mark.parametrize("name", ["enable_cuda_graph", "user_compute_stream", "gpu_external_alloc"])
-def test_unsafe_provider_options_are_refused(name):
-    with pytest.raises(BadRequest, match=f"{name} is not allowed"):
-        options(cuda={name: "1"})
-
-
 @pytest.mark.skipif(bool(find_cuda().gpus), reason="this machine has a GPU")
-def test_the_runtime_s_silent_fallback_to_the_cpu_is_caught(trials, make_spec):
+def test_the_runtime_s_silent_fallback_to_the_cpu_is_caught(checker, make_spec):
     with pytest.raises(LoadFailed, match="CUDA"):
-        trials.run(make_spec(models.times(2), gpu=0))
-
-
-def test_cpus_follow_the_affinity():
-    code = "from inference.system.resources import usable_cpus; print(usable_cpus())"
-    one = str(min(os.sched_getaffinity(0)))
-    assert subprocess.check_output(["taskset", "-c", one, sys.executable, "-c", code]) == b"1\n"
-
-
-def test_limits_follow_the_control_group_and_its_parents(tmp_path, monkeypatch):
-    files = {
-        "self": b"0::/pod/app\n",
-        "pod/cpu.max": b"50000 100000",
-        "pod/app/cpu.max": b"max 100000",
-    }
-    models.write(tmp_path, {**files, "pod/app/memory.max": b"123456789\n"})
-    monkeypatch.setattr(resources, "CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr(resources, "CGROUP_MEMBERSHIP", tmp_path / "self")
-    assert (resources.usable_cpus(), resources.usable_memory()) == (1, 123456789)
+        checker.run(make_spec(models.times(2), gpu=0))

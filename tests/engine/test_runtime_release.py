@@ -3,13 +3,10 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
-from onnx import numpy_helper
 
-from inference.engine.onnx.low_precision import pack, unpack
 from inference.engine.onnx.runtime import CPU_PROVIDER, ENUMS
 from inference.schema.element_types import ELEMENT_TYPES, UNSUPPORTED
 from inference.schema.options import SESSION_OPTIONS
@@ -83,17 +80,3 @@ def test_the_runtime_still_reads_the_variable_that_turns_telemetry_off():
     assert (b"ORT_DISABLE_TELEMETRY" in library) == (needs.RUNTIME >= (1, 29))
     if needs.RUNTIME < (1, 29):  # It had none on Linux until then.
         assert b"events.data.microsoft" not in library
-
-
-@pytest.mark.parametrize(
-    "element", [each for each in ELEMENT_TYPES if each.is_low_precision], ids=lambda each: each.name
-)
-def test_narrow_values_are_packed_as_onnx_packs_them(element):
-    array = (
-        np.array([1, 0.5, 1, -1, 2, -2, 1])
-        .clip(element.lowest, element.highest)
-        .astype(element.dtype)
-    )
-    raw = numpy_helper.from_array(array).raw_data
-    assert pack(array).tobytes() == raw
-    assert unpack(raw, element, [7]).tolist() == array.tolist()

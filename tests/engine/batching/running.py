@@ -8,6 +8,7 @@ import onnx
 from inference.engine.batching.proof import why_unproved
 from inference.engine.merging import join, split
 from inference.engine.onnx.runtime import open_session, run_options
+from inference.schema.options import Options
 from inference.schema.synthetic_inputs import same
 
 
@@ -21,7 +22,7 @@ def load(model, optimisation="all"):
     """Returns a function from a request to the model's outputs."""
     content = model if isinstance(model, bytes) else model.SerializeToString()
     options = {"graph_optimization_level": optimisation, "log_severity_level": 4}
-    session = open_session(content, {"session_options": options}, None, 1)
+    session = open_session(content, Options(session_options=options), None, 1)
     return lambda request: session.run(None, request, run_options())
 
 

@@ -31,10 +31,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from benchmarks import models as benchmark_models
 from inference.engine.load_check.inspection import all_nodes, read_signature
 from inference.engine.onnx.runtime import open_session
+from inference.schema.options import Options
 from inference.schema.synthetic_inputs import make_inputs
 from inference.tuning import rewrites
 from tests.engine.batching.running import gives_solo_answers, load, reason
 from tests.support import models, needs
+
+pytestmark = pytest.mark.slow
 
 EXPORTS = Path(__file__).parents[2] / "data" / "exports"
 TRANSFORMERS = (
@@ -49,7 +52,7 @@ def exported(name):
 
 
 def made_up_requests(model):
-    signature = read_signature(open_session(model.SerializeToString(), {}, None, 1), model)
+    signature = read_signature(open_session(model.SerializeToString(), Options(), None, 1), model)
     return [make_inputs(signature, rows, seed=rows) for rows in (1, 3, 2)]
 
 

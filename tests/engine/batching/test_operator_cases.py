@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx import helper, numpy_helper
 
 from inference.engine.batching.proof import describe_outputs
@@ -52,6 +53,7 @@ def requests_like(request):
     return [{name: value[:1] for name, value in shuffled.items()}, request, shuffled]
 
 
+@pytest.mark.slow
 def test_no_case_that_is_accepted_mixes_rows():
     checked, wrong = set(), []
     for case in all_cases():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 
 from inference.engine.batching.errors import Unproved
 from inference.engine.batching.proof import describe_outputs
@@ -69,6 +70,7 @@ def check_graph(seed):
     return True
 
 
-def test_an_accepted_graph_gives_each_caller_its_solo_answer():
-    accepted = sum(map(check_graph, range(GRAPHS)))
-    assert 0.25 < accepted / GRAPHS < 0.75
+@pytest.mark.parametrize("graphs", [40, pytest.param(GRAPHS, marks=pytest.mark.slow)])
+def test_an_accepted_graph_gives_each_caller_its_solo_answer(graphs):
+    accepted = sum(map(check_graph, range(graphs)))
+    assert 0.25 < accepted / graphs < 0.75
