@@ -38,14 +38,15 @@ def gpu(monkeypatch, make_engine, make_spec, checker):
             if state.loads:
                 raise state.loads.pop()
             super().__init__(model, options, ["CPUExecutionProvider"], **more)
+            self._native, self._sess = self._sess, SimpleNamespace(run=self._run)
 
         def get_providers(self):
             return [CUDA_PROVIDER]
 
-        def run(self, *arguments):
+        def _run(self, *arguments):
             if state.runs:
                 raise state.runs.pop()
-            return super().run(*arguments)
+            return self._native.run(*arguments)
 
     monkeypatch.setattr(ort, "InferenceSession", Session)
     monkeypatch.setattr(ort, "preload_dlls", lambda: None)

@@ -37,10 +37,12 @@ def error_frame(error: ServerError) -> bytes:
 
 def _read_envelope(reader: Reader, value: Any) -> list[str | None]:
     members = reader.members(value, "the JSON", ENVELOPE)
-    texts = [members.get(name) for name in ENVELOPE]
-    for name, text in zip(ENVELOPE, texts):  # noqa: B905
+    texts = []
+    for name in ENVELOPE:
+        text = members.get(name)
         if text is not None and type(text) is not str:
             raise refusal(name, "a string", text)
+        texts.append(text)
     return texts
 
 

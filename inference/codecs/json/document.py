@@ -123,7 +123,9 @@ class FastReader(Reader):
         keys = list(value)
         if "\0" in "".join(keys):  # A lookup would end the key there, and find another member.
             raise HandOver
-        members = {key: value[key] for key in keys}
+        members = {}
+        for key in keys:  # A comprehension would cost a call, which shows on the smallest bodies.
+            members[key] = value[key]
         if len(members) != len(keys):
             raise HandOver
         return members
@@ -165,7 +167,7 @@ class FastReader(Reader):
             count *= shape[-1]
             arrays += count
             shape.append(len(first))
-            first = first[0] if shape[-1] else None
+            outer, first = first, first[0] if shape[-1] else None
             if len(shape) > HIGHEST_RANK:
                 raise HandOver
             if count > 1:
@@ -175,7 +177,7 @@ class FastReader(Reader):
                 if len(set(map(len, level))) > 1:
                     raise HandOver
             else:
-                level = [row for rows in level for row in rows]
+                level = (outer,)
         if shape == [SATURATED_LENGTH]:
             shape = [flat.size]
         elif flat.size >= SATURATED_LENGTH and SATURATED_LENGTH in shape:

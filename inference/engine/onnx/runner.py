@@ -1,6 +1,6 @@
 """One ONNX Runtime session, run with NumPy arrays of any element type."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import onnxruntime as ort
@@ -26,10 +26,13 @@ class Runner:
 
     def __init__(self, session: ort.InferenceSession, signature: Signature) -> None:
         self.session = session
+        # The public `run` first checks in Python what its native half checks again, at a third of
+        # the cost of a tiny model's run. The runtime is pinned, and every test of a run uses this.
+        self._run_natively: Callable[..., list[Any]] = session._sess.run
         self._signature = signature
         ports = (*signature.inputs.values(), *signature.outputs.values())
         self._on_gpu = CUDA_PROVIDER in session.get_providers()
-        self._narrow = any(port.element.is_low_precision for port in ports)
+        self._has_low_precision = any(port.element.is_low_precision for port in ports)
         self._check = signature.blank_rules and BlankCheck(signature, signature.blank_rules)
 
     def run(
@@ -46,11 +49,11 @@ class Runner:
         self, tensors: Tensors, output_names: Sequence[str], options: ort.RunOptions
     ) -> list[Any]:
         try:
-            if self._narrow:
+            if self._has_low_precision:
                 return run_low_precision(
                     self.session, self._signature, output_names, tensors, options
                 )
-            return self.session.run(output_names, tensors, options)  # type: ignore[no-any-return]
+            return self._run_natively(output_names, tensors, options)
         except Exception as error:  # The runtime's exceptions share no base class.
             raise _blame(error, tensors, options, self._on_gpu) from None
 
