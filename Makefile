@@ -26,7 +26,7 @@ test-big: .venv/installed-dev
 CUDA12_RUNTIME := $(shell sed -n '/AS cuda12/{n;s/.*RUNTIME=//p;}' docker/Dockerfile)
 test-cuda12: .venv/installed-dev
 	test -d .venv/$(CUDA12_RUNTIME) || $(BIN)/pip install --quiet --no-deps --target .venv/$(CUDA12_RUNTIME) $(CUDA12_RUNTIME)
-	PYTHONPATH=$(CURDIR)/.venv/$(CUDA12_RUNTIME) $(BIN)/pytest -m "not big" $(or $(ARGS),tests/engine)
+	PYTHONPATH=$(CURDIR)/.venv/$(CUDA12_RUNTIME) $(BIN)/pytest -m "not big" $(or $(ARGS),tests/engine tests/schema)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -59,7 +59,7 @@ lock: .venv/installed-dev
 runtime: .venv/installed-dev
 	$(BIN)/python docker/move_runtime.py "$(VERSION)" $(ARGS)
 	$(MAKE) lock ARGS="--upgrade-package onnxruntime==$(VERSION) --upgrade-package onnxruntime-gpu==$(VERSION)"
-	$(MAKE) test ARGS="tests/engine tests/conformance tests/operations tests/e2e/commands/test_doctor.py"
+	$(MAKE) test ARGS="tests/engine tests/schema tests/conformance tests/operations tests/e2e/commands/test_doctor.py"
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ortsite needs Python 3.11 or later: make PYTHON=python3.12")'
