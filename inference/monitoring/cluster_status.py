@@ -1,7 +1,7 @@
 """All the hosts that run on one database. Each keeps a row there, in which it reports on itself."""
 
 import socket
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache
@@ -14,7 +14,7 @@ from django.db.models.functions import Now
 from inference.catalogue.loading import limits
 from inference.engine.devices import find_cuda
 from inference.monitoring.worker_status import WorkerReport, WorkerSummary, read_workers
-from inference.system.counters import Column, Totals
+from inference.system.counters import WIDTH, Column, Counts, Totals
 from inference.system.shared_files import map_integers
 from models_app.models import Host, random_id
 
@@ -30,7 +30,7 @@ class HostReport:
     workers: Sequence[WorkerReport]
     devices: Sequence[tuple[int | None, str, int]]  # each one's GPU number, title and budget
     store: str | None
-    counters: Sequence[Sequence[int]] = ()  # its rows of counters, for the other hosts
+    counters: Sequence[Sequence[int]] | Counts = ()  # its rows of counters, for the other hosts
 
 
 @cache
@@ -45,16 +45,14 @@ def _own_report() -> HostReport:
     return HostReport(socket.gethostname(), read_workers(), devices, settings.STORE)
 
 
-def report_host(live: Container[int]) -> None:
+def report_host(live: Collection[int]) -> None:
     """`live` has the ids of the counters that are in use. Only the host's leader calls this."""
-    rows = [
-        [session, *row[Column.SESSION + 1 :].tolist()]
-        for session, row in Totals(settings.RUN_FOLDER).items()
-        if session in live
-    ]
+    called = Totals(settings.RUN_FOLDER).called()
+    rows = called[np.isin(called[:, Column.SESSION], list(live))]
     own, report = _own_id(), replace(_own_report(), counters=rows)
     own[0] = own[0] or random_id()
-    fields = {"name": report.name, "report": orjson.dumps(report).decode(), "seen_at": Now()}
+    text = orjson.dumps(report, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    fields = {"name": report.name, "report": text, "seen_at": Now()}
     Host.objects.update_or_create(id=own[0], defaults=fields)
 
 
@@ -83,7 +81,5 @@ class ClusterStatus:
         self.workers = WorkerSummary([each for host in self.hosts for each in host.workers])
 
     def totals(self) -> Totals:
-        totals = Totals(settings.RUN_FOLDER)
-        for host in self._others:
-            totals.add(np.array(host.counters, np.int64))
-        return totals
+        others = (np.array(host.counters, np.int64).reshape(-1, WIDTH) for host in self._others)
+        return Totals(settings.RUN_FOLDER, others=others)

@@ -1,16 +1,14 @@
-"""This host's counters, summed over its workers, for Prometheus."""
+"""This host's counters, summed over its workers, in Prometheus's text format.
 
+The text is written here, since prometheus_client is slow, and holds the GIL throughout.
+"""
+
+import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from django.conf import settings
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
-from prometheus_client.registry import Collector
 
 from inference.catalogue import snapshot
 from inference.catalogue.loading import limits
@@ -19,114 +17,131 @@ from inference.monitoring.worker_status import WorkerSummary, read_workers
 from inference.system.counters import (
     BATCH_SIZES,
     BUCKET_NS,
-    FAILURE_STATUSES,
     LATENCIES,
     NO_SESSION,
+    STATUS_COLUMNS,
     Column,
     Totals,
 )
+from inference.system.pacing import paced
 
-LABELS = ["model", "version"]
+# A version that has answered nothing for this long is idle. Its timings are nine tenths of its
+# lines, and they no longer change, so they are left out.
+IDLE_AFTER_SECONDS = 3600
+
 STAGES = {
     "decode": Column.DECODE_NS,
     "queue": Column.QUEUE_NS,
     "compute": Column.COMPUTE_NS,
     "encode": Column.ENCODE_NS,
 }
-COUNTS = {
-    "rows": (Column.ROWS, "Rows in the requests that were answered."),
-    "loads": (Column.LOADS, "Loads into a worker."),
-    "load_failures": (Column.LOAD_FAILURES, "Loads into a worker that failed."),
-    "evictions": (Column.EVICTIONS, "Unloads from a worker, to make room or when idle."),
+EVENTS = {
+    "loads_total": Column.LOADS,
+    "load_failures_total": Column.LOAD_FAILURES,
+    "evictions_total": Column.EVICTIONS,
+}
+OUTCOMES = {200: Column.SUCCESSES, **STATUS_COLUMNS}
+BOUNDS = {
+    "request_seconds": [*(str(each / 1e9) for each in BUCKET_NS), "+Inf"],
+    "batch_size": [*(str(float(each)) for each in (1, *BATCH_SIZES)), "+Inf"],
+}
+FAMILIES = {
+    "requests_total": (
+        "counter",
+        "Inference requests. With no model, those refused before a version was found.",
+    ),
+    "request_seconds": ("histogram", "From decoding to encoding, of answered requests."),
+    "batch_size": ("histogram", "Requests in each run."),
+    **{
+        f"{stage}_seconds_total": ("counter", f"Time that answered requests took to {stage}.")
+        for stage in STAGES
+    },
+    "rows_total": ("counter", "Rows in the requests that were answered."),
+    "loads_total": ("counter", "Loads into a worker."),
+    "load_failures_total": ("counter", "Loads into a worker that failed."),
+    "evictions_total": ("counter", "Unloads from a worker, to make room or when idle."),
+    "warm_workers": ("gauge", "Workers that have it loaded."),
+    "memory_bytes": ("gauge", "Taken by loaded models."),
+    "memory_budget_bytes": ("gauge", "For loaded models."),
+    "workers": ("gauge", "Worker processes."),
+    "database_age_seconds": (
+        "gauge",
+        "Since the database last confirmed that this host has every change.",
+    ),
 }
 
 
-class Metrics(Collector):
-    def __init__(self, sessions: Sequence[ServedVersion]) -> None:
-        totals = Totals(settings.RUN_FOLDER)
-        self._sessions = sessions
-        self._rows = [
-            ([each.model, each.label], totals[each.counter_id].tolist()) for each in sessions
-        ]
-        self._unrouted = (["", ""], totals[NO_SESSION].tolist())
+def exposition(sessions: Sequence[ServedVersion]) -> bytes:
+    page, totals = _Page(), Totals(settings.RUN_FOLDER)
+    status = WorkerSummary(read_workers())
+    active_since = (time.time() - IDLE_AFTER_SECONDS) * 1000
+    counted = set(totals.table[:, Column.SESSION].tolist())
+    for served in paced(sessions):
+        warm = status.warm.get(served.counter_id, 0)
+        if warm or served.counter_id in counted:
+            row = totals[served.counter_id].tolist()
+            # A name has no character that would need escaping.
+            labels = f'model="{served.model}",version="{served.label}"'
+            page.add_version(labels, row, warm, row[Column.LAST_SUCCESS] > active_since)
+    page.add_requests('model="",version=""', totals[NO_SESSION].tolist())
+    for gpu in limits().devices:
+        device = 'device="cpu"' if gpu is None else f'device="cuda:{gpu}"'
+        page.add("memory_bytes", device, status.memory[gpu])
+        page.add("memory_budget_bytes", device, limits().budget(gpu))
+    page.add("workers", "", status.count)
+    page.add("database_age_seconds", "", snapshot.age())
+    return b"".join(page.parts())
 
-    def collect(self) -> Iterator[Metric]:
-        yield self._requests()
-        yield from self._histograms()
+
+class _Page:
+    """Gathers the lines by family, as each family's must stand together."""
+
+    def __init__(self) -> None:
+        self._lines: defaultdict[str, bytearray] = defaultdict(bytearray)
+
+    def add(self, family: str, labels: str, value: float) -> None:
+        braces = f"{{{labels}}}" if labels else ""
+        self._lines[family] += f"ortsite_{family}{braces} {float(value)}\n".encode()
+
+    def add_version(self, labels: str, row: Sequence[int], warm: int, is_active: bool) -> None:
+        """An idle version has only the counts that are not zero."""
+        if row[Column.SUCCESSES] or row[Column.FAILURES]:
+            self.add_requests(labels, row)
+        for family, column in EVENTS.items():
+            if is_active or row[column]:
+                self.add(family, labels, row[column])
+        if is_active or warm:
+            self.add("warm_workers", labels, warm)
+        if is_active:
+            self._add_timings(labels, row)
+
+    def add_requests(self, labels: str, row: Sequence[int]) -> None:
+        model, _, version = labels.rpartition(",")
+        for status, column in OUTCOMES.items():
+            if row[column]:
+                self.add("requests_total", f'{model},status="{status}",{version}', row[column])
+
+    def _add_timings(self, labels: str, row: Sequence[int]) -> None:
         for stage, column in STAGES.items():
-            yield self._counter(
-                f"{stage}_seconds", f"Time that answered requests took to {stage}.", column, 1e-9
-            )
-        for name, (column, summary) in COUNTS.items():
-            yield self._counter(name, summary, column, 1)
-        yield from self._gauges()
+            self.add(f"{stage}_seconds_total", labels, row[column] / 1e9)
+        self.add("rows_total", labels, row[Column.ROWS])
+        spent = sum(row[column] for column in STAGES.values()) / 1e9
+        self._add_histogram("request_seconds", labels, row[LATENCIES], spent)
+        merged = row[Column.BATCHES : Column.STATUSES]
+        alone = row[Column.SUCCESSES] - row[Column.MERGED] - sum(merged)
+        self._add_histogram("batch_size", labels, [alone, *merged], row[Column.SUCCESSES])
 
-    def _counter(self, name: str, summary: str, column: int, unit: float) -> Metric:
-        family = CounterMetricFamily(f"ortsite_{name}", summary, labels=LABELS)
-        for labels, row in self._rows:
-            family.add_metric(labels, row[column] * unit)
-        return family
+    def _add_histogram(self, family: str, labels: str, counts: Sequence[int], total: float) -> None:
+        name = f"ortsite_{family}"
+        lines = [
+            f'{name}_bucket{{le="{bound}",{labels}}} {count}.0\n'
+            for bound, count in zip(BOUNDS[family], accumulate(counts), strict=True)
+        ]
+        lines.append(f"{name}_count{{{labels}}} {sum(counts)}.0\n")
+        lines.append(f"{name}_sum{{{labels}}} {float(total)}\n")
+        self._lines[family] += "".join(lines).encode()
 
-    def _requests(self) -> Metric:
-        summary = "Inference requests. With no model, those refused before a version was found."
-        family = CounterMetricFamily("ortsite_requests", summary, labels=[*LABELS, "status"])
-        for labels, row in (*self._rows, self._unrouted):
-            failures = zip(FAILURE_STATUSES, row[Column.STATUSES :], strict=False)
-            for status, count in ((200, row[Column.SUCCESSES]), *failures):
-                if count or (status == 200 and labels[0]):
-                    family.add_metric([*labels, str(status)], count)
-        return family
-
-    def _histograms(self) -> Iterator[Metric]:
-        seconds = HistogramMetricFamily(
-            "ortsite_request_seconds",
-            "From decoding to encoding, of answered requests.",
-            labels=LABELS,
-        )
-        batches = HistogramMetricFamily(
-            "ortsite_batch_size", "Requests in each run.", labels=LABELS
-        )
-        for labels, row in self._rows:
-            spent = sum(row[column] for column in STAGES.values()) / 1e9
-            seconds.add_metric(
-                labels, _buckets([each / 1e9 for each in BUCKET_NS], row[LATENCIES]), spent
-            )
-            merged = row[Column.BATCHES : Column.STATUSES]
-            alone = row[Column.SUCCESSES] - row[Column.MERGED] - sum(merged)
-            batches.add_metric(
-                labels, _buckets([1, *BATCH_SIZES], [alone, *merged]), row[Column.SUCCESSES]
-            )
-        yield from (seconds, batches)
-
-    def _gauges(self) -> Iterator[Metric]:
-        status = WorkerSummary(read_workers())
-        warm = GaugeMetricFamily(
-            "ortsite_warm_workers", "Workers that have it loaded.", labels=LABELS
-        )
-        for served in self._sessions:
-            warm.add_metric([served.model, served.label], status.warm[served.counter_id])
-        used = GaugeMetricFamily(
-            "ortsite_memory_bytes", "Taken by loaded models.", labels=["device"]
-        )
-        budget = GaugeMetricFamily(
-            "ortsite_memory_budget_bytes", "For loaded models.", labels=["device"]
-        )
-        for gpu in limits().devices:
-            device = ["cpu" if gpu is None else f"cuda:{gpu}"]
-            used.add_metric(device, status.memory[gpu])
-            budget.add_metric(device, limits().budget(gpu))
-        yield from (
-            warm,
-            used,
-            budget,
-            GaugeMetricFamily("ortsite_workers", "Worker processes.", status.count),
-            GaugeMetricFamily(
-                "ortsite_database_age_seconds",
-                "Since the database last confirmed that this host has every change.",
-                snapshot.age(),
-            ),
-        )
-
-
-def _buckets(bounds: Sequence[float], counts: Sequence[int]) -> list[tuple[str, int]]:
-    return list(zip([*map(str, map(float, bounds)), "+Inf"], accumulate(counts), strict=True))
+    def parts(self) -> Iterator[bytes]:
+        for family, (kind, summary) in paced(FAMILIES.items()):
+            yield f"# HELP ortsite_{family} {summary}\n# TYPE ortsite_{family} {kind}\n".encode()
+            yield bytes(self._lines.pop(family, b""))

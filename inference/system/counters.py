@@ -1,4 +1,4 @@
-"""Each session's request counters. A worker writes its own slot's file, and readers sum the files.
+"""The request counters of each session and key. A worker writes its slot's file; readers sum them.
 
 A slot outlives its worker, and the next one to claim it goes on counting there.
 """
@@ -6,9 +6,10 @@ A slot outlives its worker, and the next one to claim it goes on counting there.
 import threading
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import IntEnum
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,10 +34,11 @@ class Column(IntEnum):
     MERGED = 10  # requests that rode along in another's run
     HISTOGRAM = 11  # of latency: one for each of BUCKET_NS, and one more
     BATCHES = 33  # runs of more than one request: one for each of BATCH_SIZES, and one more
-    STATUSES = 40  # one for each of FAILURE_STATUSES
+    STATUSES = 40  # eleven of STATUS_COLUMNS
     LOADS = 51
     EVICTIONS = 52
     LOAD_FAILURES = 53
+    LATER_STATUSES = 54  # the rest of STATUS_COLUMNS
 
 
 class ShadowColumn(IntEnum):
@@ -52,30 +54,48 @@ class ShadowColumn(IntEnum):
     SHADOW_NS = 8
 
 
+class KeyColumn(IntEnum):
+    """The columns of a key's row. Each of its inferences is counted in one of them."""
+
+    ANSWERED = 2
+    FAILED = 3
+    LIMITED = 4  # refused for being past the key's limits
+
+
 # In every row, readers take the largest of this column over the slots, and sum those after it.
 PEAK = 1
 # Upper bounds of the latency buckets, from 50 microseconds to 52 seconds; one more takes the rest.
 BUCKET_NS = tuple(50_000 * 2**power for power in range(21))
 BATCH_SIZES = (2, 4, 8, 16, 32, 64)
-FAILURE_STATUSES = (400, 401, 403, 404, 405, 409, 413, 415, 500, 503, 504)
+# Counter files outlive a release, so a status keeps its column. Add a new one to the second list.
+STATUS_COLUMNS = {
+    status: first + at
+    for first, statuses in (
+        (Column.STATUSES, (400, 401, 403, 404, 405, 409, 413, 415, 500, 503, 504)),
+        (Column.LATER_STATUSES, (429,)),
+    )
+    for at, status in enumerate(statuses)
+}
 LATENCIES = slice(Column.HISTOGRAM, Column.BATCHES)
 NO_SESSION = -1  # counts the requests that were refused before a version was found
+NO_KEY = -2  # counts the requests of all callers who have no key
 WIDTH = 64
 CAPACITY = 65_536  # The file is sparse, so unused rows cost nothing. Row 0 counts the used ones.
 ROWS_AHEAD = 512  # These have their disk space already, for when the disk is full.
+_ZEROS: Counts = np.broadcast_to(np.int64(0), WIDTH)
 
 
 class CounterRow:
-    """One session's or alias's row in this worker's slot. It is safe from any thread."""
+    """One session's, alias's or key's row in this worker's slot. It is safe from any thread."""
 
     def __init__(self, cells: memoryview) -> None:
-        self._cells = cells
+        self.cells = cells
         self._lock = threading.Lock()
 
     def succeeded(
         self, decode: int, queue: int, compute: int, encode: int, rows: int, batch: int
     ) -> None:
-        cells = self._cells
+        cells = self.cells
         with self._lock:
             # Plain numbers, because looking the enum's members up would double the cost.
             cells[1] = time.time_ns() // 1_000_000
@@ -90,15 +110,28 @@ class CounterRow:
             cells[11 + bisect_left(BUCKET_NS, decode + queue + compute + encode)] += 1
 
     def failed(self, status: int, nanoseconds: int) -> None:
-        by_status = Column.STATUSES + FAILURE_STATUSES.index(status)
-        self.add({Column.FAILURES: 1, Column.FAILURE_NS: nanoseconds, by_status: 1})
+        self.add({Column.FAILURES: 1, Column.FAILURE_NS: nanoseconds, STATUS_COLUMNS[status]: 1})
 
     def add(self, amounts: Mapping[int, int], peak: int = 0) -> None:
         """Adds to some columns, and raises the PEAK column to `peak`."""
         with self._lock:
-            self._cells[PEAK] = max(self._cells[PEAK], peak)
+            self.cells[PEAK] = max(self.cells[PEAK], peak)
             for column, amount in amounts.items():
-                self._cells[column] += amount
+                self.cells[column] += amount
+
+
+class KeyCells(dict[int, memoryview]):
+    """Each key's row in this worker's slot, by its counter id. It is safe from any thread.
+
+    Every request adds to one, so there is no method and no lock: write `cells[id][column] += 1`.
+    The interpreter changes threads only at calls and loops, so that statement is atomic.
+    """
+
+    def __init__(self, counters: "Counters") -> None:
+        self._counters = counters
+
+    def __missing__(self, key: int) -> memoryview:
+        return self.setdefault(key, self._counters.row_of(key).cells)
 
 
 class Counters:
@@ -149,23 +182,42 @@ class Counters:
         return row
 
 
-class Totals(dict[int, Counts]):
-    """Each session's row, summed over all slots. A session that has had no request is all zeros."""
+class Totals:
+    """Each counter id's row, summed over all slots. One that has had no request is all zeros.
 
-    def __init__(self, folder: RunFolder, only: int | None = None) -> None:
-        for path in folder.every_counters():
-            used = np.fromfile(path, np.int64, 1).sum()
-            table = np.fromfile(path, np.int64, used * WIDTH, offset=WIDTH * 8).reshape(-1, WIDTH)
-            self.add(table if only is None else table[table[:, Column.SESSION] == only])
+    `table` has a row for each id that has been counted, in the order of the ids.
+    """
 
-    def add(self, table: Counts) -> None:
-        for row in table:
-            total = self[int(row[Column.SESSION])]
-            total[PEAK + 1 :] += row[PEAK + 1 :]
-            total[PEAK] = max(total[PEAK], row[PEAK])
+    def __init__(
+        self, folder: RunFolder, only: int | None = None, others: Iterable[Counts] = ()
+    ) -> None:
+        """`others` are more tables to add, such as those of other hosts."""
+        tables = [*map(_read_table, folder.every_counters()), *others]
+        if only is not None:
+            tables = [table[table[:, Column.SESSION] == only] for table in tables]
+        every_id = [np.empty(0, np.int64), *(table[:, Column.SESSION] for table in tables)]
+        ids = np.unique(np.concatenate(every_id))
+        self.table: Counts = np.zeros((len(ids), WIDTH), np.int64)
+        self.table[:, Column.SESSION] = ids
+        for table in tables:  # No id has two rows in one table.
+            at = np.searchsorted(ids, table[:, Column.SESSION])
+            self.table[at, PEAK] = np.maximum(self.table[at, PEAK], table[:, PEAK])
+            self.table[at, PEAK + 1 :] += table[:, PEAK + 1 :]
+        self._positions = dict(zip(ids.tolist(), range(len(ids)), strict=True))
 
-    def __missing__(self, session: int) -> Counts:
-        return self.setdefault(session, np.zeros(WIDTH, np.int64))
+    def __getitem__(self, counter_id: int) -> Counts:
+        at = self._positions.get(counter_id)
+        return _ZEROS if at is None else self.table[at]
+
+    def called(self) -> Counts:
+        """Returns the rows that have counted a request, and so not those that have only loads."""
+        rows: Counts = self.table[self.table[:, PEAK + 1 : Column.HISTOGRAM].any(axis=1)]
+        return rows
+
+
+def _read_table(path: Path) -> Counts:
+    used = np.fromfile(path, np.int64, 1).sum()
+    return np.fromfile(path, np.int64, used * WIDTH, offset=WIDTH * 8).reshape(-1, WIDTH)
 
 
 def percentile(latencies: Sequence[int] | Counts, share: float) -> float | None:

@@ -12,7 +12,7 @@ from django.conf import settings
 
 from inference.errors import BadRequest, DeviceLost, TimedOut, TooLarge
 from inference.serving.call import Answer, Failure
-from inference.system.counters import FAILURE_STATUSES, Column
+from inference.system.counters import STATUS_COLUMNS, Column
 from inference.system.worker_table import REQUESTS
 from tests.catalogue.records import session
 from tests.serving.fakes import QUEUE_LIMIT, Request
@@ -27,7 +27,7 @@ def raising(error):
 
 
 def counted_with(worker, label, status):
-    return worker.counts(label)[Column.STATUSES + FAILURE_STATUSES.index(status)]
+    return worker.counts(label)[STATUS_COLUMNS[status]]
 
 
 @contextmanager

@@ -29,7 +29,9 @@ def test_metrics_are_summed_over_the_workers(server, api):
     assert value("requests_total", model="", version="", status="404") >= 1
     assert value("request_seconds_bucket", le="+Inf") == value("batch_size_bucket", le="1.0") == 10
     assert value("compute_seconds_total") > 0
-    assert 0 < value("memory_bytes", device="cpu") < value("memory_budget_bytes", device="cpu")
+    api.serve(models.times(3))  # This one stays loaded. Each worker reports twice a second.
+    used = eventually(lambda: value("memory_bytes", device="cpu"))
+    assert used < value("memory_budget_bytes", device="cpu")
     eventually(
         lambda: value("evictions_total") == value("loads_total") >= 2 and not value("warm_workers")
     )
