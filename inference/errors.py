@@ -90,6 +90,18 @@ class UnsupportedEncoding(ServerError):
 class Unavailable(ServerError):
     status = 503
     error_type = "unavailable_error"
+    retry_after = 1  # in whole seconds
+
+
+class RateLimited(Unavailable):
+    """The caller's key is at one of its limits."""
+
+    status = 429
+    error_type = "rate_limit_error"
+
+    def __init__(self, message: str, retry_after: int) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class DeviceFull(Unavailable):

@@ -267,6 +267,17 @@ class ApiKey(models.Model):
     # Names and not foreign keys: a key may be for a model to come. Empty means all.
     allowed_models = models.JSONField(default=list, blank=True)
     expires_at = models.DateTimeField(null=True, blank=True)
+    requests_per_minute = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        help_text="The most inferences in any 60 seconds, on each host. Empty means no limit.",
+    )
+    max_concurrent = models.PositiveIntegerField(
+        "calls at once",
+        null=True,
+        blank=True,
+        help_text="The most inferences under way at once, on each host. Empty means no limit.",
+    )
     last_used_at = models.DateTimeField(null=True, blank=True, editable=False)
     revoked_at = models.DateTimeField(null=True, blank=True, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
@@ -277,6 +288,23 @@ class ApiKey(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.prefix})"
+
+
+class KeyUsage(models.Model):
+    """One minute of one key's inferences."""
+
+    key = models.ForeignKey(ApiKey, models.CASCADE, related_name="+", db_index=False)
+    minute = models.DateTimeField(db_index=True)
+    requests = models.BigIntegerField(default=0)  # These include the errors and the refusals.
+    errors = models.BigIntegerField(default=0)
+    refusals = models.BigIntegerField(default=0)  # for being past the key's limits
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["key", "minute"])]
+
+    def __str__(self) -> str:
+        return f"{self.key} at {self.minute}"
 
 
 class Change(models.Model):

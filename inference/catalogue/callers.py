@@ -5,11 +5,21 @@ import math
 from dataclasses import dataclass
 
 from inference.errors import Forbidden, Unauthorized
+from inference.system.counters import NO_KEY
 from inference.wording import quote, quote_all
 from models_app.models import Scope
 
 RANKS = {scope: rank for rank, scope in enumerate(Scope.values)}
 NEEDS_KEY = "this call needs an API key: send `Authorization: Bearer KEY`, or `api_key` over TCP"
+
+
+@dataclass(frozen=True, slots=True)
+class KeyLimits:
+    """At least one of the two is set."""
+
+    digest: str
+    requests_per_minute: int | None
+    max_concurrent: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +30,8 @@ class Caller:
     expires: float = math.inf
     is_anonymous: bool = False
     is_operator: bool = False  # On the host's command line, and so free to name any path.
+    counter_id: int = NO_KEY
+    limits: KeyLimits | None = None
 
     def may_use(self, model: str) -> bool:
         return not self.models or model in self.models
@@ -38,6 +50,10 @@ class Caller:
 
 
 OPERATOR = Caller("command line", Scope.MANAGE, is_operator=True)
+
+
+def key_counter_id(digest: str) -> int:
+    return int(digest[:15], 16)
 
 
 def key_digest(secret: str) -> str:

@@ -3,18 +3,18 @@
 import math
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
 from django.conf import settings
 
-from inference.catalogue.callers import Caller, key_digest
+from inference.catalogue.callers import Caller, KeyLimits, key_counter_id, key_digest
 from inference.catalogue.records import KeyRecord, Snapshot
 from inference.catalogue.served_version import ServedVersion
 from inference.errors import NotFound, Unauthorized, Unavailable
-from inference.system.counters import NO_SESSION
+from inference.system.counters import NO_KEY, NO_SESSION
 from inference.wording import nearest, quote, quote_all
 from models_app.defaults import latest, why_no_default
 from models_app.models import LATEST
@@ -138,7 +138,17 @@ class Catalogue:
 
     def counter_ids(self) -> set[int]:
         shadows = (route.counter_id for route in self.routes.values())
-        return {NO_SESSION, *shadows, *(served.counter_id for served in self.sessions)}
+        keys = (caller.counter_id for caller in self._keys.values())
+        return {
+            NO_SESSION,
+            NO_KEY,
+            *shadows,
+            *keys,
+            *(served.counter_id for served in self.sessions),
+        }
+
+    def key_digests(self) -> Iterable[str]:
+        return self._keys.keys()
 
     def visible_to(self, caller: Caller) -> list[ServedVersion]:
         return [served for served in self.sessions if caller.may_use(served.model)]
@@ -163,6 +173,12 @@ class Catalogue:
 
 def _caller(key: KeyRecord) -> Caller:
     expires = datetime.fromisoformat(key.expires_at).timestamp() if key.expires_at else math.inf
+    limits = key.requests_per_minute, key.max_concurrent
     return Caller(
-        f"key {key.name} ({key.prefix})", key.scope, frozenset(key.allowed_models), expires
+        f"key {key.name} ({key.prefix})",
+        key.scope,
+        frozenset(key.allowed_models),
+        expires,
+        counter_id=key_counter_id(key.digest),
+        limits=KeyLimits(key.digest, *limits) if any(limits) else None,
     )

@@ -58,6 +58,8 @@ class KeyRecord:
     scope: str
     allowed_models: Sequence[str]
     expires_at: str | None  # in ISO 8601
+    requests_per_minute: int | None = None
+    max_concurrent: int | None = None
 
 
 @dataclass(frozen=True)

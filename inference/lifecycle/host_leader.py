@@ -76,7 +76,7 @@ class HostLeader:
             cluster_status.report_host(self._catalogue().counter_ids())
 
     def _flush(self) -> None:
-        history.flush_usage(self._catalogue().sessions)
+        history.flush_usage(self._catalogue())
         history.flush_key_use(self._keys_flushed)
 
     def _sweep(self) -> None:

@@ -1,12 +1,14 @@
 """How busy each worker on this host is, in a small file that they all map."""
 
 import os
+import secrets
 
 from inference.system.run_folder import RunFolder
 from inference.system.shared_files import map_integers, try_lock
 
 SLOTS = 256
 REQUESTS, RUNS, CONNECTIONS, LISTENING, WARM = range(5)
+TENANT = 7  # a random number that tells the slot's worker from those before it, or 0 for none
 COLUMNS = 8  # A cache line for each worker, so that their writes do not slow each other.
 
 
@@ -21,6 +23,8 @@ class WorkerTable:
         self._folder = folder
         self.slot = next(slot for slot in range(SLOTS) if self._claim(slot) is not None)
         self.own = self._cells[self.slot * COLUMNS : (self.slot + 1) * COLUMNS]
+        self.own[TENANT] = secrets.randbits(62) + 1
+        self.tenants = self._cells[TENANT::COLUMNS]  # by slot
         # During a reload, the old workers and the new hold slots at once.
         self._span = min(SLOTS, max(2 * workers, self.slot + 1))
         self._columns = [self._cells[at : self._span * COLUMNS : COLUMNS] for at in range(COLUMNS)]
@@ -34,7 +38,7 @@ class WorkerTable:
 
     def clear_abandoned(self) -> None:
         """A killed worker leaves its figures behind, and the host would look busy for ever."""
-        for slot in range(self._span):
+        for slot in range(SLOTS):
             if any(self._cells[slot * COLUMNS : (slot + 1) * COLUMNS]):
                 descriptor = self._claim(slot)
                 if descriptor is not None:

@@ -13,7 +13,7 @@ from inference.catalogue.served_version import ServedVersion
 from inference.codecs.compression import inflate
 from inference.codecs.json.plain import parse_strict_object
 from inference.codecs.json.writer import dumps
-from inference.errors import BadRequest, ServerError, TooLarge
+from inference.errors import BadRequest, ServerError, TooLarge, Unavailable
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.access_log import request_id
 from inference.schema.option_kinds import Body
@@ -137,6 +137,6 @@ def error_reply(error: ServerError, body: Any = None) -> Reply:
     reply = json_reply(body or error.as_json(), error.status)
     if error.status == 401:
         reply.headers.append(("WWW-Authenticate", "Bearer"))
-    elif error.status == 503:
-        reply.headers.append(("Retry-After", "1"))
+    elif isinstance(error, Unavailable):
+        reply.headers.append(("Retry-After", str(error.retry_after)))
     return reply

@@ -16,7 +16,7 @@ from inference.codecs.json.document import Document, Reader
 from inference.codecs.json.plain import parse_strict_object
 from inference.codecs.json.writer import dumps
 from inference.codecs.sessions import SessionsExchange
-from inference.errors import BadRequest, ServerError
+from inference.errors import BadRequest, RateLimited, ServerError
 from inference.lifecycle.startup import current_worker
 from inference.monitoring import access_log
 from inference.operations.ingest.staging import Readable
@@ -32,7 +32,9 @@ EXECUTE = FrameType.EXECUTE.value
 
 
 def error_frame(error: ServerError) -> bytes:
-    return frame(ERROR, dumps(error.as_json()))
+    """A frame has no headers, so its JSON says how long a key at its limit must wait."""
+    wait = {"retry_after": error.retry_after} if isinstance(error, RateLimited) else {}
+    return frame(ERROR, dumps({**error.as_json(), **wait}))
 
 
 def _read_envelope(reader: Reader, value: Any) -> list[str | None]:
