@@ -117,6 +117,11 @@ class TimedOut(ServerError):
     error_type = "timeout_error"
 
 
+class CallerGone(TimedOut):
+    def __init__(self, message: str = "the caller had left before the request's run") -> None:
+        super().__init__(message)
+
+
 def unexpected(where: str, expected: str, got: str) -> BadRequest:
     """Returns the error for a wrong value. `got` describes that value, and is never stored."""
     return BadRequest(f"{where}: expected {expected}, got {got}", f"{where}: expected {expected}")

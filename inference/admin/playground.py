@@ -42,6 +42,9 @@ class PlaygroundRequest:
     def address(self, catalogue: Catalogue) -> Address:
         return self.caller, self.version.model.name, self.version.label, None
 
+    def is_gone(self) -> bool:
+        return False
+
     def receive(self) -> int:
         return len(self.body)
 

@@ -32,6 +32,7 @@ def limits() -> Limits:
         settings.MEMORY_BUDGET or int(usable_memory() * BUDGET_SHARE),
         tuple(gpu.memory for gpu in gpus),
         settings.RUN_MEMORY_LIMIT or int(usable_memory() * RUN_SHARE / min(processes, 2)),
+        settings.REQUEST_TIMEOUT,
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from inference.codecs.json.writer import memory_to_dump
+from inference.engine.ticket import NO_PRIORITY
 from inference.errors import TooLarge
 from inference.schema.signature import Signature, Tensors
 from inference.wording import size_text
@@ -38,7 +39,9 @@ class Target:
 class Runs(Protocol):
     """Runs the target's model for one request. Only that request's thread may use it."""
 
-    deadline: float  # on time.monotonic's clock
+    @property
+    def deadline(self) -> float:
+        """It is on time.monotonic's clock."""
 
     @property
     def on_gpu(self) -> bool: ...
@@ -54,6 +57,7 @@ class Exchange(ABC):
     """A decoded request, which knows how it is run and how its answer is written."""
 
     timeout: float | None = None  # the seconds that the caller allows
+    priority: int = NO_PRIORITY
     ignored: Sequence[str] = ()  # the names in the request that have no effect
 
     @abstractmethod

@@ -2,27 +2,31 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 from inference.engine.report import LoadReport
 from inference.engine.spec import ModelSpec
+from inference.engine.ticket import Ticket
 from inference.schema.signature import Tensors
+
+# A run's outputs, its nanoseconds, and the requests in it. That is 0 if another request led it.
+RunResult: TypeAlias = tuple[list[Any], int, int]
 
 
 class Backend(Protocol):
     """Runs one loaded model. Several threads may call it at once.
 
-    Each method returns the outputs in the order of `names`, or raises a ServerError. Deadlines are
-    on time.monotonic's clock. The model is unloaded when the last reference to this goes.
+    Each method gives the outputs in the order of `names`, or raises a ServerError. The model is
+    unloaded when the last reference to this goes.
     """
 
     # Whether a run's cost follows from the size of its inputs, and it waits for nothing else.
     may_run_inline: bool
 
-    def run(self, tensors: Tensors, names: Sequence[str], deadline: float) -> list[Any]:
+    def run(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
         """Takes a run slot, and as much of the device as is free."""
 
-    def run_lightly(self, tensors: Tensors, names: Sequence[str], deadline: float) -> list[Any]:
+    def run_lightly(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
         """Takes a run slot, and as little of the device as it can."""
 
     def run_inline(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""One model's queue in one worker. Each has its own, so that a slow model delays no other.
+"""One model's queue in one process. Each has its own, so that a slow model delays no other.
 
 There is no scheduler thread. A request's own thread runs it when its turn comes, taking along
 whichever waiting requests can be merged with it.
@@ -6,154 +6,134 @@ whichever waiting requests can be merged with it.
 
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
 
+from inference.engine.backend import RunResult
 from inference.engine.merging import join, split
-from inference.engine.run_slots import RunSlots
-from inference.errors import ServerError, TimedOut, Unavailable
+from inference.engine.scheduler import BRIEF_NS, Job, Line, Scheduler
+from inference.engine.ticket import Ticket
+from inference.errors import CallerGone, ServerError, TimedOut, Unavailable
 from inference.schema.signature import Tensors
-from inference.system.worker_table import RUNS
 
-# Two keep a GPU busy while one of them copies its tensors; more would only shrink the batches.
-GPU_RUNS_AT_ONCE = 2
-# A CPU idles while a turn is handed over. With runs this short that shows, so one more overlaps.
-BRIEF_NS = 8_000_000
+# How often a job that waits looks whether its caller is still there.
+POLL_SECONDS = 0.25
 
-Run = Callable[[Tensors, Sequence[str], float], list[Any]]
-
-
-@dataclass(eq=False, slots=True)
-class Job:
-    tensors: Tensors
-    output_names: Sequence[str]
-    deadline: float
-    rows: int = 0
-    kind: Hashable = None  # Jobs of one kind can be merged; None cannot.
-    outputs: list[Any] | None = None
-    compute_ns: int = 0
-    batch: int = 1  # the jobs in the run that it led, or 0 if it rode along in another's
-    refusal: ServerError | None = None
-    has_turn: bool = False
-    wake: threading.Lock = field(default_factory=threading.Lock)
+Run = Callable[[Tensors, Sequence[str], Ticket], RunResult]
 
 
 class BatchQueue:
-    """Owns the requests that wait for one model in one worker. It is safe from any thread."""
+    """Owns the requests that wait for one model in one process. It is safe from any thread."""
 
     def __init__(
-        self, slots: RunSlots, run: Run, on_gpu: bool, batch_rows: int, wait: float
+        self, scheduler: Scheduler, run: Run, on_gpu: bool, batch_rows: int, wait: float
     ) -> None:
-        self._slots = slots
+        self._scheduler = scheduler
         self._run = run
-        self._on_gpu = on_gpu
         self._batch_rows = batch_rows
         self._wait = wait
-        self._changed = threading.Condition(threading.Lock())
-        self._waiting: deque[Job] = deque()
-        self._running = 0
-        self._is_brief = False
-        self._gathering: Job | None = None
+        self._line = Line(on_gpu, merges=bool(batch_rows), gathers=bool(wait))
+        self._lock = scheduler.lock
+        self._arrived = threading.Condition(scheduler.lock)
 
     @property
     def in_use(self) -> bool:
-        return bool(self._running or self._waiting)
+        return bool(self._line.running or self._line.waiting)
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job) -> RunResult:
         """Returns once the job has its outputs, or raises what went wrong with it."""
-        self._wait_for_turn(job)
+        has_waited = self._wait_for_turn(job)
         if job.refusal:
             raise job.refusal
-        if job.outputs is not None:
-            return
+        if job.result:
+            return job.result
+        batch, started = [job], time.perf_counter_ns()
         try:
             if job.has_turn and job.kind is not None:
-                self._run_merged(job)
-            if job.outputs is None:
+                batch = self._gather(job)
                 started = time.perf_counter_ns()
-                job.outputs = self._run(job.tensors, job.output_names, job.deadline)
-                job.compute_ns = time.perf_counter_ns() - started
-                self._is_brief = job.compute_ns < BRIEF_NS and not self._batch_rows
+                self._run_merged(batch)
+            if job.result:
+                return job.result
+            # Asking takes a system call, which a brief run that has not waited is not worth.
+            if (has_waited or self._line.last_ns >= BRIEF_NS) and job.ticket.is_gone():
+                raise CallerGone
+            return self._run(job.tensors, job.output_names, job.ticket)
         finally:
             if job.has_turn:
-                with self._changed:
-                    self._running -= 1
-                    self._slots.count(RUNS, -1)
-                    self._grant_turns()
+                with self._lock:
+                    self._scheduler.finish(self._line, job, batch, time.perf_counter_ns() - started)
 
     def refuse_waiting(self, reason: str) -> None:
-        with self._changed:
-            while self._waiting:
-                job = self._waiting.popleft()
+        with self._lock:
+            for job in self._scheduler.in_order(self._line):
+                self._scheduler.remove(self._line, job)
                 job.refusal = Unavailable(reason)
                 job.wake.release()
 
-    def _wait_for_turn(self, job: Job) -> None:
+    def _wait_for_turn(self, job: Job) -> bool:
+        """Says whether the job has had to wait."""
         job.wake.acquire()
-        with self._changed:
-            self._waiting.append(job)
-            self._grant_turns()
-            self._changed.notify()
-        if job.wake.acquire(timeout=max(0, job.deadline - time.monotonic())):
-            return
-        with self._changed:
+        with self._lock:
+            self._scheduler.add(self._line, job)
             if job.has_turn:
-                return
-            if job in self._waiting:
-                self._waiting.remove(job)
-        raise TimedOut("the request's deadline passed while it was queued")
-
-    def _has_room(self) -> bool:
-        if self._on_gpu:
-            return self._running < GPU_RUNS_AT_ONCE
-        # Beyond its share, a worker borrows the CPUs that the others leave idle.
-        share = self._slots.share + 1 if self._is_brief else self._slots.share
-        return self._running < share or self._slots.has_idle_cpu()
-
-    def _grant_turns(self) -> None:
-        while self._waiting and self._gathering is None and self._has_room():
-            job = self._waiting.popleft()
-            job.has_turn = True
-            if self._wait and job.kind is not None:
-                self._gathering = job
-            self._running += 1
-            self._slots.count(RUNS, 1)
-            job.wake.release()
+                return False
+            self._arrived.notify()
+        ticket = job.ticket
+        while not job.wake.acquire(
+            timeout=min(max(0, ticket.deadline - time.monotonic()), POLL_SECONDS)
+        ):
+            is_late, is_gone = time.monotonic() >= ticket.deadline, ticket.is_gone()
+            with self._lock:
+                if job.has_turn:
+                    break
+                if is_late or is_gone:
+                    self._scheduler.remove(self._line, job)
+                    late = TimedOut("the request's deadline passed while it was queued")
+                    raise late if is_late else CallerGone
+                self._scheduler.grant_turns()  # Another worker may have left a CPU idle.
+        return True
 
     def _gather(self, leader: Job) -> list[Job]:
         batch, room = [leader], self._batch_rows - leader.rows
-        closes = min(time.monotonic() + self._wait, leader.deadline)
-        with self._changed:
+        closes = min(time.monotonic() + self._wait, leader.ticket.deadline)
+        with self._lock:
             while True:
-                for job in list(self._waiting):
+                for job in self._scheduler.in_order(self._line):
                     if job.kind == leader.kind and job.rows <= room:
-                        self._waiting.remove(job)
+                        self._scheduler.remove(self._line, job)
                         batch.append(job)
                         room -= job.rows
-                closes = min(closes, *(job.deadline - self._wait for job in batch))
-                if room <= 0 or not self._changed.wait(closes - time.monotonic()):
+                        closes = min(closes, job.ticket.deadline - self._wait)
+                left = min(closes, leader.ticket.deadline - self._wait) - time.monotonic()
+                if room <= 0 or left <= 0 or not self._arrived.wait(left):
                     break
-            self._gathering = None
-            self._grant_turns()
+            self._line.is_gathering = False
+            self._scheduler.grant_turns()
         return batch
 
-    def _run_merged(self, leader: Job) -> None:
-        batch = self._gather(leader)
-        if len(batch) == 1:
-            return
-        names = list(dict.fromkeys(name for job in batch for name in job.output_names))
+    def _run_merged(self, batch: Sequence[Job]) -> None:
+        """Gives each job its result. One that gets none then goes on alone."""
         try:
-            started = time.perf_counter_ns()
-            tensors = join([job.tensors for job in batch])
-            outputs = self._run(tensors, names, max(job.deadline for job in batch))
-            elapsed = time.perf_counter_ns() - started
-            for job, share in zip(batch, split(outputs, [job.rows for job in batch]) or ()):  # noqa: B905
-                job.outputs = [share[names.index(name)] for name in job.output_names]
-                job.compute_ns, job.batch = elapsed, len(batch) if job is leader else 0
+            is_worth_asking = len(batch) > 1 and self._line.last_ns >= BRIEF_NS
+            jobs = [job for job in batch if not (is_worth_asking and job.ticket.is_gone())]
+            if len(jobs) > 1:
+                self._share_run(jobs)
         except ServerError:
             pass  # Each job now runs alone, so that only the one at fault fails.
         finally:
             for job in batch[1:]:
                 job.wake.release()
+
+    def _share_run(self, jobs: Sequence[Job]) -> None:
+        names = list(dict.fromkeys(name for job in jobs for name in job.output_names))
+        first, deadline = jobs[0].ticket, max(job.ticket.deadline for job in jobs)
+        outputs, nanoseconds, inner = self._run(
+            join([job.tensors for job in jobs]),
+            names,
+            Ticket(deadline, first.caller, first.priority),
+        )
+        # A backend in another process may have merged this run with those of other workers.
+        size = inner and inner + len(jobs) - 1
+        for job, share in zip(jobs, split(outputs, [job.rows for job in jobs]) or ()):  # noqa: B905
+            own = [share[names.index(name)] for name in job.output_names]
+            job.result = own, nanoseconds, size if job is jobs[0] else 0

@@ -13,6 +13,7 @@ from inference.engine.load_check.checker import LoadChecker
 from inference.engine.loaded_model import LoadedModel
 from inference.engine.report import LoadReport
 from inference.engine.run_slots import RunSlots
+from inference.engine.scheduler import Scheduler
 from inference.engine.spec import ModelSpec
 from inference.errors import DeviceFull, DeviceLost, ServerError, TimedOut, Unavailable
 from inference.system.resources import return_free_memory
@@ -41,7 +42,7 @@ class ModelCache:
     ) -> None:
         self.warm: dict[str, LoadedModel] = {}
         self.favoured: Container[str] = ()  # the keys that are evicted last
-        self._slots, self._limits = slots, slots.limits
+        self._scheduler, self._limits = Scheduler(slots), slots.limits
         self._checker, self._loader = checker, loader
         self._verify, self._notice = verify, notice
         self._lock = threading.Lock()
@@ -144,7 +145,7 @@ class ModelCache:
             if not self.evict_idle(spec.gpu):
                 raise
             backend = self._loader.load(spec, report, self._checker.folder(spec))
-        return LoadedModel(spec, report, backend, self._slots)
+        return LoadedModel(spec, report, backend, self._scheduler)
 
     def _make_room(self, spec: ModelSpec, cost: int) -> None:
         with self._making_room:

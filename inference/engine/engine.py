@@ -3,19 +3,16 @@
 import time
 from collections.abc import Callable, Container, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
 
-from inference.engine.backend import Loader
+from inference.engine.backend import Loader, RunResult
 from inference.engine.cache import ModelCache, Notice, Verify
 from inference.engine.load_check.checker import LoadChecker
 from inference.engine.loaded_model import Companion
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
+from inference.engine.ticket import Ticket
 from inference.errors import DeviceFull
 from inference.schema.signature import Tensors
-
-# A run's outputs, its nanoseconds, and the requests in it. That is 0 if another request led it.
-RunResult: TypeAlias = tuple[list[Any], int, int]
 
 
 class Busy(Exception):
@@ -42,19 +39,17 @@ class Engine:
         self._warm = self._cache.warm
 
     def infer(
-        self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], deadline: float
+        self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], ticket: Ticket
     ) -> RunResult:
         """Loads the model if need be, and waits in its queue."""
-        model = self._warm.get(spec.key) or self._cache.get(spec, deadline)
+        model = self._warm.get(spec.key) or self._cache.get(spec, ticket.deadline)
         model.last_used = time.monotonic()
         try:
-            job = model.run_queued(tensors, names, deadline)
+            return model.run_queued(tensors, names, ticket)
         except DeviceFull:
             if not self._cache.evict_idle(spec.gpu, but=spec.key):
                 raise
-            job = model.run_queued(tensors, names, deadline)
-        assert job.outputs is not None
-        return job.outputs, job.compute_ns, job.batch
+            return model.run_queued(tensors, names, ticket)
 
     def may_run_inline(self, spec: ModelSpec) -> bool:
         """Says whether `infer_inline` would meet no load, queue or operator of unbounded cost."""
@@ -62,26 +57,24 @@ class Engine:
         return model is not None and model.may_run_inline
 
     def infer_inline(
-        self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], deadline: float
+        self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], ticket: Ticket
     ) -> RunResult:
         """Skips the queue, unless the model has been unloaded or the deadline has passed."""
         model, now = self._warm.get(spec.key), time.monotonic()
-        if model is None or now >= deadline:
-            return self.infer(spec, tensors, names, deadline)
+        if model is None or now >= ticket.deadline:
+            return self.infer(spec, tensors, names, ticket)
         model.last_used, started = now, time.perf_counter_ns()
         outputs = model.backend.run_inline(tensors, names)
         return outputs, time.perf_counter_ns() - started, 1
 
     def infer_if_idle(
-        self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], deadline: float
+        self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], ticket: Ticket
     ) -> RunResult:
         """Runs work that may be dropped. It raises Busy where `infer` would load or wait."""
         model = self._warm.get(spec.key)
         if model is None or not self._slots.has_spare_time():
             raise Busy
-        started = time.perf_counter_ns()
-        outputs = model.backend.run_lightly(tensors, names, deadline)
-        return outputs, time.perf_counter_ns() - started, 1
+        return model.backend.run_lightly(tensors, names, ticket)
 
     def companion(
         self, spec: ModelSpec, path: Path, load: Callable[[Path], Companion], deadline: float
@@ -95,6 +88,9 @@ class Engine:
 
     def is_warm(self, spec: ModelSpec) -> bool:
         return spec.key in self._warm
+
+    def is_on_gpu(self, spec: ModelSpec) -> bool:
+        return spec.gpu is not None
 
     def warm_keys(self) -> set[str]:
         return set(self._warm)

@@ -1,5 +1,6 @@
 """What a host may use, and how its workers divide that."""
 
+import math
 from dataclasses import dataclass
 
 GPU_BUDGET_SHARE = 0.7  # The rest is for CUDA's contexts and the runs' own tensors.
@@ -13,6 +14,7 @@ class Limits:
     memory_budget: int
     gpu_memory: tuple[int, ...] = ()
     run_memory: int | None = None  # for one worker's runs, beyond its models
+    request_timeout: float = math.inf
 
     @property
     def devices(self) -> tuple[int | None, ...]:

@@ -1,4 +1,4 @@
-"""What one worker's models share: its part of the CPUs, and the watch on deadlines."""
+"""What one process's models share: its part of the CPUs, and the watch on their runs."""
 
 import threading
 import time
@@ -6,21 +6,30 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from inference.engine.limits import Limits
+from inference.engine.spec import ModelSpec
 from inference.errors import TimedOut
+from inference.system.child import private_memory
+from inference.system.crash_log import CrashLog
 from inference.system.worker_table import REQUESTS, RUNS, WorkerTable
+
+STUCK_SECONDS = 2  # beyond the request timeout
 
 
 class RunningRun(NamedTuple):
+    spec: ModelSpec
     started: float  # This and the deadline are on time.monotonic's clock.
     deadline: float
     stop: Callable[[], None]
 
 
 class RunSlots:
-    """Owns the count and the deadlines of this worker's runs. It is safe from any thread."""
+    """Owns the count and the deadlines of this process's runs. It is safe from any thread."""
 
-    def __init__(self, limits: Limits, table: WorkerTable) -> None:
+    def __init__(
+        self, limits: Limits, table: WorkerTable, crash_log: CrashLog | None = None
+    ) -> None:
         self.limits = limits
+        self.crash_log = crash_log or CrashLog()
         self._table = table
         self._lock = threading.Lock()
         self._running: dict[int, RunningRun] = {}  # by thread
@@ -44,26 +53,45 @@ class RunSlots:
     def has_spare_time(self) -> bool:
         return self._table.total(REQUESTS) < (self.limits.runs_at_once or self.limits.cpus)
 
-    def begin_run(self, deadline: float, stop: Callable[[], None]) -> None:
-        """Waits until --workers allows this thread a run. `stop` is called if that is overdue."""
-        now = time.monotonic()
-        if now >= deadline or (self._permits and not self._permits.acquire(timeout=deadline - now)):
+    def take_permit(self, deadline: float) -> None:
+        """Waits until --workers allows this thread a run."""
+        left = deadline - time.monotonic()
+        if left <= 0 or (self._permits and not self._permits.acquire(timeout=left)):
             raise TimedOut("the request's deadline passed before its run could start")
-        self._running[threading.get_ident()] = RunningRun(now, deadline, stop)
 
-    def end_run(self) -> None:
-        del self._running[threading.get_ident()]
+    def return_permit(self) -> None:
         if self._permits:
             self._permits.release()
 
-    def running_threads(self) -> list[int]:
-        return list(self._running)
+    def begin_run(self, spec: ModelSpec, deadline: float, stop: Callable[[], None]) -> None:
+        """Takes a permit, and has the run watched. `stop` is called if it is overdue."""
+        self.take_permit(deadline)
+        self._running[threading.get_ident()] = RunningRun(spec, time.monotonic(), deadline, stop)
+        self.crash_log.own_cell()[0] = spec.content_number
 
-    def stop_overdue_runs(self) -> dict[int, float]:
-        """Returns the seconds for which each overdue run has run, by its thread."""
-        now, overdue = time.monotonic(), {}
+    def end_run(self) -> None:
+        self.crash_log.own_cell()[0] = 0
+        del self._running[threading.get_ident()]
+        self.return_permit()
+
+    def running(self) -> dict[int, ModelSpec]:
+        """Returns the model that each thread is running."""
+        return {thread: run.spec for thread, run in self._running.copy().items()}
+
+    def stop_overdue_runs(self) -> dict[int, ModelSpec]:
+        """Returns, by thread, the models of those that have long been told to stop, in vain."""
+        now, stuck, longest = time.monotonic(), {}, self.limits.request_timeout
         for thread, run in self._running.copy().items():
             if run.deadline < now:
                 run.stop()
-                overdue[thread] = now - run.started
-        return overdue
+                # A caller's own timeout does not count, or any caller could have a process ended.
+                allowed = min(run.spec.options.request_timeout or longest, longest)
+                if now - run.started > allowed + STUCK_SECONDS:
+                    stuck[thread] = run.spec
+        return stuck
+
+    def is_out_of_memory(self) -> bool:
+        """Strings are allocated outside the arena, where its limit does not reach."""
+        limits = self.limits
+        most = limits.memory_budget // limits.processes + 2 * (limits.run_memory or 0) + 2**30
+        return bool(self._running) and private_memory() > most

@@ -21,3 +21,12 @@ class ModelSpec:
         """This is equal for specs that load the same thing, so that they share one loaded model."""
         identity = json.dumps([self.digest, self.options.to_json(), self.gpu], sort_keys=True)
         return hashlib.sha256(identity.encode()).hexdigest()[:32]
+
+    @cached_property
+    def content_number(self) -> int:
+        return content_number(self.digest)
+
+
+def content_number(digest: str) -> int:
+    """Returns the number by which a crash log knows a model's files. It is never 0."""
+    return int(hashlib.sha256(digest.encode()).hexdigest()[:15], 16) + 1

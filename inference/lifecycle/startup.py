@@ -50,9 +50,9 @@ def _start() -> WorkerContext:
 
 
 def _start_threads(worker: WorkerContext) -> None:
-    watchdog = Watchdog(worker)
-    watchdog.blame_last_crash()
-    _repeat("watchdog", watchdog.watch, TICK_SECONDS)
+    if worker.last_culprit:
+        worker.blame(worker.last_culprit)
+    _repeat("watchdog", Watchdog(worker).watch, TICK_SECONDS)
     _repeat("warmer", Warmer(worker).follow_catalogue, TICK_SECONDS)
     _repeat("leader", HostLeader(worker.follower.current).poll, 0)
     _repeat("reporter", partial(report_state, worker), REPORT_SECONDS)

@@ -8,14 +8,14 @@ from inference.engine.cache import Event
 from inference.engine.engine import Engine
 from inference.engine.onnx.backend import OnnxLoader
 from inference.engine.run_slots import RunSlots
-from inference.engine.spec import ModelSpec
+from inference.engine.spec import ModelSpec, content_number
 from inference.lifecycle.health import WorkerHealth
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
-from inference.serving.crash_log import CrashLog
 from inference.serving.data_plane import DataPlane
-from inference.serving.quarantine import Quarantine
+from inference.serving.quarantine import Quarantine, record_incident
 from inference.system.counters import Column, Counters
+from inference.system.crash_log import CrashLog, Culprit, find_culprit
 from inference.system.worker_table import WorkerTable
 
 EVENT_COLUMNS = {
@@ -34,14 +34,15 @@ class WorkerContext:
         slot = self.table.slot
         self.health = WorkerHealth(self.table)
         self.status = WorkerStatus(slot)
-        self.crash_log = CrashLog(slot)
+        crash_files = settings.RUN_FOLDER.crash_files(slot)
+        self.last_culprit = find_culprit(crash_files)  # of the last worker in this slot
         self.follower = CatalogueFollower(slot)
         self.quarantine = Quarantine()
         self.follower.on_change(lambda catalogue: self.quarantine.reload())
         self._counters = Counters(
             settings.RUN_FOLDER, slot, lambda: self.follower.current().counter_ids()
         )
-        self.slots = RunSlots(limits(), self.table)
+        self.slots = RunSlots(limits(), self.table, CrashLog(crash_files))
         self.engine = Engine(
             self.slots,
             load_checker(),
@@ -54,11 +55,15 @@ class WorkerContext:
             self.engine,
             Admission(settings.QUEUE_LIMIT, settings.REQUEST_PAYLOAD_LIMIT, self.slots),
             self.quarantine,
-            self.crash_log,
             self._counters,
             self.status,
-            retire_worker=self.health.retire,
         )
+
+    def blame(self, culprit: Culprit) -> None:
+        for served in self.follower.current().sessions:
+            if content_number(served.record.digest) == culprit.number:
+                record_incident(served, culprit.reason)
+                self.status.note(served.counter_id, 0, f"the model {culprit.reason}")
 
     def _count_cache_event(self, event: Event, spec: ModelSpec, reason: str) -> None:
         """Several versions may share the loaded model, and each of them counts the event."""

@@ -27,12 +27,16 @@ class InferenceRequest(Protocol[AnExchange]):
 
     def decode(self, target: Target) -> AnExchange: ...
 
+    def is_gone(self) -> bool:
+        """Says whether the caller has left. Any thread may ask while the request is queued."""
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
     """A request that has been authorised and routed."""
 
     id: str
+    caller: Caller
     route: Route
     version: ServedVersion  # the route's choice
     size: int | None  # as in its Address

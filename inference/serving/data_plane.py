@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from django.conf import settings
@@ -12,11 +11,11 @@ from inference.catalogue.follower import CatalogueFollower
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.exchange import Exchange, check_reply_size
 from inference.engine.engine import Engine
-from inference.errors import DeviceLost, Unavailable
+from inference.engine.ticket import Ticket
+from inference.errors import Unavailable
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
 from inference.serving.call import AnExchange, Answer, Call, Failure, InferenceRequest
-from inference.serving.crash_log import CrashLog
 from inference.serving.failures import as_server_error
 from inference.serving.quarantine import Quarantine
 from inference.serving.runs import TimedRuns
@@ -44,15 +43,12 @@ class DataPlane:
         engine: Engine,
         admission: Admission,
         quarantine: Quarantine,
-        crash_log: CrashLog,
         counters: Counters,
         status: WorkerStatus,
-        retire_worker: Callable[[str], None],
     ) -> None:
         self._follower, self._engine, self._admission = follower, engine, admission
-        self._quarantine, self._crash_log = quarantine, crash_log
-        self._counters, self._status, self._retire_worker = counters, status, retire_worker
-        self._shadows = Shadows(engine, crash_log, quarantine, counters)
+        self._quarantine, self._counters, self._status = quarantine, counters, status
+        self._shadows = Shadows(engine, quarantine, counters)
         self._states: dict[ServedVersion, VersionState] = {}
         self._decoding_huge = threading.Lock()
         follower.on_change(self._forget_ended_versions)
@@ -78,7 +74,7 @@ class DataPlane:
                 self._admission.check(state, size or 0)
         except Exception as error:
             return self._fail(error, served, request_id, nanoseconds=0)
-        return Call(request_id, route, served, size, is_inline)
+        return Call(request_id, caller, route, served, size, is_inline)
 
     def answer(
         self, call: Call | Failure, request: InferenceRequest[AnExchange]
@@ -123,8 +119,9 @@ class DataPlane:
                 exchange = request.decode(target)
 
         timeout = min(exchange.timeout, state.timeout) if exchange.timeout else state.timeout
+        ticket = Ticket(arrived + timeout, call.caller.name, exchange.priority, request.is_gone)
         infer = engine.infer_inline if call.is_inline else engine.infer
-        runs = TimedRuns(engine, infer, served, self._crash_log.own_cell(), arrived + timeout)
+        runs = TimedRuns(engine, infer, served, ticket)
         outputs = exchange.run(runs)
         ran, queued, computed = time.perf_counter_ns(), runs.queue_ns, runs.compute_ns
 
@@ -153,8 +150,6 @@ class DataPlane:
         row.failed(error.status, nanoseconds)
         if served:
             self._status.note(served.counter_id, error.status, error.without_values, request_id)
-        if isinstance(error, DeviceLost):
-            self._retire_worker("CUDA has failed in this process")
         return Failure(served, error, is_inline=isinstance(error, Unavailable))
 
     def _state_of(self, served: ServedVersion) -> VersionState:

@@ -7,56 +7,40 @@ from typing import Any
 
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.exchange import Companion
-from inference.engine.engine import Engine, RunResult
+from inference.engine.backend import RunResult
+from inference.engine.engine import Engine
 from inference.engine.spec import ModelSpec
+from inference.engine.ticket import Ticket
 from inference.schema.signature import Tensors
 from models_app import store
 
-Infer = Callable[[ModelSpec, Tensors, Sequence[str], float], RunResult]  # a method of the engine
+Infer = Callable[[ModelSpec, Tensors, Sequence[str], Ticket], RunResult]  # a method of the engine
 
 
 class TimedRuns:
     """Adds up the nanoseconds of one request's runs. Only that request's thread may use it."""
 
-    __slots__ = (
-        "_engine",
-        "_infer",
-        "_running",
-        "_served",
-        "batch",
-        "compute_ns",
-        "deadline",
-        "queue_ns",
-    )
+    __slots__ = ("_engine", "_infer", "_served", "_ticket", "batch", "compute_ns", "queue_ns")
 
-    def __init__(
-        self,
-        engine: Engine,
-        infer: Infer,
-        served: ServedVersion,
-        running: memoryview,
-        deadline: float,
-    ) -> None:
-        """`running` is the thread's cell in the crash log."""
+    def __init__(self, engine: Engine, infer: Infer, served: ServedVersion, ticket: Ticket) -> None:
         self._engine = engine
         self._infer = infer
         self._served = served
-        self._running = running
-        self.deadline = deadline
+        self._ticket = ticket
         self.queue_ns = self.compute_ns = 0
         self.batch = 1  # the requests in the last run, or 0 if another request led it
 
     @property
+    def deadline(self) -> float:
+        return self._ticket.deadline
+
+    @property
     def on_gpu(self) -> bool:
-        return self._served.spec.gpu is not None
+        return self._engine.is_on_gpu(self._served.spec)
 
     def run(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
         served, started = self._served, time.perf_counter_ns()
-        self._running[0] = served.counter_id
-        try:
-            outputs, compute, self.batch = self._infer(served.spec, tensors, names, self.deadline)
-        finally:
-            self._running[0] = 0
+        outputs, compute, self.batch = self._infer(served.spec, tensors, names, self._ticket)
         self.compute_ns += compute
         self.queue_ns += time.perf_counter_ns() - started - compute
         if served.signature.output_shapes:

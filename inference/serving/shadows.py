@@ -13,8 +13,8 @@ from django.conf import settings
 from inference.catalogue.catalogue import Route
 from inference.codecs.exchange import Exchange
 from inference.engine.engine import Busy, Engine
+from inference.engine.ticket import Ticket
 from inference.schema.comparison import compare
-from inference.serving.crash_log import CrashLog
 from inference.serving.quarantine import Quarantine
 from inference.serving.runs import TimedRuns
 from inference.system.counters import Counters, ShadowColumn
@@ -35,10 +35,8 @@ class Answered(NamedTuple):
 class Shadows:
     """Owns a short queue, and the one thread that works it off. Any thread may offer to it."""
 
-    def __init__(
-        self, engine: Engine, crash_log: CrashLog, quarantine: Quarantine, counters: Counters
-    ) -> None:
-        self._engine, self._crash_log = engine, crash_log
+    def __init__(self, engine: Engine, quarantine: Quarantine, counters: Counters) -> None:
+        self._engine = engine
         self._quarantine, self._counters = quarantine, counters
         self._waiting: queue.SimpleQueue[Answered] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="shadow", daemon=True).start()
@@ -69,8 +67,8 @@ class Shadows:
         assert shadow
         if self._quarantine.why_set_aside(shadow) or not engine.is_warm(shadow.spec):
             return {ShadowColumn.DROPPED: 1}, 0
-        deadline = time.monotonic() + settings.REQUEST_TIMEOUT
-        runs = TimedRuns(engine, engine.infer_if_idle, shadow, self._crash_log.own_cell(), deadline)
+        ticket = Ticket(time.monotonic() + settings.REQUEST_TIMEOUT)
+        runs = TimedRuns(engine, engine.infer_if_idle, shadow, ticket)
         try:
             outputs = answered.exchange.for_shadow(shadow.target).run(runs)
         except Busy:

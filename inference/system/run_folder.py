@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from inference.system.crash_log import CrashFiles
+
 
 class RunFolder:
     """Names the files in a data folder's `run/`. The names are part of the stored format."""
@@ -44,8 +46,5 @@ class RunFolder:
     def every_worker_report(self) -> Iterator[Path]:
         return self.root.glob("worker-*.json")
 
-    def running_versions(self, slot: int) -> Path:
-        return self.root / f"flights-{slot}"
-
-    def crash_dump(self, slot: int) -> Path:
-        return self.root / f"crash-{slot}"
+    def crash_files(self, slot: int) -> CrashFiles:
+        return CrashFiles(self.root / f"flights-{slot}", self.root / f"crash-{slot}")

@@ -15,6 +15,7 @@ from inference.engine.load_check.checker import LoadChecker
 from inference.engine.onnx.backend import OnnxLoader
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
+from inference.engine.ticket import Ticket
 from inference.schema.signature import Tensors
 from inference.system.run_folder import RunFolder
 from inference.system.worker_table import REQUESTS, WorkerTable
@@ -64,7 +65,7 @@ class Meter:
             if started > ends and len(answers) == len(self._requests):
                 break
             self._slots.count(REQUESTS, 1)
-            answer = self._engine.infer(spec, tensors, outputs, started + self._patience)[0]
+            answer = self._engine.infer(spec, tensors, outputs, Ticket(started + self._patience))[0]
             self._slots.count(REQUESTS, -1)
             times.append(time.monotonic() - started)
             if len(answers) < len(self._requests):

@@ -79,13 +79,13 @@ def test_v2_reports_each_field_and_parameter_that_has_no_effect(signature):
         signature,
         inputs=[V2_X | {"unit": "m", "parameters": {"content_type": "np"}}],
         outputs=[{"name": "y", "top": 1, "parameters": {"clasification": 1, "binary_data": True}}],
-        parameters={"priority": 1, "timeout": 5, "sequence_id": 0},
+        parameters={"hurry": 1, "priority": 1, "timeout": 5, "sequence_id": 0},
         output=[],
     )
     assert exchange.ignored == [
         *("inputs.x.unit", "inputs.x.parameters.content_type"),
         *("outputs.y.top", "outputs.y.parameters.clasification"),
-        *("output", "parameters.priority", "parameters.sequence_id"),
+        *("output", "parameters.hurry", "parameters.sequence_id"),
     ]
     assert v2(signature, id="1", parameters={"timeout": 5}).ignored == []
 

@@ -31,10 +31,12 @@ def make_spec(tmp_path):
 
 @pytest.fixture
 def make_slots(tmp_path):
+    folder = RunFolder(tmp_path)
+    folder.root.mkdir(exist_ok=True)
+    table = WorkerTable(folder, 1)
+
     def make_slots(cpus=1, budget=2**30, gpu_memory=()):
-        folder = RunFolder(tmp_path)
-        folder.root.mkdir(exist_ok=True)
-        return RunSlots(Limits(cpus, 1, None, budget, gpu_memory), WorkerTable(folder, 1))
+        return RunSlots(Limits(cpus, 1, None, budget, gpu_memory), table)
 
     return make_slots
 

@@ -43,9 +43,9 @@ def test_a_model_that_is_in_use_finishes_before_its_room_is_taken(
     infer(engine, slow, steps=np.array(1))
     with ThreadPoolExecutor() as pool:
         running = pool.submit(infer, engine, slow, steps=np.array(10_000))
-        eventually(slots.running_threads)
+        eventually(slots.running)
         assert infer(engine, other, x=np.float32([1]))[0] == [2]
-        assert not slots.running_threads()
+        assert not slots.running()
     assert running.result()[0] == [128]
 
 

@@ -1,6 +1,5 @@
 """The policy for a GPU's failures, with the runtime's errors injected into sessions on the CPU."""
 
-import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 
 from inference.engine.onnx.runtime import CUDA_PROVIDER
 from inference.errors import DeviceFull, DeviceLost
+from tests.engine.running import infer
 from tests.support import models
 
 errors = ort.capi.onnxruntime_pybind11_state
@@ -52,9 +52,7 @@ def gpu(monkeypatch, make_engine, make_spec, checker):
     monkeypatch.setattr(ort, "preload_dlls", lambda: None)
     engine = make_engine(gpu_memory=(2**30,))
     state.warm = lambda: [engine.is_warm(spec) for spec in specs]
-    state.infer = lambda at: engine.infer(
-        specs[at], {"x": np.float32([1])}, ["y"], time.monotonic() + 60
-    )[0]
+    state.infer = lambda at: infer(engine, specs[at], x=np.float32([1]))[0]
     assert state.infer(0) == [2]
     yield state
     assert set(state.providers) == {CUDA_PROVIDER}  # It never turned to the CPU.

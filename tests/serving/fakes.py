@@ -35,14 +35,14 @@ class Backend:
 
     def __init__(self, factor):
         self.factor, self.before = factor, lambda: None
-        self.calls, self.deadline = [], None
+        self.calls, self.ticket = [], None
 
-    def run(self, tensors, names, deadline):
-        self.deadline = deadline
-        return self._answer("run", tensors)
+    def run(self, tensors, names, ticket):
+        self.ticket = ticket
+        return self._answer("run", tensors), 1, 1
 
-    def run_lightly(self, tensors, names, deadline):
-        return self._answer("run_lightly", tensors)
+    def run_lightly(self, tensors, names, ticket):
+        return self._answer("run_lightly", tensors), 1, 1
 
     def run_inline(self, tensors, names):
         return self._answer("run_inline", tensors)
@@ -61,6 +61,7 @@ class Request:
     tells_size: bool = True
     timeout: float | None = None
     is_received: bool = False
+    has_left: bool = False
 
     @property
     def body(self):
@@ -69,6 +70,9 @@ class Request:
     def address(self, catalogue):
         size = len(self.body) if self.tells_size else None
         return catalogue.identify(self.key), "m", self.version, size
+
+    def is_gone(self):
+        return self.has_left
 
     def receive(self):
         self.is_received = True
@@ -98,9 +102,8 @@ class Worker:
         self.folder = RunFolder(path)
         self.catalogue = Catalogue(SNAPSHOT)
         self.backends = {"1": Backend(2), "2": Backend(3)}
-        self.stored_errors, self.retirements, self.listeners = [], [], []
+        self.stored_errors, self.listeners = [], []
         self.set_aside = {}  # by label, the reason
-        self.running = memoryview(bytearray(8)).cast("q")
         self.slots, self.table = make_slots(path, cpus=2)
         report = LoadReport(SIGNATURE.to_json(), {}, private_memory=1)
         checker = SimpleNamespace(report=lambda spec: report, folder=lambda spec: path)
@@ -110,10 +113,8 @@ class Worker:
             self.engine,
             Admission(QUEUE_LIMIT, 2**20, self.slots),
             SimpleNamespace(why_set_aside=lambda served: self.set_aside.get(served.label, "")),
-            SimpleNamespace(own_cell=lambda: self.running),
             Counters(self.folder, 0, lambda: ()),
             SimpleNamespace(note=lambda *error: self.stored_errors.append(error)),
-            self.retirements.append,
         )
 
     def load(self, spec, report, check_folder):

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 from django.conf import settings
 
-from inference.errors import BadRequest, DeviceLost, TimedOut, TooLarge
+from inference.errors import BadRequest, TimedOut, TooLarge
 from inference.serving.call import Answer, Failure
 from inference.system.counters import STATUS_COLUMNS, Column
 from inference.system.worker_table import REQUESTS
@@ -109,7 +109,6 @@ def test_any_exception_becomes_a_failure_with_a_status(worker, monkeypatch, erro
     failure = worker.send(Request())
     assert (failure.error.status, counted_with(worker, "1", status)) == (status, 1)
     assert "4711" not in failure.error.message
-    assert worker.retirements == []
 
 
 def test_a_stored_error_has_none_of_the_caller_s_values(worker):
@@ -122,12 +121,6 @@ def test_a_stored_error_has_none_of_the_caller_s_values(worker):
 def test_a_failure_does_not_keep_its_request_in_memory(worker):
     error = worker.send(Request(["a"])).error
     assert (error.__traceback__, error.__context__, error.__cause__) == (None, None, None)
-
-
-def test_a_lost_device_retires_the_worker(worker):
-    worker.backends["1"].before = raising(DeviceLost("it is lost"))
-    assert worker.send(Request()).error.status == 503
-    assert len(worker.retirements) == 1
 
 
 def test_an_overloaded_version_refuses_before_the_body_is_read(worker):
@@ -169,7 +162,7 @@ def test_a_call_that_is_open_is_answered_after_its_version_has_gone(worker):
 def test_a_caller_can_shorten_the_deadline_but_not_lengthen_it(worker, asked):
     expected, before = 2 if asked == 2 else settings.REQUEST_TIMEOUT, time.monotonic()
     worker.send(Request(timeout=asked))
-    assert before <= worker.backends["1"].deadline - expected <= time.monotonic()
+    assert before <= worker.backends["1"].ticket.deadline - expected <= time.monotonic()
 
 
 def test_a_reply_over_the_limit_is_refused(worker):
@@ -179,13 +172,9 @@ def test_a_reply_over_the_limit_is_refused(worker):
     assert isinstance(worker.send(Request([1] * 1000)).error, TooLarge)
 
 
-def test_the_crash_log_names_a_version_only_while_it_runs(worker):
-    seen = []
-
-    def fail():
-        seen.append(worker.running[0])
-        raise BadRequest("it is wrong")
-
-    worker.backends["1"].before = fail
-    worker.send(Request())
-    assert (seen, worker.running[0]) == ([worker.counter_id("1")], 0)
+def test_the_queue_is_told_whose_request_it_is_and_drops_it_if_they_have_left(worker):
+    assert worker.send(Request(has_left=True)).error.status == 504
+    assert not worker.backends["1"].calls
+    call = worker.open(request := Request())
+    worker.plane.answer(call, request)
+    assert worker.backends["1"].ticket.caller == call.caller.name

@@ -55,5 +55,8 @@ class InferenceView(ApiView, Generic[AnExchange]):
     def decode(self, target: Target) -> AnExchange:
         raise NotImplementedError
 
+    def is_gone(self) -> bool:
+        return False
+
     def reply_to_answer(self, answer: Answer[AnExchange]) -> Reply:
         return Reply(answer.body)

@@ -90,6 +90,9 @@ class Frame:
     def decode(self, target: Target) -> SessionsExchange:
         return SessionsExchange(target.signature, self._document)
 
+    def is_gone(self) -> bool:
+        return False
+
     def _identify(self, catalogue: Catalogue) -> Caller:
         self._document = Document(self._json)
         secret, self._model, self._version = self._document.read(_read_envelope)

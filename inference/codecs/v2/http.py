@@ -60,6 +60,8 @@ class V2Exchange(TensorExchange):
             binary = _flag(parameters, "binary_data_output", False, "parameters")
             microseconds = _count(parameters.get("timeout", 0), "parameters.timeout")
             self.timeout = microseconds / 1e6 or None
+            if priority := _count(parameters.get("priority", 0), "parameters.priority"):
+                self.priority = priority
         outputs = request.get("outputs")
         if outputs is not None and (entries := reader.items(outputs, "outputs")):
             wanted = _read_outputs(reader, entries, signature, binary)

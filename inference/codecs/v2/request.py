@@ -42,6 +42,7 @@ OUTPUT = Group(
 PARAMETERS = Group(
     fields={
         "binary_data_output": Flag("Send every output as bytes."),
+        "priority": Whole("Its place among the same key's requests; 1 is the first.", 0, _COUNT),
         "timeout": Whole("In microseconds.", 0, _COUNT),
     },
     takes_others=True,

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from inference.engine.backend import RunResult
 from inference.engine.onnx import shared_weights
 from inference.engine.onnx.arena import Arena
 from inference.engine.onnx.runner import Runner
@@ -17,6 +18,7 @@ from inference.engine.onnx.runtime import open_session, run_options
 from inference.engine.report import SHARED_MODEL, LoadReport
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
+from inference.engine.ticket import Ticket
 from inference.errors import ServerError
 from inference.schema.options import Options
 from inference.schema.signature import Tensors
@@ -49,7 +51,7 @@ class OnnxLoader:
             path, options = check_folder / SHARED_MODEL, shared_weights.loading_options(options)
         if self._arena and options.session_options.get("enable_cpu_mem_arena", True):
             options = options.with_default_entries(self._arena.ENTRIES)
-        return OnnxBackend(path, options, spec.gpu, report, self._slots)
+        return OnnxBackend(spec, path, options, report, self._slots)
 
     def trim_memory(self) -> None:
         if self._arena:
@@ -64,16 +66,16 @@ class OnnxBackend:
     """
 
     def __init__(
-        self, path: Path, options: Options, gpu: int | None, report: LoadReport, slots: RunSlots
+        self, spec: ModelSpec, path: Path, options: Options, report: LoadReport, slots: RunSlots
     ) -> None:
-        self._path, self._options, self._gpu = path, options, gpu
+        self._spec, self._path, self._options, self._gpu = spec, path, options, spec.gpu
         self._report, self._slots = report, slots
         self.may_run_inline = report.has_steady_cost
         self._may_use_two = self._is_worth_two_sessions()
         self._all_cores: Runner | None = None
         self._opening_all_cores = threading.Lock()
         self._last_seconds, self._last_size = report.probe_seconds, 0
-        if self._may_use_two or gpu is not None:
+        if self._may_use_two or spec.gpu is not None:
             self._usual = self._open(options, threads=1)
         else:
             # One session serves both cases, so its threads must give way to other runs.
@@ -99,34 +101,40 @@ class OnnxBackend:
                 runner.run(inputs, report.signature.output_names)
         return runner
 
-    def run(self, tensors: Tensors, names: Sequence[str], deadline: float) -> list[Any]:
+    def run(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
         if not self._may_use_two:
-            return self._run_on(self._usual, tensors, names, deadline)
+            return self._run_on(self._usual, tensors, names, ticket)
         size = sum(getattr(value, "size", 1) for value in tensors.values())
         expected = self._last_seconds * size / (self._last_size or size or 1)
         if expected > WORTH_ALL_CORES_SECONDS and self._slots.is_quiet():
             if self._all_cores:
-                return self._run_on(self._all_cores, tensors, names, deadline)
+                return self._run_on(self._all_cores, tensors, names, ticket)
             if self._opening_all_cores.acquire(blocking=False):
                 threading.Thread(target=self._open_all_cores, name="load", daemon=True).start()
-        started = time.perf_counter()
-        outputs = self._run_on(self._usual, tensors, names, deadline)
-        self._last_seconds, self._last_size = time.perf_counter() - started, size
-        return outputs
+        result = self._run_on(self._usual, tensors, names, ticket)
+        self._last_seconds, self._last_size = result[1] / 1e9, size
+        return result
 
-    def run_lightly(self, tensors: Tensors, names: Sequence[str], deadline: float) -> list[Any]:
-        return self._run_on(self._usual, tensors, names, deadline)
+    def run_lightly(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
+        return self._run_on(self._usual, tensors, names, ticket)
 
     def run_inline(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
-        return self._usual.run(tensors, names)
+        running = self._slots.crash_log.own_cell()
+        running[0] = self._spec.content_number
+        try:
+            return self._usual.run(tensors, names)
+        finally:
+            running[0] = 0
 
     def _run_on(
-        self, runner: Runner, tensors: Tensors, names: Sequence[str], deadline: float
-    ) -> list[Any]:
+        self, runner: Runner, tensors: Tensors, names: Sequence[str], ticket: Ticket
+    ) -> RunResult:
         options = run_options()
-        self._slots.begin_run(deadline, partial(setattr, options, "terminate", True))
+        stop = partial(setattr, options, "terminate", True)
+        self._slots.begin_run(self._spec, ticket.deadline, stop)
         try:
-            return runner.run(tensors, names, options)
+            started = time.perf_counter_ns()
+            return runner.run(tensors, names, options), time.perf_counter_ns() - started, 1
         finally:
             self._slots.end_run()
 

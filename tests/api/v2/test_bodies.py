@@ -84,8 +84,8 @@ def test_v2_names_what_it_ignores_in_a_header(api):
         return api.post(url, content=json.dumps({"inputs": inputs, "parameters": parameters}))
 
     assert "X-Ignored" not in send({"timeout": 10**7}).headers
-    assert send({"priority": 1, "ž,\r\n\ud800": 1}).headers["X-Ignored"] == (
-        "parameters.priority,parameters.%C5%BE%2C%0D%0A%5Cud800"
+    assert send({"hurry": 1, "ž,\r\n\ud800": 1}).headers["X-Ignored"] == (
+        "parameters.hurry,parameters.%C5%BE%2C%0D%0A%5Cud800"
     )
     many = send(dict.fromkeys(map(str, range(1000)), 1)).headers["X-Ignored"]
     assert (len(many) < 1100, many[-4:]) == (True, ",...")

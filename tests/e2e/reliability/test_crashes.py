@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.servers import ortsite
 from tests.support import models
-from tests.support.clients import Api, eventually, ok, refused, traffic
+from tests.support.clients import Api, eventually, ok, refused
 from tests.support.injection import injecting
 from tests.support.models import INT64, build, node, tensor
 from tests.support.watching import doubles
@@ -47,30 +47,8 @@ def test_a_version_that_keeps_crashing_is_set_aside_and_a_bystander_is_not(start
 
         assert api.log_in("admin", server.password)
         eventually(lambda: ">set aside<" in api.get("/admin/").text)
-        assert "crashed its worker" in api.get("/admin/").text
+        assert "crashed (floating" in api.get("/admin/").text
         eventually(lambda: api.run(fatal, {"a": [6], "b": [2]}).is_success)
-
-
-def test_a_sticky_cuda_error_drains_and_replaces_the_worker(start, tmp_path):
-    code = """
-from inference.engine.onnx.runner import Runner
-from inference.errors import DeviceLost
-run = Runner.run
-def failing(self, tensors, *rest):
-    if tensors["x"][0] == 700:
-        raise DeviceLost("the run failed on its device")
-    return run(self, tensors, *rest)
-Runner.run = failing
-"""
-    server = start(environment=injecting(tmp_path / "site", code))
-    name, workers = server.api.serve(models.times(2)), set(server.workers())
-    with (
-        traffic(server.api, lambda client: doubles(client, name)) as answers,
-        server.api.fresh() as api,
-    ):
-        refused(api.run(name, {"x": [700]}), 503, "on its device")
-        eventually(lambda: len(set(server.workers()) - workers) == 1)
-    assert all(answers)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,167 @@
+"""Decides whose run is next, so that callers share each model and the whole process evenly.
+
+Each caller has a clock that counts the time of its runs, and the one that is furthest behind goes
+first. A request that takes several runs queues anew for each, and so others get in between.
+"""
+
+import threading
+import time
+from bisect import insort
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
+
+from inference.engine.backend import RunResult
+from inference.engine.run_slots import RunSlots
+from inference.engine.ticket import Ticket
+from inference.errors import ServerError
+from inference.schema.signature import Tensors
+from inference.system.worker_table import RUNS
+
+# How far behind the others a caller's clock may be. Idle time earns no more than this.
+CREDIT_NS = 100_000_000
+# A CPU idles while a turn is handed over. With runs this short that shows, so one more overlaps.
+BRIEF_NS = 8_000_000
+# A caller's long run of one model holds up its calls to another for no longer than this.
+LONGEST_HOLD_SECONDS = 0.5
+# Two keep a GPU busy while one of them copies its tensors; more would only shrink the batches.
+GPU_RUNS_AT_ONCE = 2
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    tensors: Tensors
+    output_names: Sequence[str]
+    ticket: Ticket
+    rows: int = 0
+    kind: Hashable = None  # Jobs of one kind can be merged; None cannot.
+    result: RunResult | None = None
+    refusal: ServerError | None = None
+    has_turn: bool = False
+    wake: threading.Lock = field(default_factory=threading.Lock)
+
+
+@dataclass(eq=False, slots=True)
+class Line:
+    """The jobs of one model. The scheduler's lock guards it."""
+
+    on_gpu: bool
+    merges: bool
+    gathers: bool  # A run waits for more jobs to merge, and no other may start meanwhile.
+    waiting: dict[str, list[Job]] = field(default_factory=dict)  # by caller, in their order
+    running: list[str] = field(default_factory=list)  # the caller of each run
+    is_gathering: bool = False
+    last_start: float = 0
+    last_ns: int = BRIEF_NS
+
+
+class Scheduler:
+    """Owns the turns to run in one process. Any thread may call it while it holds `lock`."""
+
+    def __init__(self, slots: RunSlots) -> None:
+        self.lock = threading.Lock()
+        self._slots = slots
+        self._lines: dict[Line, None] = {}  # those in which a job waits
+        self._clocks: dict[str, int] = {}  # by caller, in nanoseconds
+        self._latest_clock = 0  # of any caller when its turn came
+        self._on_cpu: dict[str, int] = {}  # by caller, the runs that it has there
+
+    def add(self, line: Line, job: Job) -> None:
+        caller = job.ticket.caller
+        self._clocks[caller] = max(self._clocks.get(caller, 0), self._latest_clock - CREDIT_NS)
+        if not self._lines and self._has_room(line, caller):
+            self._start(line, job)
+            return
+        insort(line.waiting.setdefault(caller, []), job, key=lambda each: each.ticket.priority)
+        self._lines[line] = None
+        self.grant_turns()
+
+    def remove(self, line: Line, job: Job) -> bool:
+        """Says whether the job was still waiting."""
+        jobs = line.waiting.get(job.ticket.caller, [])
+        if job not in jobs:
+            return False
+        jobs.remove(job)
+        if not jobs:
+            del line.waiting[job.ticket.caller]
+        if not line.waiting:
+            del self._lines[line]
+        return True
+
+    def in_order(self, line: Line) -> Iterator[Job]:
+        """Yields the waiting jobs, one of each caller's in turn. They may be removed meanwhile."""
+        callers = sorted(line.waiting, key=self._clocks.__getitem__)
+        rounds = zip_longest(*(line.waiting[caller].copy() for caller in callers))
+        return filter(None, chain.from_iterable(rounds))
+
+    def finish(self, line: Line, job: Job, batch: Sequence[Job], nanoseconds: int) -> None:
+        """Ends a job's turn. `batch` has all the jobs that have shared its run."""
+        caller = job.ticket.caller
+        line.running.remove(caller)
+        line.last_ns = nanoseconds
+        for each in batch:
+            self._clocks[each.ticket.caller] += nanoseconds // len(batch)
+        if not line.on_gpu:
+            self._on_cpu[caller] -= 1
+            if not self._on_cpu[caller]:
+                del self._on_cpu[caller]
+            self._slots.count(RUNS, -1)
+        self.grant_turns()
+
+    def grant_turns(self) -> None:
+        while self._lines:
+            ready = [
+                (line, caller)
+                for line in self._lines
+                for caller in line.waiting
+                if self._has_room(line, caller)
+            ]
+            if not ready:
+                return
+            line, caller = min(ready, key=self._rank)
+            job = line.waiting[caller][0]
+            self.remove(line, job)
+            self._start(line, job)
+
+    def _rank(self, waiter: tuple[Line, str]) -> tuple[int, int, float]:
+        """A run is put on its caller's clock only when it ends, so those under way count first."""
+        line, caller = waiter
+        return line.running.count(caller), self._clocks[caller], line.last_start
+
+    def _start(self, line: Line, job: Job) -> None:
+        caller = job.ticket.caller
+        line.running.append(caller)
+        line.last_start = time.monotonic()
+        line.is_gathering = line.gathers and job.kind is not None
+        self._latest_clock = max(self._latest_clock, self._clocks[caller])
+        if not line.on_gpu:
+            self._on_cpu[caller] = self._on_cpu.get(caller, 0) + 1
+            self._slots.count(RUNS, 1)
+        job.has_turn = True
+        job.wake.release()
+
+    def _has_room(self, line: Line, caller: str) -> bool:
+        if line.is_gathering:
+            return False
+        if line.on_gpu:
+            return len(line.running) < GPU_RUNS_AT_ONCE
+        # Beyond its share, a worker borrows the CPUs that the others leave idle.
+        has_own_room = len(line.running) < self._most_runs(line, caller)
+        return (has_own_room and not self._must_give_way(line, caller)) or (
+            self._slots.has_idle_cpu()
+        )
+
+    def _most_runs(self, line: Line, caller: str) -> int:
+        """One run may overlap the others if they are brief, or long and other callers'."""
+        overlaps = not line.merges if line.last_ns < BRIEF_NS else caller not in line.running
+        return self._slots.share + overlaps
+
+    def _must_give_way(self, line: Line, caller: str) -> bool:
+        """Keeps a caller from getting more of the CPUs by calling several models at once."""
+        elsewhere = self._on_cpu.get(caller, 0) - line.running.count(caller)
+        if elsewhere < self._slots.share:
+            return False
+        if time.monotonic() - line.last_start > LONGEST_HOLD_SECONDS:
+            return False
+        own = self._clocks[caller]
+        return any(self._clocks[other] < own for other in self._on_cpu)
