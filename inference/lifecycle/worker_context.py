@@ -13,6 +13,7 @@ from inference.lifecycle.health import WorkerHealth
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
 from inference.serving.data_plane import DataPlane
+from inference.serving.key_limits import KeyLimiter
 from inference.serving.quarantine import Quarantine, record_incident
 from inference.system.counters import Column, Counters
 from inference.system.crash_log import CrashLog, Culprit, find_culprit
@@ -54,6 +55,7 @@ class WorkerContext:
             self.follower,
             self.engine,
             Admission(settings.QUEUE_LIMIT, settings.REQUEST_PAYLOAD_LIMIT, self.slots),
+            KeyLimiter(settings.RUN_FOLDER, slot, self.table.tenants),
             self.quarantine,
             self._counters,
             self.status,

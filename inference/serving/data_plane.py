@@ -6,25 +6,28 @@ from contextlib import AbstractContextManager
 
 from django.conf import settings
 
+from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.follower import CatalogueFollower
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.exchange import Exchange, check_reply_size
 from inference.engine.engine import Engine
 from inference.engine.ticket import Ticket
-from inference.errors import Unavailable
+from inference.errors import RateLimited, Unavailable
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
 from inference.serving.call import AnExchange, Answer, Call, Failure, InferenceRequest
 from inference.serving.failures import as_server_error
+from inference.serving.key_limits import KeyLimiter
 from inference.serving.quarantine import Quarantine
 from inference.serving.runs import TimedRuns
 from inference.serving.shadows import Answered, Shadows
 from inference.serving.version_state import VersionState
-from inference.system.counters import NO_SESSION, Counters
+from inference.system.counters import NO_SESSION, Counters, KeyCells, KeyColumn
 from models_app.models import Scope
 
 INFER = Scope.INFER.value
+ANSWERED = KeyColumn.ANSWERED.value
 # Decoding holds the GIL, so doing several of these at once would only multiply their memory.
 HUGE_BODY = 8 * 2**20
 
@@ -42,12 +45,14 @@ class DataPlane:
         follower: CatalogueFollower,
         engine: Engine,
         admission: Admission,
+        limiter: KeyLimiter,
         quarantine: Quarantine,
         counters: Counters,
         status: WorkerStatus,
     ) -> None:
         self._follower, self._engine, self._admission = follower, engine, admission
         self._quarantine, self._counters, self._status = quarantine, counters, status
+        self._limiter, self._key_cells = limiter, KeyCells(counters)
         self._shadows = Shadows(engine, quarantine, counters)
         self._states: dict[ServedVersion, VersionState] = {}
         self._decoding_huge = threading.Lock()
@@ -56,15 +61,18 @@ class DataPlane:
     def open(self, request: InferenceRequest[Exchange], request_id: str) -> Call | Failure:
         """Authorises and routes a request, and decides whether it may be answered inline.
 
-        An overloaded version refuses it here, before its body is read.
+        An overloaded version, or a key at its limits, refuses it here, before its body is read.
+        It takes nothing that must be given back, so a front end may drop the call unanswered.
         """
-        served = None
+        caller = served = None
         try:
             catalogue = self._follower.current()
             caller, model, version, size = request.address(catalogue)
             caller.require(INFER, model)
             route = catalogue.route(model, version, caller)
             served = route.choose()
+            if caller.limits:
+                self._limiter.check(caller.limits)
             if reason := self._quarantine.why_set_aside(served):
                 raise Unavailable(reason)
             state = self._states.get(served) or self._state_of(served)
@@ -73,8 +81,17 @@ class DataPlane:
             if state.in_flight and not is_inline:
                 self._admission.check(state, size or 0)
         except Exception as error:
-            return self._fail(error, served, request_id, nanoseconds=0)
+            return self._fail(error, caller, served, request_id, nanoseconds=0)
         return Call(request_id, caller, route, served, size, is_inline)
+
+    def screen(self, caller: Caller, request_id: str) -> Failure | None:
+        """Refuses a key at its limits, for a front end that would have to read a body to `open`."""
+        try:
+            if caller.limits:
+                self._limiter.check(caller.limits)
+        except RateLimited as error:
+            return self._fail(error, caller, None, request_id, nanoseconds=0)
+        return None
 
     def answer(
         self, call: Call | Failure, request: InferenceRequest[AnExchange]
@@ -82,8 +99,10 @@ class DataPlane:
         """Takes what `open` has returned for this request."""
         if isinstance(call, Failure):
             return call
-        started = time.perf_counter_ns()
+        started, caller, window = time.perf_counter_ns(), call.caller, None
         try:
+            if caller.limits:
+                window = self._limiter.enter(caller.limits)
             size = request.receive()
             state = self._states.get(call.version) or self._state_of(call.version)
             if call.is_inline:
@@ -94,7 +113,11 @@ class DataPlane:
             finally:
                 self._admission.leave(state, size)
         except Exception as error:
-            return self._fail(error, call.version, call.id, time.perf_counter_ns() - started)
+            spent = time.perf_counter_ns() - started
+            return self._fail(error, caller, call.version, call.id, spent)
+        finally:
+            if window:
+                self._limiter.leave(window)
 
     def receiving(self, size: int) -> AbstractContextManager[None]:
         """A front end reads a body of this size within the block, which bounds their memory."""
@@ -138,17 +161,27 @@ class DataPlane:
             state.inline.observe(size, decoding + computed + encoding)
         if call.route.shadow and call.route.is_shadowed(served):
             self._shadows.offer(Answered(call.route, exchange, outputs, computed), size)
+        self._key_cells[call.caller.counter_id][ANSWERED] += 1
         return Answer(served, exchange, outputs, body)
 
     def _fail(
-        self, cause: Exception, served: ServedVersion | None, request_id: str, nanoseconds: int
+        self,
+        cause: Exception,
+        caller: Caller | None,
+        served: ServedVersion | None,
+        request_id: str,
+        nanoseconds: int,
     ) -> Failure:
         error = as_server_error(cause)
         # These lead back to the request, whose body would then stay until the next collection.
         error.__traceback__ = error.__context__ = error.__cause__ = None
         row = self._counters.row_of(served.counter_id if served else NO_SESSION)
         row.failed(error.status, nanoseconds)
-        if served:
+        is_limited = isinstance(error, RateLimited)
+        if caller:
+            column = KeyColumn.LIMITED if is_limited else KeyColumn.FAILED
+            self._key_cells[caller.counter_id][column] += 1
+        if served and not is_limited:  # One key's flood must not push out the version's errors.
             self._status.note(served.counter_id, error.status, error.without_values, request_id)
         return Failure(served, error, is_inline=isinstance(error, Unavailable))
 

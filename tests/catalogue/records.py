@@ -37,5 +37,5 @@ def alias(model, name, version, **changes):
     return AliasRecord(model, name, version, **fields | changes)
 
 
-def key(secret, scope="infer", models=(), expires_at=None):
-    return KeyRecord("tester", secret[:2], key_digest(secret), scope, models, expires_at)
+def key(secret, scope="infer", models=(), expires_at=None, **limits):
+    return KeyRecord("tester", secret[:2], key_digest(secret), scope, models, expires_at, **limits)

@@ -15,6 +15,7 @@ from inference.engine.report import LoadReport
 from inference.engine.run_slots import RunSlots
 from inference.serving.admission import Admission
 from inference.serving.data_plane import DataPlane
+from inference.serving.key_limits import KeyLimiter
 from inference.system.counters import NO_SESSION, Column, Counters, Totals
 from inference.system.run_folder import RunFolder
 from inference.system.worker_table import WorkerTable
@@ -112,6 +113,7 @@ class Worker:
             SimpleNamespace(current=lambda: self.catalogue, on_change=self.listeners.append),
             self.engine,
             Admission(QUEUE_LIMIT, 2**20, self.slots),
+            KeyLimiter(self.folder, self.table.slot, self.table.tenants),
             SimpleNamespace(why_set_aside=lambda served: self.set_aside.get(served.label, "")),
             Counters(self.folder, 0, lambda: ()),
             SimpleNamespace(note=lambda *error: self.stored_errors.append(error)),

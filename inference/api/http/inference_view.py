@@ -1,5 +1,6 @@
 """The view through which an HTTP request reaches the data plane."""
 
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from inference.api.http.ignored import report_ignored
@@ -7,6 +8,7 @@ from inference.api.http.messages import PAYLOAD_LIMIT, ApiRequest, Reply
 from inference.api.http.views import INFER, ApiView
 from inference.catalogue.catalogue import Catalogue
 from inference.codecs.exchange import Exchange, Target
+from inference.errors import ServerError
 from inference.serving.call import Address, Answer, Call, Failure
 
 AnExchange = TypeVar("AnExchange", bound=Exchange)
@@ -21,8 +23,13 @@ class InferenceView(ApiView, Generic[AnExchange]):
 
     def is_inline(self) -> bool:
         request = self.request
-        if request.method != "POST" or "model" not in self.kwargs:
-            return False  # The model is named in the body, which only a thread may read.
+        if request.method != "POST":
+            return False
+        if "model" not in self.kwargs:  # It is named in the body, which only a thread may read.
+            with suppress(ServerError):  # `open` will meet this again, and count it.
+                caller = self.authenticate(request.catalogue)
+                self._opened = request.worker.plane.screen(caller, request.id)
+            return self._opened is not None
         self._opened = opened = request.worker.plane.open(self, request.id)
         return bool(opened.is_inline)
 
