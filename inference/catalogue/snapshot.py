@@ -12,17 +12,19 @@ from typing import Any
 
 from django.conf import settings
 from django.db import Error as DatabaseError
-from django.db import connection, transaction
+from django.db import connection
 from django.db.models import QuerySet
 from filelock import FileLock
 
 from inference.catalogue import data_folder
 from inference.catalogue.records import AliasRecord, KeyRecord, SessionRecord, Snapshot
 from inference.system.json_files import read_json, write_json
+from inference.system.pacing import paced
 from inference.system.shared_files import map_integers
 from models_app.deadlines import database_deadline
 from models_app.defaults import default_names
 from models_app.models import Alias, ApiKey, Model, Preset, Revision, Session
+from models_app.reading import consistent_read
 
 logger = logging.getLogger(__name__)
 
@@ -150,9 +152,7 @@ def wait_for_change(seconds: float) -> None:
 
 
 def _query() -> tuple[Revision, Snapshot]:
-    with database_deadline(QUERY_SECONDS), transaction.atomic():
-        if connection.vendor == "postgresql":
-            connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with database_deadline(QUERY_SECONDS), consistent_read():
         return Revision.objects.get(), _content()
 
 
@@ -170,6 +170,6 @@ def _content() -> Snapshot:
 
 def _rows(records: QuerySet[Any], lookups: Mapping[str, str]) -> Iterator[dict[str, Any]]:
     """Yields the values that the file would give back, so its times are text."""
-    for row in records.values_list(*lookups.values()):
+    for row in paced(records.values_list(*lookups.values()).iterator(100)):
         values = (each.isoformat() if isinstance(each, datetime) else each for each in row)
         yield dict(zip(lookups, values, strict=True))

@@ -7,6 +7,8 @@ import os
 import shutil
 import tarfile
 from argparse import Namespace
+from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -15,8 +17,6 @@ from django.apps import apps
 from django.conf import settings
 from django.core import serializers
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db import transaction
-from django.db.models import F
 from django.db.models import Model as Record
 
 from inference.errors import BadRequest, Conflict
@@ -25,12 +25,15 @@ from inference.system.folders import held_folder
 from inference.wording import quote_all, size_text
 from models_app import store
 from models_app.models import Host, Revision, StorePlace, Version
+from models_app.reading import consistent_read
 from ortsite.commands.database import migrate
 
 FORMAT = 2
 MANIFEST = "manifest.json"
 RECORDS = "records.json"
 CONTENT = "content"
+# Files may be deleted while they are linked, and uploaded again. One failure is not yet damage.
+ATTEMPTS = 2
 
 
 class ExactEncoder(DjangoJSONEncoder):
@@ -56,43 +59,66 @@ def run(arguments: Namespace) -> None:
     migrate()
     if not any(table._default_manager.exists() for table in (Version, apps.get_model("auth.User"))):
         raise BadRequest("there is nothing to back up; check --data-dir and DATABASE_URL")
-    for digest in store.used_digests():
-        store.obtain(digest)  # What this finds wrong is found again below.
     with held_folder(settings.DATA_DIR / "uploads", PREFIX) as held:
-        with transaction.atomic():
-            # Changes wait, only while the links are made.
-            Revision.objects.update(token=F("token"))
-            rows = (
-                row for table in backed_up_tables() for row in table._default_manager.iterator()
-            )
-            records = serializers.serialize(
-                "json", rows, use_natural_foreign_keys=True, cls=ExactEncoder
-            ).encode()
-            versions = {each.digest: each for each in Version.objects.all()}
-            for digest in versions:
-                if store.local_path(digest).exists():
-                    shutil.copytree(store.local_path(digest), held / digest, copy_function=_link)
-        damaged = [digest for digest in versions if store.digest_of_folder(held / digest) != digest]
+        records, damaged = _gather(held)
         manifest = {
             "format": FORMAT,
             "records_sha256": hashlib.sha256(records).hexdigest(),
-            "damaged": damaged,
+            "damaged": list(damaged),
         }
         _write(target, {MANIFEST: json.dumps(manifest).encode(), RECORDS: records}, held)
     print(f"Wrote {target} ({size_text(target.stat().st_size)}). It holds password and key hashes.")
     if damaged:
-        names = quote_all(str(versions[digest]) for digest in damaged)
+        names = quote_all(damaged.values())
         raise Conflict(
             f"the backup has all else, but the stored files of {names} are damaged or missing"
         )
 
 
-def _link(source: str, target: str) -> None:
-    """A link keeps the file, should its version be deleted while the archive is written."""
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
+def _gather(held: Path) -> tuple[bytes, dict[str, str]]:
+    """Puts the files in `held`. Returns the records, and by digest the versions that are damaged.
+
+    It takes no lock. The files go first, and the records are read at a moment when all that they
+    name is held already, so a later deletion takes nothing away.
+    """
+    whole: set[str] = set()
+    failures: Counter[str] = Counter()
+    while True:
+        with consistent_read():
+            used = store.used_digests()
+            pending = [digest for digest in used - whole if failures[digest] < ATTEMPTS]
+            if not pending:
+                for digest in whole - used:
+                    shutil.rmtree(held / digest)
+                damaged = Version.objects.filter(digest__in=used - whole)
+                return _records(), {each.digest: str(each) for each in damaged}
+        for digest in pending:
+            if _hold(digest, held / digest):
+                whole.add(digest)
+            else:
+                failures[digest] += 1
+
+
+def _records() -> bytes:
+    rows = (row for table in backed_up_tables() for row in table._default_manager.iterator())
+    text: str = serializers.serialize("json", rows, use_natural_foreign_keys=True, cls=ExactEncoder)
+    return text.encode()
+
+
+def _hold(digest: str, target: Path) -> bool:
+    """Links a version's files, which keeps them if it is deleted. Says whether they are whole."""
+    shutil.rmtree(target, ignore_errors=True)
+    store.obtain(digest)  # What this finds wrong is found again below.
+    source = store.local_path(digest)
+    with suppress(FileNotFoundError):
+        for path in filter(Path.is_file, source.rglob("*")):
+            link = target / path.relative_to(source)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                os.link(path, link)
+            except OSError:
+                shutil.copyfile(path, link)
+    return store.digest_of_folder(target) == digest
 
 
 def _write(target: Path, texts: dict[str, bytes], content: Path) -> None:
