@@ -2,7 +2,7 @@
 
 import os
 import sys
-from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -61,12 +61,27 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
         "--replace", action="store_true", help="let a label that was added here take other content"
     )
 
-    key = command("key", "create an API key, and print it", (flags.DATA_DIR,))
+    key = command("key", "create an API key and print it, or change one", (flags.DATA_DIR,))
     key.add_argument("name", metavar="NAME")
-    key.add_argument("--scope", choices=("read", "infer", "upload", "manage"), default="infer")
     key.add_argument(
-        "--model", nargs="+", action="extend", default=[], metavar="M", help="only for these"
+        "--update", action="store_true", help="change the key that has this name or prefix"
     )
+    key.add_argument(
+        "--scope", choices=("read", "infer", "upload", "manage"), default=SUPPRESS,
+        help="(default: infer)",
+    )  # fmt: skip
+    key.add_argument(
+        "--model", dest="models", nargs="+", action="extend", default=SUPPRESS, metavar="M",
+        help="only for these",
+    )  # fmt: skip
+    for flag, meaning in (
+        ("--requests-per-minute", "in any 60 seconds"),
+        ("--max-concurrent", "under way at once"),
+    ):
+        key.add_argument(
+            flag, type=_limit, default=SUPPRESS, metavar="N",
+            help=f"the most inferences {meaning} on each host, or `none`",
+        )  # fmt: skip
 
     command("doctor", "say which devices work, and why one does not", flags.LOADING)
 
@@ -111,6 +126,14 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
         help="a changed model that is further from the original cannot win (default: 0.97)",
     )  # fmt: skip
     return parser, list(commands.choices)
+
+
+def _limit(text: str) -> int | None:
+    if text == "none":
+        return None
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"expected a whole number from 1 up, or `none`, got {quote(text)}")
+    return int(text)
 
 
 def main() -> None:

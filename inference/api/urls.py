@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from inference.api.management import aliases, examples, metrics, presets, registry
+from inference.api.management import aliases, examples, keys, metrics, presets, registry
 from inference.api.sessions import views as sessions
 from inference.api.tasks import embeddings
 from inference.api.v2 import repository
@@ -35,6 +35,8 @@ urlpatterns = [
     path("metrics", metrics.Prometheus.as_view()),
     path("api/presets", presets.Presets.as_view()),
     path("api/presets/<preset>", presets.OnePreset.as_view()),
+    path("api/keys", keys.Keys.as_view()),
+    path("api/keys/<prefix>", keys.OneKey.as_view()),
     path("v1/embeddings", embeddings.Embed.as_view()),
     path("v1/models", embeddings.TextModels.as_view()),
     path("v1/models/<name>", embeddings.TextModel.as_view()),

@@ -8,9 +8,10 @@ from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
 
 from inference.api.http.authentication import ApiKeyAuthentication
+from inference.api.http.inference_view import InferenceView
 from inference.api.http.messages import BINARY, JSON, PLAIN_TEXT
 from inference.api.http.views import MANAGE, NO_PARAMETERS
-from inference.api.management import aliases, examples, metrics, presets, registry
+from inference.api.management import aliases, examples, keys, metrics, presets, registry
 from inference.api.management.serializers import ModelSerializer, VersionSerializer
 from inference.api.openapi import replies
 from inference.api.openapi.replies import BOOLEAN, BYTES, STRING, array, record
@@ -21,6 +22,8 @@ from inference.api.v2 import repository
 from inference.api.v2 import views as v2
 from inference.codecs.sessions import TENSORS, TENSORS_OR_ROWS
 from inference.operations.lookups import A_NAME
+
+PAST_LIMITS = "The key is at one of its limits. The header `Retry-After` has the seconds to wait."
 
 
 class Operation(NamedTuple):
@@ -117,6 +120,17 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         "Change some of a preset's fields; null unsets one", replies.PRESET
     ),
     (presets.OnePreset, "DELETE"): deletion("Delete a preset"),
+    (keys.Keys, "GET"): Operation(
+        "List the keys that may do no more than the caller's", array(replies.KEY)
+    ),
+    (keys.Keys, "POST"): Operation(
+        "Create a key. Only this reply has its secret", replies.NEW_KEY, (201,)
+    ),
+    (keys.OneKey, "GET"): Operation("Describe a key", replies.KEY),
+    (keys.OneKey, "PATCH"): Operation(
+        "Change some of a key's fields; null removes a limit", replies.KEY
+    ),
+    (keys.OneKey, "DELETE"): Operation("Revoke a key", statuses=(204,)),
     (v2.Live, "GET"): Operation("Whether the server answers", record({"live": BOOLEAN})),
     (v2.Ready, "GET"): Operation("Whether the server is ready", record({"ready": BOOLEAN})),
     (v2.ServerMetadata, "GET"): Operation("Describe the server", replies.V2_SERVER),
@@ -201,6 +215,8 @@ class TableSchema(AutoSchema):
         error = (
             replies.OPENAI_ERROR if isinstance(self.view, embeddings.OpenAiView) else replies.ERROR
         )
+        if isinstance(self.view, InferenceView) and self.method == "POST":
+            answers[429, JSON] = OpenApiResponse(error, PAST_LIMITS)
         return {**answers, ("default", JSON): OpenApiResponse(error, "What went wrong.")}
 
 

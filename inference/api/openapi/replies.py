@@ -1,5 +1,6 @@
 """The JSON Schemas of the replies that no serializer describes."""
 
+from inference.api.management.keys import KEY_CHANGE
 from inference.api.management.presets import NEW_PRESET
 from inference.codecs.sessions import TENSORS
 from inference.codecs.v2.request import DATATYPE, INPUT
@@ -56,6 +57,16 @@ SESSION = record(
     }
 )
 PRESET = NEW_PRESET.schema()
+_TIME: Schema = {"type": "string", "format": "date-time"}
+_KEY = {
+    "prefix": STRING,
+    **{name: option.schema() for name, option in KEY_CHANGE.fields.items()},
+    "created_at": _TIME,
+    "last_used_at": _TIME | {"nullable": True},
+    "revoked_at": _TIME | {"nullable": True},
+}
+KEY = record(_KEY)
+NEW_KEY = record({**_KEY, "key": STRING})
 
 NUMBER: Schema = {"type": "number", "nullable": True}
 _FIGURES = {

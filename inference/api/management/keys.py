@@ -1,0 +1,93 @@
+"""API keys. Each is known by its prefix, as names need not differ."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
+from inference.api.http.views import ApiView
+from inference.operations import keys
+from inference.operations.lookups import A_NAME
+from inference.schema.option_kinds import Body, Choice, ListOf, Option, Schema, String, refusal
+from inference.system.pacing import paced
+from models_app.models import LONGEST_NAME, ApiKey, Scope
+
+MOST_MODELS = 10_000
+
+
+class Moment(Option):
+    def clean(self, value: Any, where: str) -> datetime:
+        try:
+            moment = datetime.fromisoformat(value)
+            if moment.tzinfo:
+                return moment.astimezone(UTC)
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise refusal(where, "a time with its zone, such as 2030-01-31T12:00:00Z", value)
+
+    def value_schema(self) -> Schema:
+        return {"type": "string", "format": "date-time"}
+
+
+def _limit(meaning: str) -> Option:
+    return replace(keys.A_LIMIT, help=f"{meaning}, on each host. Null is no limit.", null="kept")
+
+
+KEY_CHANGE = Body(
+    fields={
+        "name": String(constraints={"minLength": 1, "maxLength": LONGEST_NAME}, null="refused"),
+        "scope": Choice(choices=tuple(Scope.values), null="refused"),
+        "models": ListOf("Empty means all.", A_NAME, MOST_MODELS, null="refused"),
+        "expires_at": Moment("Null is never.", null="kept"),
+        "requests_per_minute": _limit("The most inferences in any 60 seconds"),
+        "max_concurrent": _limit("The most inferences under way at once"),
+    },
+    example={"requests_per_minute": 1200, "max_concurrent": None},
+)
+NEW_KEY = replace(
+    KEY_CHANGE,
+    required=("name",),
+    example={"name": "web", "scope": "infer", "requests_per_minute": 600, "max_concurrent": 4},
+)
+
+
+class Keys(ApiView):
+    scopes = {}  # Even a list needs `manage`.
+    bodies = {"POST": NEW_KEY}
+
+    def get(self, request: ApiRequest) -> Reply:
+        return json_reply([_describe(key) for key in paced(keys.list_keys(request.user))])
+
+    def post(self, request: ApiRequest) -> Reply:
+        key, secret = keys.create_key(request.user, **self.body())
+        reply = json_reply({**_describe(key), "key": secret}, 201)
+        reply.headers.append(("Cache-Control", "no-store"))
+        return reply
+
+
+class OneKey(ApiView):
+    scopes = {}
+    bodies = {"PATCH": KEY_CHANGE}
+
+    def get(self, request: ApiRequest, prefix: str) -> Reply:
+        return json_reply(_describe(keys.get_key(request.user, prefix)))
+
+    def patch(self, request: ApiRequest, prefix: str) -> Reply:
+        key = keys.get_key(request.user, prefix)
+        return json_reply(_describe(keys.change_key(request.user, key, **self.body())))
+
+    def delete(self, request: ApiRequest, prefix: str) -> Reply:
+        keys.revoke_key(request.user, keys.get_key(request.user, prefix))
+        return no_content()
+
+
+def _describe(key: ApiKey) -> dict[str, object]:
+    times = ("expires_at", "created_at", "last_used_at", "revoked_at")
+    return {
+        "prefix": key.prefix,
+        "name": key.name,
+        "scope": key.scope,
+        "models": key.allowed_models,
+        **{name: getattr(key, name) for name in keys.LIMITS},
+        **{name: (at := getattr(key, name)) and at.isoformat() for name in times},
+    }
