@@ -1,5 +1,6 @@
 """What the home page shows."""
 
+import heapq
 from datetime import UTC, datetime
 
 from django.http import HttpRequest
@@ -12,6 +13,7 @@ from inference.lifecycle.startup import current_worker
 from inference.monitoring.cluster_status import ClusterStatus, HostReport
 from inference.monitoring.worker_status import RecentError, WorkerSummary
 from inference.system.counters import LATENCIES, Column, Totals, percentile
+from inference.system.pacing import paced
 from models_app.models import Change
 
 MOST_SESSIONS = 25
@@ -21,13 +23,13 @@ MOST_EVENTS = 8
 def dashboard_context(request: HttpRequest) -> dict[str, object]:
     catalogue, cluster = current_worker().follower.current(), ClusterStatus()
     status, totals = cluster.workers, cluster.totals()
-    by_id = {served.counter_id: served for served in catalogue.sessions}
+    by_id = {served.counter_id: served for served in paced(catalogue.sessions)}
 
     def importance(served: ServedVersion) -> tuple[bool, int, int]:
         last_used = totals[served.counter_id][Column.LAST_SUCCESS] // 60_000
         return served.counter_id in status.failures, last_used, served.record.version_id
 
-    shown = sorted(catalogue.sessions, key=importance, reverse=True)[:MOST_SESSIONS]
+    shown = heapq.nlargest(MOST_SESSIONS, paced(reversed(catalogue.sessions)), key=importance)
     shown.sort(key=lambda served: (served.model, -served.record.version_id))
     failures = [each for each in status.errors if not each.status and each.session in by_id]
     changes = Change.objects.defer("before", "after")[:MOST_EVENTS]

@@ -1,21 +1,28 @@
 """API keys. A key is shown once, and is revoked and not deleted, so that its name stays known."""
 
+from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import OuterRef, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.utils import timezone
 
 from inference.admin.base import OperationAdmin, OperationForm
+from inference.admin.charts import key_charts_context
 from inference.catalogue.callers import Caller
-from inference.operations.keys import create_key, revoke_key
-from models_app.models import ApiKey
+from inference.operations.keys import A_LIMIT, LIMITS, change_key, create_key, revoke_key
+from inference.templatetags.figures import count
+from models_app.models import ApiKey, KeyUsage
+
+DESCRIBED = ["name", "prefix", "scope", "models_allowed", "state", "last_used_at", "expires_at"]
 
 
-class KeyForm(OperationForm):
+class NewKeyForm(OperationForm):
     models = forms.CharField(
         label="Allowed models",
         required=False,
@@ -23,38 +30,66 @@ class KeyForm(OperationForm):
     )
 
     def perform(self, caller: Caller) -> ApiKey:
-        given = self.cleaned_data
-        names = given["models"].replace(",", " ").split()
-        key, secret = create_key(caller, given["name"], given["scope"], names, given["expires_at"])
+        names = self.cleaned_data["models"].replace(",", " ").split()
+        key, secret = create_key(caller, **{**self.cleaned_data, "models": names})
         key.secret = secret  # type: ignore[attr-defined]  # for the one page that shows it
         return key
 
 
+class LimitsForm(OperationForm):
+    def perform(self, caller: Caller) -> ApiKey:
+        """Only what this user has edited is saved, so that a stale page undoes nothing."""
+        edited = {name: self.cleaned_data[name] for name in self.changed_data}
+        return change_key(caller, self.instance, **edited)
+
+
+def _last_day(field: str) -> Coalesce:
+    since = timezone.now() - timedelta(days=1)
+    usage = KeyUsage.objects.filter(key=OuterRef("pk"), minute__gte=since)
+    return Coalesce(Subquery(usage.values("key").annotate(sum=Sum(field)).values("sum")), 0)
+
+
 @admin.register(ApiKey)
 class KeyAdmin(OperationAdmin):
-    form = KeyForm
-    list_display = [
-        "name",
-        "prefix",
-        "scope",
-        "models_allowed",
-        "state",
-        "last_used_at",
-        "expires_at",
-    ]
+    list_display = [*DESCRIBED[:5], "limits", "requests", "refusals", *DESCRIBED[5:]]
     list_filter = ["scope"]
     search_fields = ["name", "prefix"]
     delete_confirmation_template = "admin/ortsite/revoke_key.html"
     change_form_template = "admin/ortsite/key.html"
 
+    def get_queryset(self, request: HttpRequest) -> QuerySet[ApiKey]:
+        keys: QuerySet[ApiKey] = super().get_queryset(request)
+        return keys.annotate(day_requests=_last_day("requests"), day_refusals=_last_day("refusals"))
+
+    def get_form(
+        self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        return super().get_form(
+            request, obj, change, form=LimitsForm if obj else NewKeyForm, **kwargs
+        )
+
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return self.list_display if obj else ["name", "scope", "models", "expires_at"]
+        return [*(DESCRIBED if obj else ["name", "scope", "models", "expires_at"]), *LIMITS]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return self.list_display if obj else []
+        return DESCRIBED if obj else []
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name in LIMITS:
+            kwargs |= {"min_value": A_LIMIT.lowest, "max_value": A_LIMIT.highest}
+            kwargs["show_hidden_initial"] = True
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
+        return super().has_change_permission(request, obj) and not (obj and obj.revoked_at)
+
+    def render_change_form(
+        self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        if key := context["original"]:
+            context |= {"title": f"The key {key}", "subtitle": None}
+            context |= key_charts_context(request, key)
+        return super().render_change_form(request, context, *args, **kwargs)
 
     def response_add(
         self, request: HttpRequest, obj: Any, post_url_continue: Any = None
@@ -77,6 +112,18 @@ class KeyAdmin(OperationAdmin):
     @admin.display(description="Allowed models")
     def models_allowed(self, key: ApiKey) -> str:
         return ", ".join(key.allowed_models) or "all"
+
+    def limits(self, key: ApiKey) -> str:
+        limits = (key.requests_per_minute, "a minute"), (key.max_concurrent, "at once")
+        return ", ".join(f"{most:,} {unit}" for most, unit in limits if most) or "none"
+
+    @admin.display(description="Requests, last day", ordering="day_requests")
+    def requests(self, key: Any) -> str:
+        return count(key.day_requests)
+
+    @admin.display(description="Refused", ordering="day_refusals")
+    def refusals(self, key: Any) -> str:
+        return count(key.day_refusals)
 
     def state(self, key: ApiKey) -> str:
         if key.revoked_at:
