@@ -11,6 +11,7 @@ from tqdm import tqdm
 from benchmarks import models, report, servers
 from benchmarks.cases import CASES, WIDE_CASES
 from benchmarks.comparison import Bench, Comparison
+from benchmarks.housekeeping import measure_housekeeping
 from benchmarks.inputs import HEADINGS as INPUTS_HEADINGS
 from benchmarks.inputs import measure_inputs
 from benchmarks.scale import measure_scale
@@ -27,6 +28,11 @@ def parse_arguments() -> Namespace:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(ALL_CASES)}")
     parser.add_argument("--wide", action="store_true", help="other types, shapes and sizes")
     parser.add_argument("--scale", action="store_true", help="start-up, memory, uploads and lists")
+    parser.add_argument(
+        "--housekeeping",
+        action="store_true",
+        help="only the last part of --scale: scrapes and backups",
+    )
     parser.add_argument("--strain", action="store_true", help="overload, and too many models")
     parser.add_argument("--inputs", action="store_true", help="see `make bench-inputs`")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
@@ -87,9 +93,14 @@ def main() -> None:
             rows = measure_inputs(MODEL_DIR, Path(folder), arguments.seconds, arguments.rounds)
             print(report.table(INPUTS_HEADINGS, rows))
             return
-        if arguments.scale or arguments.strain:
-            measure = measure_scale if arguments.scale else measure_strain
-            print(report.table(["What", "Measured"], measure(MODEL_DIR, Path(folder))))
+        parts = {
+            measure_scale: arguments.scale,
+            measure_housekeeping: arguments.scale or arguments.housekeeping,
+            measure_strain: arguments.strain,
+        }
+        if chosen := [measure for measure, is_chosen in parts.items() if is_chosen]:
+            rows = (row for measure in chosen for row in measure(MODEL_DIR, Path(folder)))
+            print(report.table(["What", "Measured"], rows))
             return
         results = compare(arguments, Path(folder))
     print(

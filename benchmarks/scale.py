@@ -48,6 +48,14 @@ def client_for(server: servers.Ortsite) -> httpx.Client:
     )
 
 
+def log_in(server: servers.Ortsite, client: httpx.Client) -> None:
+    token = client.get("/admin/login/").cookies["csrftoken"]
+    client.post(
+        "/admin/login/",
+        data={"username": "admin", "password": server.password, "csrfmiddlewaretoken": token},
+    )
+
+
 def measure_scale(model_dir: Path, folder: Path) -> Iterator[Row]:
     yield from _start_up(folder)
     yield from _loading(models.ensure(model_dir, "minilm"), folder)
@@ -170,11 +178,7 @@ def _lists(server: servers.Ortsite, client: httpx.Client, model_dir: Path) -> It
         f"Adding known content as the 10th version, and the {VERSIONS}th",
         f"{early:.0f} ms, {late:.0f} ms",
     )
-    token = client.get("/admin/login/").cookies["csrftoken"]
-    client.post(
-        "/admin/login/",
-        data={"username": "admin", "password": server.password, "csrfmiddlewaretoken": token},
-    )
+    log_in(server, client)
     for path in LISTS:
         took_once = seconds(lambda: client.get(path).raise_for_status(), 5)  # noqa: B023
         yield f"`GET {path}` with {VERSIONS:,} versions", f"{took_once * 1000:.0f} ms"
