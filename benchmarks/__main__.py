@@ -99,8 +99,8 @@ def main() -> None:
             measure_strain: arguments.strain,
         }
         if chosen := [measure for measure, is_chosen in parts.items() if is_chosen]:
-            rows = (row for measure in chosen for row in measure(MODEL_DIR, Path(folder)))
-            print(report.table(["What", "Measured"], rows))
+            figures = (row for measure in chosen for row in measure(MODEL_DIR, Path(folder)))
+            print(report.table(["What", "Measured"], figures))
             return
         results = compare(arguments, Path(folder))
     print(
