@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from typing import TypeAlias
 
 from django.conf import settings
 
@@ -39,6 +40,9 @@ class Route:
         return served is self.main and random.random() < self.shadow_share
 
 
+Routes: TypeAlias = dict[tuple[str, str | None], Route]
+
+
 class UnknownModel(NotFound):
     """Its message is worded when it is read, as finding a near name is too slow for the loop."""
 
@@ -65,27 +69,35 @@ class Catalogue:
         self.versions: dict[str, dict[str, ServedVersion]] = {}  # by model and label
         for record in snapshot.sessions:
             preset = snapshot.presets.get(record.preset or "")
-            served = previous and previous.find(record.model, record.version)
+            served = previous and previous._labelled(record.model, record.version)
             if not served or (served.record, served.preset) != (record, preset):
                 served = ServedVersion(record, preset, worker)
             self.sessions.append(served)
             self.versions.setdefault(record.model, {})[record.version] = served
         self.aliases = {(alias.model, alias.name): alias for alias in snapshot.aliases}
-        self.routes = dict(self._named_routes())  # by model and name; None is the model's default
+        # By model and name. None is the model's default.
+        self.routes: Routes = dict(self._named_routes(previous.routes if previous else {}))
         for model, name in snapshot.defaults.items():
             if route := self.routes.get((model, name)):
                 self.routes[model, None] = route
         self.keys_used: dict[str, float] = previous.keys_used if previous else {}  # by digest
-        self._keys = {key.digest: _caller(key) for key in snapshot.keys}
+        self._keys: Mapping[str, Caller] = (
+            previous._keys
+            if previous and previous._snapshot.keys == snapshot.keys
+            else {key.digest: _caller(key) for key in snapshot.keys}
+        )
         scope = None if settings.ANONYMOUS == "none" else settings.ANONYMOUS
         self._anonymous = Caller("anonymous", scope, is_anonymous=True)
 
-    def _named_routes(self) -> Iterator[tuple[tuple[str, str | None], Route]]:
+    def _named_routes(self, before: Routes) -> Iterator[tuple[tuple[str, str | None], Route]]:
         """Yields a route for each label, each alias and `latest`."""
         for model, versions in self.versions.items():
             yield (model, LATEST), Route(versions[latest(versions)])
             for label, served in versions.items():
-                yield (model, label), Route(served)
+                route = before.get((model, label))
+                if route is None or route.main is not served or route.counter_id:
+                    route = Route(served)
+                yield (model, label), route
         for key, alias in self.aliases.items():
             if main := self._labelled(alias.model, alias.version):
                 split = self._labelled(alias.model, alias.split), alias.split_percent / 100

@@ -17,7 +17,8 @@ class CatalogueFollower:
         self._marks = snapshot.marks()
         self._lock = threading.Lock()
         self._generation = -1
-        self._catalogue = Catalogue(Snapshot(), worker)
+        self._snapshot = Snapshot()
+        self._catalogue = Catalogue(self._snapshot, worker)
         self._listeners: list[Callable[[Catalogue], None]] = []
 
     def on_change(self, listener: Callable[[Catalogue], None]) -> None:
@@ -30,7 +31,8 @@ class CatalogueFollower:
             with self._lock:
                 generation = self._marks[GENERATION]
                 if generation != self._generation:
-                    catalogue = Catalogue(snapshot.read(), self._worker, self._catalogue)
+                    self._snapshot = snapshot.read(self._snapshot)
+                    catalogue = Catalogue(self._snapshot, self._worker, self._catalogue)
                     for listener in self._listeners:
                         listener(catalogue)
                     self._catalogue, self._generation = catalogue, generation

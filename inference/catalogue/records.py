@@ -1,8 +1,10 @@
 """The database's records as a snapshot has them. The fields' names are the keys of its file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
+
+import orjson
 
 from inference.codecs.exchange import TaskSettings
 from inference.schema.options import OwnOptions, StoredOptions
@@ -62,6 +64,10 @@ class KeyRecord:
     max_concurrent: int | None = None
 
 
+LISTS = {"sessions": SessionRecord, "aliases": AliasRecord, "keys": KeyRecord}
+LINE_START, LIST_END = b"\n", b"\n]"  # A JSON string cannot hold a line break.
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """What is served and who may call it, as of one revision of the database."""
@@ -72,13 +78,28 @@ class Snapshot:
     defaults: Mapping[str, str] = field(default_factory=dict)  # by model, an alias or a label
     keys: Sequence[KeyRecord] = ()
     is_unknown: bool = False  # It could not be read, so no caller can be let in.
+    # Each record, by its line in the file.
+    by_line: Mapping[bytes, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(
-            stored["presets"],
-            [SessionRecord(**each) for each in stored["sessions"]],
-            [AliasRecord(**each) for each in stored["aliases"]],
-            stored["defaults"],
-            [KeyRecord(**each) for each in stored["keys"]],
-        )
+    def parse(cls, text: bytes, previous: "Snapshot | None" = None) -> Self:
+        """A line that `previous` had is not parsed again, as inferences wait for this."""
+        known, by_line = previous.by_line if previous else {}, {}
+        # The text outside the records' lines is JSON too. An earlier release wrote only that.
+        parts = [part.split(LINE_START) for part in text.split(LIST_END)]
+        stored = orjson.loads(b"]".join(part[0] for part in parts))
+        for at, (name, kind) in enumerate(LISTS.items()):
+            records = stored[name] = [kind(**each) for each in stored[name]]
+            for line in parts[at][1:] if at < len(parts) else ():
+                by_line[line] = record = known.get(line) or kind(**orjson.loads(line.rstrip(b",")))
+                records.append(record)
+        return cls(**stored, by_line=by_line)
+
+
+def snapshot_text(others: Mapping[str, object], lists: Mapping[str, Iterable[object]]) -> bytes:
+    """Returns JSON in which each record of the LISTS has a line to itself."""
+    parts = [orjson.dumps(others).removesuffix(b"}")]
+    for name in LISTS:
+        lines = b",".join(LINE_START + orjson.dumps(each) for each in lists[name])
+        parts += [b',"%b":[' % name.encode(), lines, LIST_END]
+    return b"".join([*parts, b"}"])

@@ -6,19 +6,20 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import fields
-from datetime import datetime
 from functools import cache
 from typing import Any
 
+import orjson
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
 from filelock import FileLock
 
 from inference.catalogue import data_folder
-from inference.catalogue.records import AliasRecord, KeyRecord, SessionRecord, Snapshot
-from inference.system.json_files import read_json, write_json
+from inference.catalogue.records import KeyRecord, Snapshot, snapshot_text
+from inference.system.json_files import write_json
 from inference.system.pacing import paced
 from inference.system.shared_files import map_integers
 from models_app.deadlines import database_deadline
@@ -54,6 +55,8 @@ ALIAS_FIELDS = {
     **{name: name for name in ("name", "split_percent", "shadow_percent", "counter_id")},
 }
 KEY_FIELDS = {each.name: each.name for each in fields(KeyRecord)}
+# The database has these as JSON already. Decoding them would be most of what publishing costs.
+JSON_FIELDS = {"triton_config", "adapters", "option", "signature", "provider_options"}
 
 
 @cache
@@ -66,12 +69,15 @@ def marks() -> memoryview:
     return map_integers(settings.RUN_FOLDER.snapshot_marks, 4)
 
 
-def read() -> Snapshot:
+def read(previous: Snapshot | None = None) -> Snapshot:
     """If the file is out of date or of another release, the database is asked in its place."""
     if not marks()[UNSAVED]:
-        with suppress(KeyError, TypeError):
-            stored = read_json(settings.RUN_FOLDER.snapshot)
-            return Snapshot.from_json(stored) if stored else Snapshot()
+        try:
+            return Snapshot.parse(settings.RUN_FOLDER.snapshot.read_bytes(), previous)
+        except (FileNotFoundError, orjson.JSONDecodeError):  # A power cut may leave it empty.
+            return Snapshot()
+        except (KeyError, TypeError):
+            pass
     # This has a thread of its own, as the caller's connection may be in use.
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(_read_from_database).result()
@@ -79,7 +85,7 @@ def read() -> Snapshot:
 
 def _read_from_database() -> Snapshot:
     try:
-        return _query()[1]
+        return Snapshot.parse(_query()[1])
     except DatabaseError:
         # The old snapshot may have a revoked key. This has the host's leader publish a new one.
         marks()[TOKEN] = 0
@@ -103,7 +109,7 @@ def publish() -> None:
             data_folder.claim_folder(revision.database_id)
         cells = marks()
         try:
-            write_json(settings.RUN_FOLDER.snapshot, content)
+            write_json(settings.RUN_FOLDER.snapshot, orjson.Fragment(content))
             cells[UNSAVED] = False
         except OSError as error:
             if cells[UNSAVED] and cells[TOKEN] == revision.token:
@@ -151,25 +157,31 @@ def wait_for_change(seconds: float) -> None:
         list(connection.connection.notifies(timeout=seconds, stop_after=1))
 
 
-def _query() -> tuple[Revision, Snapshot]:
+def _query() -> tuple[Revision, bytes]:
     with database_deadline(QUERY_SECONDS), consistent_read():
         return Revision.objects.get(), _content()
 
 
-def _content() -> Snapshot:
-    sessions = _rows(Session.objects.order_by("version_id"), SESSION_FIELDS)
-    keys = _rows(ApiKey.objects.filter(revoked_at=None), KEY_FIELDS)
-    return Snapshot(
-        dict(Preset.objects.values_list("name", "options")),
-        [SessionRecord(**row) for row in sessions],
-        [AliasRecord(**row) for row in _rows(Alias.objects.all(), ALIAS_FIELDS)],
-        default_names(Model.objects.all()),
-        [KeyRecord(**row) for row in keys],
-    )
+def _content() -> bytes:
+    others = {
+        "presets": dict(Preset.objects.values_list("name", "options")),
+        "defaults": default_names(Model.objects.all()),
+    }
+    lists = {
+        "sessions": _rows(Session.objects.order_by("version_id"), SESSION_FIELDS),
+        "aliases": _rows(Alias.objects.all(), ALIAS_FIELDS),
+        "keys": _rows(ApiKey.objects.filter(revoked_at=None), KEY_FIELDS),
+    }
+    return snapshot_text(others, lists)
 
 
 def _rows(records: QuerySet[Any], lookups: Mapping[str, str]) -> Iterator[dict[str, Any]]:
-    """Yields the values that the file would give back, so its times are text."""
-    for row in paced(records.values_list(*lookups.values()).iterator(100)):
-        values = (each.isoformat() if isinstance(each, datetime) else each for each in row)
-        yield dict(zip(lookups, values, strict=True))
+    as_text = JSON_FIELDS.intersection(lookups)
+    columns = (
+        Cast(each, TextField()) if name in as_text else each for name, each in lookups.items()
+    )
+    for row in paced(records.values_list(*columns).iterator(200)):
+        values = dict(zip(lookups, row, strict=True))
+        for name in as_text:
+            values[name] = orjson.Fragment(values[name])
+        yield values
