@@ -21,7 +21,14 @@ CHANGES = 100_000
 KEYS = 1000
 SECONDS = 6  # for each figure, so that it takes in a flush of the history
 BODY = b'{"input": [[1, 2, 3, 4]]}'
-PAGES = ("/v2/models/stats", "/api/sessions", "/api/keys", "/admin/", "/admin/models_app/apikey/")
+PAGES = (
+    "/v2/models/stats",
+    "/api/sessions",
+    "/api/models/tiny/versions",
+    "/api/keys",
+    "/admin/",
+    "/admin/models_app/apikey/",
+)
 # Uploading each would take most of an hour, so the one uploaded version's records are copied.
 FILL = f"""
 from inference.operations.changes import changing
@@ -83,7 +90,7 @@ def _beside_inference(server: servers.Ortsite, client: httpx.Client) -> Iterator
 
 
 def _change(client: httpx.Client) -> None:
-    client.patch("/api/models/tiny", json={"description": str(time.time())})
+    client.post("/api/keys", json={"name": "new"})
 
 
 def _repeat(action: Callable[[], object], is_done: Callable[[], bool], pause: float) -> list[float]:

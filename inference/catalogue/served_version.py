@@ -17,6 +17,7 @@ from inference.engine.spec import ModelSpec
 from inference.errors import LoadFailed, Unavailable
 from inference.schema.options import Options, StoredOptions
 from inference.schema.signature import Signature
+from inference.system.pacing import paced
 from inference.tasks.labels import read_labels
 from inference.tasks.table import supported
 from inference.tasks.task import Task
@@ -122,7 +123,7 @@ def _read_labels(record: SessionRecord, output: str) -> Sequence[str]:
 def specs_of(versions: Iterable[ServedVersion]) -> list[ModelSpec]:
     """Leaves out those whose device this host lacks."""
     specs = []
-    for served in versions:
+    for served in paced(versions):
         with suppress(Unavailable):
             specs.append(served.spec)
     return specs

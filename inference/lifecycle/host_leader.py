@@ -16,6 +16,7 @@ from inference.catalogue.loading import load_checker
 from inference.catalogue.served_version import specs_of
 from inference.lifecycle import spool
 from inference.monitoring import cluster_status, history
+from inference.system.pacing import paced
 from inference.system.shared_files import try_lock
 from models_app import store
 from models_app.deadlines import database_deadline
@@ -83,7 +84,7 @@ class HostLeader:
         spool.clear_abandoned()
         cluster_status.forget_old_hosts()
         history.forget_old_usage()
-        load_checker().sweep(specs_of(self._catalogue().sessions), spare_recent=True)
+        load_checker().sweep(paced(specs_of(self._catalogue().sessions)), spare_recent=True)
         # It may wait for an upload, or for a store that is down, and changes must not wait for it.
         if not self._sweeper.is_alive():
             self._sweeper = threading.Thread(target=_sweep_store, daemon=True)

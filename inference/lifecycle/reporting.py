@@ -2,6 +2,7 @@
 
 from inference.lifecycle.worker_context import WorkerContext
 from inference.monitoring.worker_status import WorkerReport
+from inference.system.pacing import paced
 
 
 def report_state(worker: WorkerContext) -> None:
@@ -9,7 +10,7 @@ def report_state(worker: WorkerContext) -> None:
     catalogue, engine = worker.follower.current(), worker.engine
     engine.unload_unused()
     warm, failures, quarantined = [], [], []
-    for served in catalogue.sessions:
+    for served in paced(catalogue.sessions):
         if reason := worker.plane.why_unavailable(served):
             failures.append((served.counter_id, reason))
             if worker.quarantine.why_set_aside(served):

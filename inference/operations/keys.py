@@ -13,6 +13,7 @@ from inference.errors import BadRequest, Conflict, Forbidden, NotFound, Unauthor
 from inference.operations.changes import changing, record
 from inference.operations.lookups import check_name
 from inference.schema.option_kinds import Whole
+from inference.system.pacing import paced
 from inference.wording import quote, quote_all
 from models_app.models import LONGEST_NAME, ApiKey, Scope
 
@@ -80,7 +81,7 @@ def revoke_key(actor: Caller, key: ApiKey) -> None:
 
 def list_keys(actor: Caller) -> Iterable[ApiKey]:
     _require_manager(actor)
-    return (key for key in ApiKey.objects.iterator(100) if not _excess(actor, key))
+    return (key for key in paced(ApiKey.objects.iterator(100)) if not _excess(actor, key))
 
 
 def get_key(actor: Caller, prefix: str) -> ApiKey:

@@ -4,12 +4,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from inference.api.http.lists import long_list
 from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import ApiView
 from inference.operations import keys
 from inference.operations.lookups import A_NAME
 from inference.schema.option_kinds import Body, Choice, ListOf, Option, Schema, String, refusal
-from inference.system.pacing import paced
 from models_app.models import LONGEST_NAME, ApiKey, Scope
 
 MOST_MODELS = 10_000
@@ -56,7 +56,7 @@ class Keys(ApiView):
     bodies = {"POST": NEW_KEY}
 
     def get(self, request: ApiRequest) -> Reply:
-        return json_reply([_describe(key) for key in paced(keys.list_keys(request.user))])
+        return json_reply(long_list(map(_describe, keys.list_keys(request.user))))
 
     def post(self, request: ApiRequest) -> Reply:
         key, secret = keys.create_key(request.user, **self.body())

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db.models import Prefetch, QuerySet
 
+from inference.api.http.lists import long_list
 from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import UPLOAD, WAY_BACK, ApiView, forcing
 from inference.api.management.serializers import ModelSerializer, VersionSerializer
@@ -33,7 +34,7 @@ class Models(ApiView):
         )
         if request.user.models:
             models = models.filter(name__in=request.user.models)
-        return json_reply(ModelSerializer(models, many=True).data)
+        return json_reply(long_list(map(ModelSerializer().to_representation, models.iterator(50))))
 
 
 class OneModel(ApiView):
@@ -57,7 +58,7 @@ class Versions(ApiView):
         found = (
             get_model(model).versions.select_related("session__preset").prefetch_related("aliases")
         )
-        return json_reply(VersionSerializer(found, many=True).data)
+        return json_reply(long_list(map(VersionSerializer().to_representation, found.iterator(50))))
 
 
 class OneVersion(ApiView):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from django.conf import settings
 
+from inference.api.http.lists import long_list
 from inference.catalogue.served_version import ServedVersion
 from inference.engine.devices import find_cuda, find_placement
 from inference.schema.options import CUDA_OPTIONS
@@ -12,9 +13,9 @@ from inference.system.counters import Column, Totals
 ECHOED = ("preset", "session_options", "extensions", "path")
 
 
-def describe_sessions(sessions: Iterable[ServedVersion]) -> list[dict[str, object]]:
+def describe_sessions(sessions: Iterable[ServedVersion]) -> object:
     totals = Totals(settings.RUN_FOLDER)
-    return [_describe(served, totals) for served in sessions]
+    return long_list(_describe(served, totals) for served in sessions)
 
 
 def describe_session(served: ServedVersion) -> dict[str, object]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from django.conf import settings
 
+from inference.api.http.lists import long_list
 from inference.catalogue.served_version import ServedVersion
 from inference.schema.element_types import Array
 from inference.schema.signature import Port
@@ -62,7 +63,8 @@ def describe_config(served: ServedVersion) -> dict[str, object]:
 
 def describe_statistics(sessions: Iterable[ServedVersion]) -> dict[str, object]:
     totals = Totals(settings.RUN_FOLDER)
-    return {"model_stats": [_statistics(served, totals[served.counter_id]) for served in sessions]}
+    each = (_statistics(served, totals[served.counter_id]) for served in sessions)
+    return {"model_stats": long_list(each)}
 
 
 def _statistics(served: ServedVersion, row: Array) -> dict[str, object]:

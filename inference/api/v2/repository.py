@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from inference.api.http.ignored import report_ignored
+from inference.api.http.lists import long_list
 from inference.api.http.messages import ApiRequest, Reply, json_reply
 from inference.api.http.views import READ, ApiView
 from inference.errors import BadRequest, LoadFailed, NotFound
 from inference.operations.ingest import triton_config
 from inference.operations.triton_repository import known_versions, load_model, unload_model
 from inference.schema.option_kinds import AnyJson, Body, Flag, Group, Option, String
+from inference.system.pacing import paced
 from inference.wording import quote
 
 FILE_PREFIX = "file:"
@@ -47,9 +49,9 @@ class Index(ApiView):
         sent = self.body()
         only_ready = sent.get("ready", False)
         reasons = {} if only_ready else dict.fromkeys(known_versions(), "unloaded")
-        for served in request.catalogue.sessions:
+        for served in paced(request.catalogue.sessions):
             reasons[served.model, served.label] = request.worker.plane.why_unavailable(served)
-        listed = [
+        listed = long_list(
             {
                 "name": name,
                 "version": label,
@@ -58,7 +60,7 @@ class Index(ApiView):
             }
             for (name, label), reason in sorted(reasons.items())
             if request.user.may_use(name) and not (only_ready and reason)
-        ]
+        )
         return report_ignored(json_reply(listed), INDEX.others(sent))
 
 
