@@ -1,5 +1,6 @@
 """Starts a serving process: its parts, and then its background threads."""
 
+import gc
 import logging
 import os
 import threading
@@ -18,6 +19,7 @@ from inference.lifecycle.trimmer import IDLE_SECONDS, Trimmer
 from inference.lifecycle.warmer import Warmer
 from inference.lifecycle.watchdog import Watchdog
 from inference.lifecycle.worker_context import WorkerContext
+from inference.system.collector import Freezer
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +46,9 @@ def _start() -> WorkerContext:
                     snapshot.publish()
                 connection.close()
             worker = WorkerContext()
+            freezer = Freezer()
+            worker.follower.on_change(lambda new: freezer.note_versions(len(new.sessions)))
+            gc.callbacks.append(freezer.watch)
             _start_threads(worker)
             _current = worker
         return _current
