@@ -1,11 +1,14 @@
 """gzip and deflate, for request and reply bodies."""
 
+import io
 import re
 import zlib
 
 from inference.errors import BadRequest, TooLarge, UnsupportedEncoding
+from inference.system import memory
 from inference.wording import quote, size_text
 
+STEP = 2**18  # Each is counted before the next is inflated.
 WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 # tritonclient refuses a reply that inflates past this, and its asyncio client always offers gzip.
 LARGEST_COMPRESSED_REPLY = 32 * 2**20
@@ -21,17 +24,26 @@ def inflate(body: bytes, encoding: str, limit: int) -> bytes:
         rule = "Content-Encoding must be gzip or deflate"
         raise UnsupportedEncoding(f"{rule}, got {quote(encoding)}", rule)
     inflater = zlib.decompressobj(WINDOW_BITS[encoding])
-    try:
-        inflated = inflater.decompress(body, limit + 1)
-    except zlib.error as error:
-        raise BadRequest(f"the body is not valid {encoding} data: {error}") from None
-    if len(inflated) > limit:
-        raise TooLarge(
-            f"the body inflates past the limit of {size_text(limit)} (--request-payload-limit)"
-        )
-    if not inflater.eof or inflater.unused_data:
-        raise BadRequest(f"the body is not exactly one whole {encoding} stream")
-    return inflated
+    inflated = io.BytesIO()
+    for start in range(0, len(body), STEP):
+        rest, is_full = body[start : start + STEP], True
+        while is_full and not inflater.eof:
+            try:
+                is_full = inflated.write(inflater.decompress(rest, STEP)) == STEP
+            except zlib.error as error:
+                raise BadRequest(f"the body is not valid {encoding} data: {error}") from None
+            if inflated.tell() > limit:
+                raise TooLarge(
+                    f"the body inflates past the limit of {size_text(limit)} "
+                    "(--request-payload-limit)"
+                )
+            memory.hold(len(body) + inflated.tell())
+            rest = inflater.unconsumed_tail
+        if inflater.eof and not inflater.unused_data and start + STEP >= len(body):
+            return inflated.getvalue()
+        if inflater.eof:
+            break
+    raise BadRequest(f"the body is not exactly one whole {encoding} stream")
 
 
 def choose_encoding(accepted: str, size: int) -> str | None:

@@ -1,16 +1,20 @@
 """What every protocol and every task makes of an inference request."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
+from inference.codecs.json.budget import memory_of
 from inference.codecs.json.writer import memory_to_dump
 from inference.engine.ticket import NO_PRIORITY
 from inference.errors import TooLarge
 from inference.schema.signature import Signature, Tensors
 from inference.wording import size_text
+
+_shape_of = attrgetter("shape")
 
 Companion = TypeVar("Companion")
 # By task, a version's settings for it, as they are stored. Only the task reads its own.
@@ -74,6 +78,14 @@ class Exchange(ABC):
     def for_shadow(self, shadow: Target) -> Self:
         """Returns the same request for another version, with outputs in the same order."""
 
+    def cost_key(self) -> Hashable:
+        """Returns what is equal for requests that take equally long, or None if that is unknown."""
+        return None
+
+    def memory(self) -> int:
+        """Returns the bytes that the body has been decoded to, if they may be more than it has."""
+        return 0
+
     def memory_to_encode(self, outputs: Sequence[Any]) -> int:
         return sum(map(memory_to_dump, outputs))
 
@@ -86,6 +98,16 @@ class TensorExchange(Exchange):
 
     def run(self, runs: Runs) -> list[Any]:
         return runs.run(self.tensors, self.output_names)
+
+    def cost_key(self) -> Hashable:
+        tensors = self.tensors
+        try:
+            return (*tensors, *map(_shape_of, tensors.values()))
+        except AttributeError:  # A map or a sequence has no shape.
+            return None
+
+    def memory(self) -> int:
+        return sum(map(memory_of, self.tensors.values()))
 
     def count_rows(self, target: Target) -> int:
         return len(self.tensors[target.batch_input]) if target.batch_input else 1

@@ -51,5 +51,9 @@ def read_header(raw: bytes, json_limit: int, post_limit: int) -> Header:
     return Header(kind, json_length, post_length)
 
 
+def header(kind: int, json_length: int) -> bytes:
+    return HEADER.pack(kind, json_length, json_length, 0)
+
+
 def frame(kind: int, json: bytes) -> bytes:
-    return HEADER.pack(kind, len(json), len(json), 0) + json
+    return header(kind, len(json)) + json

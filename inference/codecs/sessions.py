@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from inference.codecs.exchange import TensorExchange
-from inference.codecs.json.document import Document, FastReader, HandOver, Reader
+from inference.codecs.json.document import Document, LargeDocument, open_document
+from inference.codecs.json.readers import FastReader, HandOver, Reader
 from inference.codecs.json.writer import dumps
 from inference.codecs.shapes import check_together, check_unknown_keys, fit_nested
 from inference.codecs.tables import read_table, refuse_table
@@ -33,12 +34,12 @@ TENSORS_OR_ROWS: Schema = {
 
 
 class SessionsExchange(TensorExchange):
-    def __init__(self, signature: Signature, body: bytes | Document) -> None:
+    def __init__(self, signature: Signature, body: bytes | Document | LargeDocument) -> None:
         """`body` is a REST body, or a TCP frame's document, which has the inputs under `data`."""
-        if isinstance(body, Document):
-            body.read(self._read_frame, signature)
+        if isinstance(body, bytes):
+            open_document(body).read(self._read, signature, "the body", len(body))
         else:
-            Document(body).read(self._read, signature, "the body", len(body))
+            body.read(self._read_frame, signature)
         self.output_names = signature.output_names
 
     def _read(

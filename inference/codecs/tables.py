@@ -6,10 +6,11 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
-from inference.codecs.json.document import ARRAYS, OBJECTS, Reader
 from inference.codecs.json.plain import SEND_RECORDS
+from inference.codecs.json.readers import ARRAYS, OBJECTS, Reader
 from inference.codecs.shapes import check_shape, describe_missing
 from inference.errors import BadRequest, unexpected
+from inference.schema.element_types import Array
 from inference.schema.option_kinds import refusal
 from inference.schema.signature import Signature, Value
 from inference.wording import describe, quote
@@ -26,7 +27,7 @@ def read_table(
 ) -> dict[str, Value] | None:
     """Returns None if the body is an object of tensors. Such a body is never taken for a table."""
     if type(value) in ARRAYS:
-        return _from_records(reader, reader.records(value, where), signature)
+        return _from_records(reader, value, signature, where)
     if not isinstance(value, OBJECTS):
         return None
     first = next((name for name in signature.inputs if name in value), None)
@@ -40,7 +41,7 @@ def read_table(
     if wrappers in ([RECORDS_KEY], [SPLIT_KEY]):
         reader.ignore_others(sent, wrappers)
     if wrappers == [RECORDS_KEY]:
-        return _from_records(reader, reader.records(sent[RECORDS_KEY], RECORDS_KEY), signature)
+        return _from_records(reader, sent[RECORDS_KEY], signature, RECORDS_KEY)
     if wrappers:
         table = reader.members(sent[SPLIT_KEY], SPLIT_KEY) if SPLIT_KEY in wrappers else sent
         return _from_split(reader, table, signature)
@@ -50,7 +51,7 @@ def read_table(
     if not some or any(type(each) in ARRAYS for each in some):
         return None
     row = {name: reader.plain(each) for name, each in sent.items()}
-    return _from_records(reader, [row], signature)
+    return _checked(_read_records(reader, [row], 0, signature), signature)
 
 
 def refuse_table(value: Any, signature: Signature, where: str) -> None:
@@ -76,22 +77,33 @@ def _wrappers(sent: Any, signature: Signature) -> list[str]:
     return [*keys, "data"] if is_split else keys
 
 
-def _from_records(reader: Reader, rows: list[Any], signature: Signature) -> dict[str, Value]:
+def _from_records(reader: Reader, value: Any, signature: Signature, where: str) -> dict[str, Value]:
+    def read_rows(reader: Reader, rows: Any, first: int) -> dict[str, Array]:
+        return _read_records(reader, reader.records(rows, where, first), first, signature)
+
+    return _checked(reader.table(value, read_rows), signature)
+
+
+def _read_records(
+    reader: Reader, rows: list[Any], first: int, signature: Signature
+) -> dict[str, Array]:
     if sum(map(len, rows)) > len(rows) * len(signature.inputs):
         reader.ignore_others(sorted(set().union(*rows)), signature.inputs)
     try:
-        return _gather(reader, rows, lambda names: itemgetter(*names), signature)
+        return _gather(reader, rows, first, lambda names: itemgetter(*names), signature)
     except KeyError:
         at, row = next(
-            pair for pair in enumerate(rows) if not pair[1].keys() >= signature.required_inputs
+            pair
+            for pair in enumerate(rows, first)
+            if not pair[1].keys() >= signature.required_inputs
         )
         raise _missing(f"row {at}", row, signature) from None
 
 
 def _from_split(reader: Reader, table: dict[str, Any], signature: Signature) -> dict[str, Value]:
-    columns, rows = (reader.plain(table.get(key)) for key in ("columns", "data"))
+    columns, rows = reader.plain(table.get("columns")), table.get("data")
     for key, value in (("columns", columns), ("data", rows)):
-        if type(value) is not list:
+        if type(value) not in ARRAYS:
             raise refusal(key, "an array", value)
     columns = list(map(str, columns))
     for name, uses in Counter(columns).items():
@@ -99,22 +111,35 @@ def _from_split(reader: Reader, table: dict[str, Any], signature: Signature) -> 
             raise BadRequest(f"columns: {quote(name)} is given more than once")
     if not signature.required_inputs.issubset(columns):
         raise _missing("columns", columns, signature)
-    if not set(map(type, rows)) <= {list} or not set(map(len, rows)) <= {len(columns)}:
-        for at, row in enumerate(rows):
-            if type(row) is not list or len(row) != len(columns):
-                got = f"one of {len(row)}" if type(row) is list else describe(row)
-                raise unexpected(f"row {at}", f"an array of {len(columns)} cells", got)
     reader.ignore_others(table, ("columns", "data"))
     reader.ignore_others(columns, signature.inputs)
     places = {name: at for at, name in enumerate(columns)}
-    return _gather(reader, rows, lambda names: itemgetter(*map(places.get, names)), signature)
+
+    def read_rows(reader: Reader, value: Any, first: int) -> dict[str, Array]:
+        rows = reader.plain(value)
+        if not set(map(type, rows)) <= {list} or not set(map(len, rows)) <= {len(columns)}:
+            for at, row in enumerate(rows, first):
+                if type(row) is not list or len(row) != len(columns):
+                    got = f"one of {len(row)}" if type(row) is list else describe(row)
+                    raise unexpected(f"row {at}", f"an array of {len(columns)} cells", got)
+        return _gather(
+            reader, rows, first, lambda names: itemgetter(*map(places.get, names)), signature
+        )
+
+    return _checked(reader.table(rows, read_rows), signature)
+
+
+def _checked(columns: dict[str, Array], signature: Signature) -> dict[str, Value]:
+    for names in signature.columns:
+        check_shape(columns[names[0]].shape, signature.inputs[names[0]])
+    return {**columns}
 
 
 def _gather(
-    reader: Reader, rows: list[Any], picker: Picker, signature: Signature
-) -> dict[str, Value]:
-    """The columns of one type are converted together."""
-    tensors: dict[str, Value] = {}
+    reader: Reader, rows: list[Any], first: int, picker: Picker, signature: Signature
+) -> dict[str, Array]:
+    """The columns of one type are converted together. `first` is the number of the first row."""
+    tensors: dict[str, Array] = {}
     for names in signature.columns:
         port = signature.inputs[names[0]]
         picked = map(picker(names), rows)
@@ -124,22 +149,21 @@ def _gather(
         except BadRequest:
             flat = None
         if flat is None or flat.ndim > 1:
-            raise _bad_cell(reader, cells, names, signature)
+            raise _bad_cell(reader, cells, first, names, signature)
         shape = (len(rows), 1)[: len(port.sizes or ())]
-        check_shape(shape, port)
         by_column = flat.reshape(len(rows), len(names)).T.copy().reshape(len(names), *shape)
         tensors.update(zip(names, by_column, strict=True))
     return tensors
 
 
 def _bad_cell(
-    reader: Reader, cells: list[Any], names: Sequence[str], signature: Signature
+    reader: Reader, cells: list[Any], first: int, names: Sequence[str], signature: Signature
 ) -> BadRequest:
     """Finds it by halves, as converting each cell alone would take microseconds."""
     element, start, end = signature.inputs[names[0]].element, 0, len(cells)
 
     def fault(start: int, end: int) -> BadRequest | None:
-        where = f"row {start // len(names)}, column {quote(names[start % len(names)])}"
+        where = f"row {first + start // len(names)}, column {quote(names[start % len(names)])}"
         if list in set(map(type, cells[start:end])):
             return BadRequest(f"{where}: expected a single value, got an array")
         try:

@@ -6,228 +6,50 @@ result and the message never depend on which of them got there.
 
 Both round a decimal to a float64. Where that could make it pass for an integer, the body is read
 once more, with such decimals marked.
+
+A large body is cut into pieces, and each of those is read in that way.
 """
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 import simdjson
 
-from inference.codecs.json.casts import OutOfRange, cast_floats, cast_integers
-from inference.codecs.json.plain import SEND_RECORDS, Members, may_have_rounded, parse_json
-from inference.codecs.json.values import HIGHEST_RANK, to_array
+from inference.codecs.json.budget import PARSING_GROWTH, Budget, memory_of_strings
+from inference.codecs.json.outline import PIECE, LargeArray, Outline, Piece
+from inference.codecs.json.plain import is_encoded_twice, parse_json
+from inference.codecs.json.readers import REFUSALS, FastReader, HandOver, Inexact, Reader, ReadRows
+from inference.codecs.json.values import HIGHEST_RANK, Within, position, too_deep
 from inference.errors import BadRequest
 from inference.schema.element_types import Array, ElementType
-from inference.schema.option_kinds import refusal
-from inference.wording import quote
+from inference.system.memory import HOLDING
 
 Result = TypeVar("Result")
 
-# simdjson finds a key by scanning, and stops counting an array's items here.
-MOST_KEYS = 4096
-SATURATED_LENGTH = 2**24 - 1
-WORTH_NUMPY = 4096
-# What pysimdjson raises for a document or value that it cannot take.
-REFUSALS = (ValueError, TypeError, RuntimeError)
-# As either reader may meet them.
-ARRAYS = (list, simdjson.Array)
-OBJECTS = (dict, simdjson.Object)
+SMALL_BODY = 8192  # Threads take turns at decoding, so few of these are ever being read at once.
+LARGEST_WHOLE = 4 * 2**20
 
 
-class Inexact(Exception):
-    """A float that is wanted as an integer may not have been written as a whole number."""
-
-
-class Reader:
-    """One reading of a document. `ignored` gathers the names in it that have no effect."""
-
-    __slots__ = ("_unchecked", "ignored")
-
-    def __init__(self, body: bytes | None) -> None:
-        """`body` is the text, or None if its rounded decimals have been marked."""
-        self._unchecked = body
-        self.ignored: list[str] = []
-
-    def members(self, value: Any, where: str, used: Container[str] | None = None) -> dict[str, Any]:
-        """Returns an object's members.
-
-        Those that are `used` (by default, all) may appear only once.
-        """
-        if not isinstance(value, dict):
-            raise refusal(where, "an object", value)
-        if isinstance(value, Members):
-            for key in sorted(value.repeated):
-                if used is None or key in used:
-                    raise BadRequest(
-                        f"{where}: {quote(key)} is given more than once",
-                        f"{where}: a key is given more than once",
-                    )
-        return value
-
-    def ignore_others(self, names: Iterable[str], used: Container[str], prefix: str = "") -> None:
-        self.ignored += [prefix + name for name in names if name not in used]
-
-    def items(self, value: Any, where: str) -> list[Any]:
-        if not isinstance(value, list):
-            raise refusal(where, "an array", value)
-        return value
-
-    def array(self, value: Any, element: ElementType, where: str) -> Array:
-        return self.plain_array(value, element, where)
-
-    def plain_array(self, value: Any, element: ElementType, where: str) -> Array:
-        """Converts a part of the document that is ordinary Python values already."""
-        return to_array(value, element, where, self._check_decimals)
-
-    def _check_decimals(self) -> None:
-        body, self._unchecked = self._unchecked, None
-        if body and may_have_rounded(body):
-            raise Inexact
-
-    def plain(self, value: Any) -> Any:
-        """Returns ordinary Python values, for a part in which a repeated key would not matter."""
-        return value
-
-    def records(self, value: Any, where: str) -> list[Any]:
-        """Returns an array of objects, as ordinary Python values."""
-        rows = self.items(value, where)
-        if not set(map(type, rows)) <= {dict}:
-            for at, row in enumerate(rows):
-                if type(row) is list:
-                    raise BadRequest(f"row {at} has no column names; {SEND_RECORDS}")
-                self.members(row, f"row {at}")
-        return rows
-
-
-class HandOver(Exception):
-    pass
-
-
-class FastReader(Reader):
-    """Each array of the document may be passed to it only once: it keeps count of them."""
-
-    __slots__ = ("_arrays", "_buffered")
-
-    def __init__(self, body: bytes) -> None:
-        self._unchecked = body
-        self.ignored = []
-        self._arrays = 0
-        self._buffered: list[tuple[simdjson.Array, int]] = []
-
-    def members(self, value: Any, where: str, used: Container[str] | None = None) -> dict[str, Any]:
-        if type(value) is not simdjson.Object or len(value) > MOST_KEYS:
-            raise HandOver
-        keys = list(value)
-        if "\0" in "".join(keys):  # A lookup would end the key there, and find another member.
-            raise HandOver
-        members = {}
-        for key in keys:  # A comprehension would cost a call, which shows on the smallest bodies.
-            members[key] = value[key]
-        if len(members) != len(keys):
-            raise HandOver
-        return members
-
-    def items(self, value: Any, where: str) -> list[Any]:
-        if type(value) is not simdjson.Array:
-            raise HandOver
-        self._arrays += 1
-        return list(value)
-
-    def array(self, value: Any, element: ElementType, where: str) -> Array:
-        if type(value) is not simdjson.Array:
-            return self.plain_array(value, element, where)
-        if element.kind != "string":
-            try:
-                return self._numbers(value, element)
-            except (*REFUSALS, OutOfRange):
-                pass
-        return self.plain_array(value.as_list(), element, where)
-
-    def _numbers(self, value: simdjson.Array, element: ElementType) -> Array:
-        if element.kind == "float":
-            flat = cast_floats(np.frombuffer(value.as_buffer(of_type="d")), element)
-        elif element.kind == "boolean":
-            # If all the values are booleans, this leaves just a t or an f for each.
-            initials = value.mini.translate(None, b"[],rueals")  # type: ignore[call-arg,arg-type]
-            if initials.translate(None, b"tf"):  # type: ignore[call-arg,arg-type]
-                raise TypeError
-            flat = np.frombuffer(initials, np.uint8) == ord("t")  # type: ignore[call-overload]
-        elif element.name == "uint64":
-            flat = np.frombuffer(value.as_buffer(of_type="u"), np.uint64)
-        else:
-            flat = cast_integers(np.frombuffer(value.as_buffer(of_type="i"), np.int64), element)
-        # `as_buffer` flattens whatever it finds, so the shape is checked level by level.
-        shape, arrays, count = [len(value)], 1, 1
-        level: Iterable[Any] = (value,)
-        first = value[0] if shape[0] else None
-        while type(first) is simdjson.Array:
-            count *= shape[-1]
-            arrays += count
-            shape.append(len(first))
-            outer, first = first, first[0] if shape[-1] else None
-            if len(shape) > HIGHEST_RANK:
-                raise HandOver
-            if count > 1:
-                level = chain.from_iterable(level)
-                if type(first) is simdjson.Array:
-                    level = list(level)  # The innermost arrays, which are the most, are not kept.
-                if len(set(map(len, level))) > 1:
-                    raise HandOver
-            else:
-                level = (outer,)
-        if shape == [SATURATED_LENGTH]:
-            shape = [flat.size]
-        elif flat.size >= SATURATED_LENGTH and SATURATED_LENGTH in shape:
-            raise HandOver
-        shaped = flat if shape == [flat.size] else flat.reshape(shape)
-        self._arrays += arrays
-        self._buffered.append((value, arrays))
-        return shaped
-
-    def plain(self, value: Any) -> Any:
-        if type(value) is simdjson.Array:
-            return value.as_list()
-        return value.as_dict() if type(value) is simdjson.Object else value
-
-    def records(self, value: Any, where: str) -> list[Any]:
-        if type(value) is not simdjson.Array:
-            raise HandOver
-        rows: list[Any] = value.as_list()
-        if not set(map(type, rows)) <= {dict} or sum(map(len, rows)) != sum(map(len, value)):  # type: ignore[arg-type]
-            raise HandOver
-        return rows
-
-    def plain_members(self, value: Any) -> dict[str, Any]:
-        if type(value) is not simdjson.Object:
-            raise HandOver
-        members = value.as_dict()
-        if len(members) != len(value):
-            raise HandOver
-        return members
-
-    def confirm(self, body: bytes) -> None:
-        """Lengths alone miss [[1,[2]],[3,4]]. It has one bracket more than its shape explains."""
-        if self._buffered and _brackets(body) != self._arrays:
-            # Some other part of the body has brackets, so each tensor is counted on its own.
-            for value, arrays in self._buffered:
-                if _brackets(value.mini) != arrays:  # type: ignore[arg-type]
-                    raise HandOver
-
-
-def _brackets(text: bytes) -> int:
-    if len(text) < WORTH_NUMPY:
-        return text.count(b"[")
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("[")))
+def open_document(body: bytes) -> "Document | LargeDocument":
+    """Waits for the memory that reading it takes, which the request keeps until it next holds."""
+    if len(body) > SMALL_BODY:
+        holding = HOLDING.get()
+        needed = PARSING_GROWTH * len(body)
+        if len(body) > LARGEST_WHOLE or (holding and needed > holding.account.limit // 8):
+            return LargeDocument(body)
+        if holding:
+            holding.work(needed)
+    return Document(body)
 
 
 class Document:
-    __slots__ = ("_body", "_is_plain", "_lazy", "_plain")
+    __slots__ = ("_body", "_is_plain", "_lazy", "_offset", "_plain")
 
-    def __init__(self, body: bytes) -> None:
-        self._body = body
+    def __init__(self, body: bytes, offset: int | None = None) -> None:
+        """`offset` is where the text stands in a larger body, if it does."""
+        self._body, self._offset = body, offset
         self._plain: Any = None
         self._is_plain = False
         self._lazy: Any = None
@@ -251,9 +73,134 @@ class Document:
                     return result
                 except (HandOver, BadRequest):
                     self._lazy = None
-                self._plain, self._is_plain = parse_json(self._body), True
+                self._plain, self._is_plain = parse_json(self._body, False, self._offset), True
             return build(Reader(self._body), self._plain, *arguments)
         except Inexact:
             self._lazy = self._plain = None
-        self._plain, self._is_plain = parse_json(self._body, mark_rounded=True), True
+        self._plain, self._is_plain = parse_json(self._body, True, self._offset), True
         return build(Reader(None), self._plain, *arguments)
+
+    peek = read
+
+
+class LargeDocument:
+    def __init__(self, body: bytes) -> None:
+        self._budget = budget = Budget(len(body), spare=PARSING_GROWTH * PIECE)
+        budget.spend(0)
+        self._outline = Outline(body, budget)
+        if is_encoded_twice(self._outline.value):
+            inner, self._outline.value = self._outline.value.encode(errors="surrogatepass"), None
+            self._outline = Outline(inner, budget)
+
+    def peek(self, build: Callable[..., Result], *arguments: Any) -> Result:
+        """Reads as `read` does, but leaves unchecked the arrays that `build` passes over."""
+        return build(PieceReader(self._outline, self._budget), self._outline.value, *arguments)
+
+    def read(self, build: Callable[..., Result], *arguments: Any) -> Result:
+        result = self.peek(build, *arguments)
+        for piece in self._outline.pieces:
+            if not piece.is_read:
+                _open(self._outline, piece).read(lambda reader, value: reader.items(value, ""))
+        return result
+
+
+def _open(outline: Outline, piece: Piece) -> Document:
+    return Document(outline.text_of(piece), piece.start - 1)
+
+
+class PieceReader(Reader):
+    """The plain reader, for an outline. It takes a LargeArray one piece at a time where it can."""
+
+    __slots__ = ("_budget", "_filled", "_outline")
+
+    def __init__(self, outline: Outline, budget: Budget) -> None:
+        super().__init__(None)
+        self._outline, self._budget = outline, budget
+
+    def items(self, value: Any, where: str) -> list[Any]:
+        if type(value) is not LargeArray:
+            return super().items(value, where)
+        items: list[Any] = []
+        for part in value.parts:
+            items += self._outline.parse(part) if type(part) is Piece else [part]
+        return items
+
+    def plain(self, value: Any) -> Any:
+        if type(value) is LargeArray:
+            return [self.plain(item) for item in self.items(value, "")]
+        if isinstance(value, dict):
+            value.update({key: self.plain(item) for key, item in value.items()})
+        return value
+
+    def array(self, value: Any, element: ElementType, where: str) -> Array:
+        if type(value) is not LargeArray:
+            return self.plain_array(value, element, where)
+        most = value.most_values()
+        self._budget.spend(most * element.dtype.itemsize)
+        flat, self._filled = np.empty(most, element.dtype), 0
+        shape = self._fill(flat, value, element, where, ())
+        if len(shape) > HIGHEST_RANK:
+            raise too_deep(where)
+        return flat[: self._filled].reshape(shape)
+
+    def _fill(
+        self, flat: Array, value: LargeArray, element: ElementType, where: str, at: tuple[int, ...]
+    ) -> tuple[int, ...]:
+        """Appends the array's values to `flat`, and returns its shape."""
+        count, first = 0, None
+        for part in value.parts:
+            within = Within(where, (*at, count))
+            if type(part) is LargeArray:
+                shape = (1, *self._fill(flat, part, element, where, within.origin))
+            else:
+                block = self._read_part(part, _read_array, element, within)
+                if block.dtype.hasobject:
+                    self._budget.spend(memory_of_strings(block))
+                shape, end = block.shape, self._filled + block.size
+                flat[self._filled : end], self._filled = block.ravel(), end
+            if first is not None and shape[1:] != first:
+                message = (
+                    f"{position(within, [1], 0)}: the array is ragged; expected "
+                    f"{_describe(first)} like the first"
+                )
+                raise BadRequest(f"{message}, got {_describe(shape[1:])}", message)
+            count, first = count + shape[0], shape[1:]
+        return (count, *(first or ()))
+
+    def table(self, value: Any, read_rows: ReadRows) -> dict[str, Array]:
+        def read(reader: Reader, rows: Any, first: int) -> tuple[dict[str, Array], list[str]]:
+            return read_rows(reader, rows, first), reader.ignored
+
+        if type(value) is not LargeArray:
+            return super().table(value, read_rows)
+        columns: dict[str, list[Array]] = {}
+        count, ignored = 0, set[str]()
+        for part in value.parts:
+            found, names = self._read_part(part, read, count)
+            strangers = np.array([*set(names) - ignored], object)
+            for cells in (strangers, *found.values()):
+                self._budget.spend(
+                    memory_of_strings(cells) if cells.dtype.hasobject else cells.nbytes
+                )
+            ignored.update(names)
+            for name, cells in found.items():
+                columns.setdefault(name, []).append(cells)
+            count += len(cells)
+        self.ignored += sorted(ignored)
+        # Freed pieces are of no use to a whole column, so for a while both take memory.
+        self._budget.spend(sum(cells.nbytes for each in columns.values() for cells in each))
+        return {name: np.concatenate(columns.pop(name)) for name in list(columns)}
+
+    def _read_part(self, part: Any, build: Callable[..., Result], *arguments: Any) -> Result:
+        """Gives `build` an array of the part's items."""
+        if type(part) is Piece:
+            return _open(self._outline, part).read(build, *arguments)
+        return build(Reader(None), [self.plain(part)], *arguments)
+
+
+def _read_array(reader: Reader, value: Any, element: ElementType, where: str) -> Array:
+    return reader.array(value, element, where)
+
+
+def _describe(shape: tuple[int, ...]) -> str:
+    return f"an array of the shape {list(shape)}" if shape else "a single value"

@@ -1,6 +1,7 @@
 """Parses a JSON body into ordinary Python values, keeping what other parsers would lose."""
 
 import json
+import re
 from collections import Counter
 from decimal import Decimal
 from typing import Any, Self
@@ -9,6 +10,7 @@ from inference.errors import BadRequest
 from inference.wording import describe, quote
 
 NOT_AN_OBJECT = "the body must be a JSON object"
+TOO_DEEP = "the body's JSON is nested too deeply"
 SEND_RECORDS = 'send the rows as df.to_json(orient="records"), or with orient="split"'
 # From here on, a float may be the rounding of another integer than the one that was written.
 LARGEST_EXACT_FLOAT = 2**53
@@ -45,18 +47,25 @@ def may_have_rounded(body: bytes) -> bool:
     return b"0" * 16 in outline or b"e-000" in outline
 
 
-def parse_json(body: bytes, mark_rounded: bool = False) -> Any:
+def is_encoded_twice(value: Any) -> bool:
+    """`requests.post(json=json.dumps(...))` sends its JSON within a string."""
+    return isinstance(value, str) and bool(re.match(r"\s*[{[]", value))
+
+
+def parse_json(body: bytes, mark_rounded: bool = False, offset: int | None = None) -> Any:
+    """`offset` is where the text stands in the body, if it is only a part of that."""
     try:
         value = _loads(body.decode("utf-8-sig"), mark_rounded)
-        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-            value = _loads(
-                value, mark_rounded
-            )  # As `requests.post(json=json.dumps(...))` sends it.
+        if offset is None and is_encoded_twice(value):
+            value = _loads(value, mark_rounded)
     except UnicodeDecodeError as error:
         raise BadRequest(
-            f"the body is not UTF-8 (at byte {error.start}); save it as UTF-8"
+            f"the body is not UTF-8 (at byte {error.start + (offset or 0)}); save it as UTF-8"
         ) from None
     except json.JSONDecodeError as error:
+        if offset is not None:
+            at = offset + len(error.doc[: error.pos].encode())
+            raise BadRequest(f"the body is not valid JSON: {error.msg} (byte {at})") from None
         if not body.strip():
             raise BadRequest("the body is empty; expected a JSON object") from None
         hint = "; if it is UTF-16, save it as UTF-8" if b"\0" in body[:4] else ""
@@ -66,7 +75,7 @@ def parse_json(body: bytes, mark_rounded: bool = False) -> Any:
     except ValueError:
         raise BadRequest("the body holds an integer with thousands of digits") from None
     except RecursionError:
-        raise BadRequest("the body's JSON is nested too deeply") from None
+        raise BadRequest(TOO_DEEP) from None
     return value
 
 
@@ -94,7 +103,9 @@ def parse_strict_object(body: bytes) -> dict[str, Any]:
 
 def _loads(text: str, mark_rounded: bool) -> Any:
     to_float = _float_or_rounded if mark_rounded else float
-    return json.loads(text, object_pairs_hook=_members, parse_constant=Token, parse_float=to_float)
+    return json.loads(
+        text, object_pairs_hook=as_members, parse_constant=Token, parse_float=to_float
+    )
 
 
 def _float_or_rounded(text: str) -> float:
@@ -106,7 +117,7 @@ def _float_or_rounded(text: str) -> float:
     return number if written == int(number) else Rounded(text)
 
 
-def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def as_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) == len(pairs):
         return members

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import reduce
 from operator import iadd
 from types import NoneType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,6 +22,17 @@ NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf, Non
 
 class Misfit(Exception):
     """One value cannot be held. The argument says what was expected."""
+
+
+class Within(str):
+    """Names an array, of which only the items from `origin` on are being converted."""
+
+    origin: tuple[int, ...]
+
+    def __new__(cls, where: str, origin: tuple[int, ...]) -> Self:
+        within = super().__new__(cls, where)
+        within.origin = origin
+        return within
 
 
 def to_array(
@@ -85,13 +96,20 @@ def _flatten(value: Any, where: str) -> tuple[list[int], list[Any]]:
             raise BadRequest(f"{message}, got {got}", message)
         shape.append(size)
         if len(shape) > HIGHEST_RANK:
-            raise BadRequest(f"{where}: arrays may be nested at most {HIGHEST_RANK} deep")
+            raise too_deep(where)
         level = reduce(iadd, level, []) if len(level) > 1 else level[0]
     return shape, level
 
 
+def too_deep(where: str) -> BadRequest:
+    return BadRequest(f"{where}: arrays may be nested at most {HIGHEST_RANK} deep")
+
+
 def position(where: str, shape: Sequence[int], index: int) -> str:
-    axes = "".join(f"[{at}]" for at in np.unravel_index(index, shape)) if shape else ""
+    places = [int(at) for at in np.unravel_index(index, shape)] if shape else []
+    if isinstance(where, Within):
+        places = [*where.origin[:-1], where.origin[-1] + places[0], *places[1:]]
+    axes = "".join(f"[{at}]" for at in places)
     return f"{where}, at {axes}" if axes else where
 
 

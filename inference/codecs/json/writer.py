@@ -1,16 +1,17 @@
 """Writes replies as strict JSON, with NaN and the infinities as strings."""
 
 import math
-from itertools import chain, takewhile
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import orjson
 
+from inference.codecs.json.budget import memory_of
 from inference.schema.element_types import BY_DTYPE, Array
 
 OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
-NAN, INFINITY, MINUS_INFINITY = b'"NaN"', b'"Infinity"', b'"-Infinity"'
+WORDS = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], object)
 
 
 def dumps(value: Any) -> bytes:
@@ -26,6 +27,8 @@ def memory_to_dump(value: Any) -> int:
     if isinstance(value, np.ndarray):
         # An empty array still takes brackets, for each place in its outer axes.
         places = value.size or math.prod(takewhile(bool, value.shape))
+        if value.size and value.dtype.hasobject:
+            return memory_of(value)
         return 2 * places * (3 * value.itemsize + 1)
     if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
         return sum(map(memory_to_dump, value))
@@ -71,7 +74,7 @@ def _spell_non_finite(value: Any) -> Any:
 
 def _spelled(array: Array) -> orjson.Fragment:
     with np.errstate(invalid="ignore"):
-        special = array[~np.isfinite(array)].astype(np.float32).tolist()
-    words = [INFINITY if each > 0 else MINUS_INFINITY if each < 0 else NAN for each in special]
-    between = orjson.dumps(array, _native, OPTIONS).split(b"null")
-    return orjson.Fragment(b"".join(chain.from_iterable(zip(between, [*words, b""], strict=True))))
+        special = array[~np.isfinite(array)].astype(np.float32)
+    words = WORDS[(special > 0) + 2 * (special < 0).view(np.int8)]
+    pattern = orjson.dumps(array, _native, OPTIONS).replace(b"null", b"%b")
+    return orjson.Fragment(pattern % tuple(words))

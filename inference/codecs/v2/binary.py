@@ -1,11 +1,13 @@
 """Tensors as raw little-endian bytes, as the Open Inference Protocol sends them."""
 
+import io
 import math
 import struct
 from collections.abc import Sequence
 
 import numpy as np
 
+from inference.codecs.json.budget import BYTES_A_STRING, Budget
 from inference.codecs.json.values import position
 from inference.errors import BadRequest, unexpected
 from inference.schema.element_types import Array, ElementType
@@ -17,6 +19,9 @@ def read_tensor(raw: memoryview, element: ElementType, shape: Sequence[int], whe
     """Returns a view of the bytes, not a copy, unless they are strings or lie at an odd address."""
     count = math.prod(shape)
     if element.kind == "string":
+        # A shape that claims more strings than the bytes could hold is refused as they are read.
+        strings = min(count, len(raw) // LENGTH.size)
+        Budget(len(raw)).spend(strings * BYTES_A_STRING + 3 * len(raw))
         return np.array(_read_strings(bytes(raw), shape, where), object).reshape(shape)
     if len(raw) != count * element.dtype.itemsize:
         raise BadRequest(
@@ -54,6 +59,8 @@ def _read_strings(raw: bytes, shape: Sequence[int], where: str) -> list[str]:
 
 def write_tensor(array: Array) -> bytes | memoryview:
     if array.dtype.hasobject:
+        written = io.BytesIO()  # Joining them would take over 100 bytes for each.
         encoded = map(str.encode, array.ravel().tolist())
-        return b"".join([LENGTH.pack(len(each)) + each for each in encoded])
+        written.writelines(LENGTH.pack(len(each)) + each for each in encoded)
+        return written.getvalue()
     return array.ravel().view(np.uint8).data

@@ -1,11 +1,13 @@
 """The Open Inference Protocol's inference request and reply, in JSON and with binary tensors."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from inference.codecs.exchange import Target, TensorExchange
-from inference.codecs.json.document import Document, Reader
+from inference.codecs.json.budget import memory_of
+from inference.codecs.json.document import open_document
+from inference.codecs.json.readers import Reader
 from inference.codecs.json.writer import dumps, memory_to_dump
 from inference.codecs.shapes import check_together, only_filling
 from inference.codecs.v2 import request as described
@@ -18,6 +20,7 @@ from inference.schema.option_kinds import refusal
 from inference.schema.signature import Port, Signature, Tensors, Value
 from inference.wording import is_unicode, quote
 
+BYTES_A_CLASS = 256
 NO_PARAMETERS: Mapping[str, object] = {}
 # The names that have an effect. Any other is reported as ignored.
 REQUEST_FIELDS, REQUEST_PARAMETERS = {*described.REQUEST.fields}, {*described.PARAMETERS.fields}
@@ -44,7 +47,7 @@ class V2Exchange(TensorExchange):
             self.tensors = _read_raw(signature, tail)
             self._choose_all_outputs(signature, binary=True)
         else:
-            Document(header).read(self._read, signature, tail)
+            open_document(header).read(self._read, signature, tail)
 
     def _read(self, reader: Reader, value: Any, signature: Signature, tail: bytes) -> None:
         request = reader.members(value, "the body")
@@ -82,13 +85,13 @@ class V2Exchange(TensorExchange):
         self.output_names = signature.output_names
         self._wanted = [WHOLE[binary]] * len(self.output_names)
 
+    def cost_key(self) -> Hashable:
+        return super().cost_key(), *self.output_names, *self._wanted
+
     def memory_to_encode(self, outputs: Sequence[Any]) -> int:
         pairs = zip(outputs, self._wanted, strict=True)
         present = ((array, wanted) for array, wanted in pairs if array is not None and array.size)
-        return sum(
-            array.nbytes if wanted == WHOLE[True] else memory_to_dump(array)
-            for array, wanted in present
-        )
+        return sum(_memory_to_write(array, wanted) for array, wanted in present)
 
     def encode(self, outputs: Sequence[Any]) -> bytes:
         target, by_row = self._target, self._target.batch_input is not None
@@ -114,6 +117,13 @@ class V2Exchange(TensorExchange):
             return header
         self.header_length = len(header)
         return b"".join([header, *buffers])
+
+
+def _memory_to_write(array: Array, wanted: Wanted) -> int:
+    if wanted.classes:  # They are sorted as float64, and each that is kept becomes a string.
+        rows = len(array) if array.ndim > 1 else 1
+        return 32 * array.size + BYTES_A_CLASS * min(array.size, rows * wanted.classes)
+    return memory_of(array) if wanted.binary else memory_to_dump(array)
 
 
 def _read_inputs(reader: Reader, value: Any, signature: Signature, tail: bytes) -> dict[str, Value]:
