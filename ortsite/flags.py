@@ -175,6 +175,12 @@ SERVING = (
     Flag("workers", whole(1, 4096), None, "model runs at once, in all (default: one a CPU)"),
     Flag("request-timeout", seconds, "55", "seconds that an inference may take, queueing included"),
     Flag("request-payload-limit", size, "128MiB", "the largest request body, other than a model"),
+    Flag(
+        "request-memory-limit",
+        size,
+        None,
+        "for one worker's bodies, tensors and replies (default: 8 payload limits, 256MiB or more)",
+    ),
     Flag("image-pixel-limit", whole(1, 2**31), "64000000", "the most pixels in one image"),
     Flag(
         "queue-limit", whole(1, 400), "100", "requests that one model may have waiting in a worker"

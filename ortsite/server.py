@@ -14,8 +14,8 @@ from ortsite.flags import FLAGS
 from ortsite.worker.loop import Worker
 from ortsite.worker.tls import server_context
 
-# Threads are started only when needed. Most wait in a model's queue, or for a client.
-THREADS = 512
+# Threads are started only when needed. Most wait in a model's queue. One caller gets half at most.
+THREADS = 1024
 MOST_CONNECTIONS = 10_000
 # Longer than any proxy keeps an idle connection: tritonclient does not retry on a closed one.
 KEEP_ALIVE_SECONDS = 3700
@@ -37,16 +37,8 @@ class Server(BaseApplication):  # type: ignore[misc]
         super().__init__(prog="ortsite")
 
     def load_config(self) -> None:
-        self._configure(self.cfg)
         if "https" in self.protocols:
-            # gunicorn has one TLS switch for all listeners, so that listener has its own settings.
-            certificate, key = FLAGS["https_cert"].value(), FLAGS["https_key"].value()
-            context = server_context(certificate, key)
-            self.tls_cfg = self._configure(Config())
-            self.tls_cfg.set("certfile", str(certificate))
-            self.tls_cfg.set("ssl_context", lambda config, default: context)
-
-    def _configure(self, cfg: Config) -> Config:
+            self.tls = server_context(FLAGS["https_cert"].value(), FLAGS["https_key"].value())
         chosen = {
             "bind": [f"fd://{descriptor}" for descriptor in self._descriptors],
             "workers": settings.PROCESSES,
@@ -62,14 +54,12 @@ class Server(BaseApplication):  # type: ignore[misc]
             "worker_tmp_dir": str(settings.RUN_FOLDER.root),
             "loglevel": settings.LOG_LEVEL.lower(),
             "forwarder_headers": "",
-            "sendfile": False,
             "control_socket_disable": True,
             "proc_name": "ortsite",
             "logger_class": Logger,
         }
         for name, value in chosen.items():
-            cfg.set(name, value)
-        return cfg
+            self.cfg.set(name, value)
 
     def load(self) -> Any:
         from ortsite.wsgi import application

@@ -31,6 +31,7 @@ QUEUE_LIMIT = _given["queue_limit"]
 REQUEST_TIMEOUT = _given["request_timeout"]
 LOAD_TIMEOUT = _given["load_timeout"]
 REQUEST_PAYLOAD_LIMIT = _given["request_payload_limit"]
+REQUEST_MEMORY_LIMIT = _given["request_memory_limit"] or max(8 * REQUEST_PAYLOAD_LIMIT, 256 * 2**20)
 IMAGE_PIXEL_LIMIT = _given["image_pixel_limit"]
 MODEL_UPLOAD_LIMIT = _given["model_upload_limit"]
 SWAGGER_URL_PATH = _given["swagger_url_path"]

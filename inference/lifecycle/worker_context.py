@@ -17,6 +17,7 @@ from inference.serving.key_limits import KeyLimiter
 from inference.serving.quarantine import Quarantine, record_incident
 from inference.system.counters import Column, Counters
 from inference.system.crash_log import CrashLog, Culprit, find_culprit
+from inference.system.memory import MemoryAccount
 from inference.system.worker_table import WorkerTable
 
 EVENT_COLUMNS = {
@@ -51,10 +52,12 @@ class WorkerContext:
             verify=lambda spec: obtain_content(spec.digest),
             notice=self._count_cache_event,
         )
+        self.memory = MemoryAccount(settings.REQUEST_MEMORY_LIMIT)
         self.plane = DataPlane(
             self.follower,
             self.engine,
-            Admission(settings.QUEUE_LIMIT, settings.REQUEST_PAYLOAD_LIMIT, self.slots),
+            Admission(settings.QUEUE_LIMIT, self.slots),
+            self.memory,
             KeyLimiter(settings.RUN_FOLDER, slot, self.table.tenants),
             self.quarantine,
             self._counters,

@@ -1,5 +1,9 @@
-"""The values that pass between a front end and the data plane."""
+"""The values that pass between a front end and the data plane.
 
+Nothing changes them. They are not frozen, as that would add a microsecond to every request.
+"""
+
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
@@ -14,6 +18,8 @@ AnExchange = TypeVar("AnExchange", bound=Exchange, covariant=True)
 # Who is calling, the model, its version or None for the default, and the size of the body. The
 # size is None unless it is known before the body is read, and says what the request will cost.
 Address: TypeAlias = tuple[Caller, str, str | None, int | None]
+# A request's exchange, that exchange's cost key, the body's size, and the nanoseconds it has taken.
+Decoded: TypeAlias = tuple[Any, Hashable, int, int]
 
 
 class InferenceRequest(Protocol[AnExchange]):
@@ -31,7 +37,7 @@ class InferenceRequest(Protocol[AnExchange]):
         """Says whether the caller has left. Any thread may ask while the request is queued."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     """A request that has been authorised and routed."""
 
@@ -41,9 +47,10 @@ class Call:
     version: ServedVersion  # the route's choice
     size: int | None  # as in its Address
     is_inline: bool  # It takes microseconds and waits for nothing, so the loop may answer it.
+    decoded: Decoded | None = None  # if it began inline, and turned out to need the queue
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Answer(Generic[AnExchange]):
     version: ServedVersion
     exchange: AnExchange
@@ -51,10 +58,9 @@ class Answer(Generic[AnExchange]):
     body: bytes
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Failure:
     """The end of a request that gets an error. It has been counted already."""
 
     version: ServedVersion | None  # None if it was refused before one was chosen
     error: ServerError
-    is_inline: bool = False  # It is a refusal for overload, which must not cost a thread.

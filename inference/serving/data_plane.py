@@ -1,8 +1,7 @@
 """The one path that every inference takes, whatever its protocol and its task."""
 
-import threading
 import time
-from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from django.conf import settings
 
@@ -11,12 +10,14 @@ from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.follower import CatalogueFollower
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.exchange import Exchange, check_reply_size
+from inference.codecs.json.budget import memory_of
+from inference.codecs.json.document import SMALL_BODY
 from inference.engine.engine import Engine
 from inference.engine.ticket import Ticket
 from inference.errors import RateLimited, Unavailable
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
-from inference.serving.call import AnExchange, Answer, Call, Failure, InferenceRequest
+from inference.serving.call import AnExchange, Answer, Call, Decoded, Failure, InferenceRequest
 from inference.serving.failures import as_server_error
 from inference.serving.key_limits import KeyLimiter
 from inference.serving.quarantine import Quarantine
@@ -24,20 +25,19 @@ from inference.serving.runs import TimedRuns
 from inference.serving.shadows import Answered, Shadows
 from inference.serving.version_state import VersionState
 from inference.system.counters import NO_SESSION, Counters, KeyCells, KeyColumn
+from inference.system.memory import HOLDING, Holding, MemoryAccount, NoRoom
 from models_app.models import Scope
 
 INFER = Scope.INFER.value
 ANSWERED = KeyColumn.ANSWERED.value
-# Decoding holds the GIL, so doing several of these at once would only multiply their memory.
-HUGE_BODY = 8 * 2**20
 
 
 class DataPlane:
     """Authorises, routes, admits, decodes, runs, encodes, counts and shadows each inference.
 
     It owns admission, each version's state and the shadows. A front end calls `open` and then
-    `answer`, and neither raises. Any thread may call them, but the worker's loop may call `answer`
-    only for what `open` has marked as inline. It makes no query.
+    `answer`, and neither raises. Any thread may call them, but the worker's loop calls `attempt`
+    in place of `answer`, and only for what `open` has marked as inline. It makes no query.
     """
 
     def __init__(
@@ -45,6 +45,7 @@ class DataPlane:
         follower: CatalogueFollower,
         engine: Engine,
         admission: Admission,
+        memory: MemoryAccount,
         limiter: KeyLimiter,
         quarantine: Quarantine,
         counters: Counters,
@@ -54,8 +55,8 @@ class DataPlane:
         self._quarantine, self._counters, self._status = quarantine, counters, status
         self._limiter, self._key_cells = limiter, KeyCells(counters)
         self._shadows = Shadows(engine, quarantine, counters)
+        self._memory = memory
         self._states: dict[ServedVersion, VersionState] = {}
-        self._decoding_huge = threading.Lock()
         follower.on_change(self._forget_ended_versions)
 
     def open(self, request: InferenceRequest[Exchange], request_id: str) -> Call | Failure:
@@ -79,7 +80,7 @@ class DataPlane:
             is_small = size is not None and size <= state.inline.size
             is_inline = is_small and self._engine.may_run_inline(served.spec)
             if state.in_flight and not is_inline:
-                self._admission.check(state, size or 0)
+                self._admission.check(state, caller.name)
         except Exception as error:
             return self._fail(error, caller, served, request_id, nanoseconds=0)
         return Call(request_id, caller, route, served, size, is_inline)
@@ -97,31 +98,43 @@ class DataPlane:
         self, call: Call | Failure, request: InferenceRequest[AnExchange]
     ) -> Answer[AnExchange] | Failure:
         """Takes what `open` has returned for this request."""
-        if isinstance(call, Failure):
-            return call
+        outcome: Answer[AnExchange] | Call | Failure = call
+        while isinstance(outcome, Call):
+            outcome = self.attempt(outcome, request)
+        return outcome
+
+    def attempt(
+        self, call: Call, request: InferenceRequest[AnExchange]
+    ) -> Answer[AnExchange] | Call | Failure:
+        """An inline call comes back as one to be queued, if it decodes to something unfamiliar."""
         started, caller, window = time.perf_counter_ns(), call.caller, None
+        state = self._states.get(call.version) or self._state_of(call.version)
         try:
-            if caller.limits:
-                window = self._limiter.enter(caller.limits)
+            if limits := caller.limits:  # One that has come back is counted in its minute already.
+                window = self._limiter.enter(
+                    replace(limits, requests_per_minute=None) if call.decoded else limits
+                )
+            if not call.is_inline:
+                return self._queue(call, request, state)
             size = request.receive()
-            state = self._states.get(call.version) or self._state_of(call.version)
-            if call.is_inline:
-                return self._infer(call, request, state, size)
-            self._admission.enter(state, size)
-            try:
-                return self._infer(call, request, state, size)
-            finally:
-                self._admission.leave(state, size)
+            exchange = request.decode(call.version.target)
+            decoding, kind = time.perf_counter_ns() - started, exchange.cost_key()
+            if kind in state.inline.kinds:
+                return self._infer(call, request, state, (exchange, kind, size, decoding), None)
+            state.inline.observe_unanswered(size, decoding)
+            return replace(call, is_inline=False, decoded=(exchange, kind, size, decoding))
         except Exception as error:
             spent = time.perf_counter_ns() - started
+            if call.is_inline:
+                state.inline.observe_unanswered(call.size or 0, spent)
             return self._fail(error, caller, call.version, call.id, spent)
         finally:
             if window:
                 self._limiter.leave(window)
 
-    def receiving(self, size: int) -> AbstractContextManager[None]:
-        """A front end reads a body of this size within the block, which bounds their memory."""
-        return self._admission.receiving(size)
+    def refuse(self, error: Exception, caller: Caller | None, request_id: str) -> Failure:
+        """Counts a request that its front end could not take in, which is no version's fault."""
+        return self._fail(error, caller, None, request_id, nanoseconds=0)
 
     def why_unavailable(self, served: ServedVersion) -> str:
         """Returns why this worker cannot run a version, or "" if nothing says that it cannot."""
@@ -130,37 +143,76 @@ class DataPlane:
         except Unavailable as error:
             return str(error)
 
-    def _infer(
-        self, call: Call, request: InferenceRequest[AnExchange], state: VersionState, size: int
+    def _queue(
+        self, call: Call, request: InferenceRequest[AnExchange], state: VersionState
     ) -> Answer[AnExchange]:
-        served, engine = call.version, self._engine
-        target, started, arrived = served.target, time.perf_counter_ns(), time.monotonic()
-        if size < HUGE_BODY:
-            exchange = request.decode(target)
-        else:
-            with self._decoding_huge:
-                exchange = request.decode(target)
+        name, given = call.caller.name, HOLDING.get()
+        holding = given or Holding(self._memory, name)  # Only our own worker gives one.
+        if holding.owner != name:
+            holding.hand_to(name)
+        HOLDING.set(holding)
+        try:
+            size = call.decoded[2] if call.decoded else request.receive()
+            if size > holding.held:
+                holding.hold(size)
+            self._admission.enter(state, name)
+            try:
+                decoded = call.decoded or self._decode(call, request, size, holding)
+                return self._infer(call, request, state, decoded, holding)
+            finally:
+                self._admission.leave(state, name)
+        finally:
+            if not given:
+                holding.hold(0)
+                HOLDING.set(None)
 
+    def _decode(
+        self, call: Call, request: InferenceRequest[Exchange], size: int, holding: Holding
+    ) -> Decoded:
+        started = time.perf_counter_ns()
+        exchange = request.decode(call.version.target)
+        if size > SMALL_BODY or holding.working:
+            holding.hold(max(size, exchange.memory()))
+        return exchange, exchange.cost_key(), size, time.perf_counter_ns() - started
+
+    def _infer(
+        self,
+        call: Call,
+        request: InferenceRequest[AnExchange],
+        state: VersionState,
+        decoded: Decoded,
+        holding: Holding | None,
+    ) -> Answer[AnExchange]:
+        """An inline call has no holding. One just like it has been within the limits before."""
+        exchange, kind, size, decoding = decoded
+        served, engine, started = call.version, self._engine, time.perf_counter_ns()
+        target, arrived = served.target, time.monotonic() - decoding / 1e9
         timeout = min(exchange.timeout, state.timeout) if exchange.timeout else state.timeout
         ticket = Ticket(arrived + timeout, call.caller.name, exchange.priority, request.is_gone)
-        infer = engine.infer_inline if call.is_inline else engine.infer
-        runs = TimedRuns(engine, infer, served, ticket)
+        runs = TimedRuns(engine, engine.infer if holding else engine.infer_inline, served, ticket)
         outputs = exchange.run(runs)
         ran, queued, computed = time.perf_counter_ns(), runs.queue_ns, runs.compute_ns
 
-        if not call.is_inline:
-            check_reply_size(exchange.memory_to_encode(outputs), target.reply_limit)
+        if holding:
+            needed = exchange.memory_to_encode(outputs)
+            check_reply_size(needed, target.reply_limit)
             state.observe_queued(computed if runs.batch else 0)
-        body = exchange.encode(outputs)
+            holding.hold(kept := holding.held + sum(map(memory_of, outputs)))
+            holding.work(needed)
+            body = exchange.encode(outputs)
+            holding.hold(len(body))
+        else:
+            body, kept = exchange.encode(outputs), size
 
         # All that is done before and between the runs counts as decoding, tokenising included.
-        decoding, encoding = ran - started - queued - computed, time.perf_counter_ns() - ran
+        decoding += ran - started - queued - computed
+        encoding = time.perf_counter_ns() - ran
         rows = exchange.count_rows(target)
         state.counters.succeeded(decoding, queued, computed, encoding, rows, runs.batch)
         if call.size is not None:
-            state.inline.observe(size, decoding + computed + encoding)
+            state.inline.observe(size, kind, decoding + computed + encoding)
         if call.route.shadow and call.route.is_shadowed(served):
-            self._shadows.offer(Answered(call.route, exchange, outputs, computed), size)
+            self._shadows.offer(Answered(call.route, exchange, outputs, computed), kept)
         self._key_cells[call.caller.counter_id][ANSWERED] += 1
         return Answer(served, exchange, outputs, body)
 
@@ -175,6 +227,8 @@ class DataPlane:
         error = as_server_error(cause)
         # These lead back to the request, whose body would then stay until the next collection.
         error.__traceback__ = error.__context__ = error.__cause__ = None
+        if isinstance(error, NoRoom):  # Callers have filled the memory, and not this version.
+            served = None
         row = self._counters.row_of(served.counter_id if served else NO_SESSION)
         row.failed(error.status, nanoseconds)
         is_limited = isinstance(error, RateLimited)
@@ -183,7 +237,7 @@ class DataPlane:
             self._key_cells[caller.counter_id][column] += 1
         if served and not is_limited:  # One key's flood must not push out the version's errors.
             self._status.note(served.counter_id, error.status, error.without_values, request_id)
-        return Failure(served, error, is_inline=isinstance(error, Unavailable))
+        return Failure(served, error)
 
     def _state_of(self, served: ServedVersion) -> VersionState:
         counters = self._counters.row_of(served.counter_id)

@@ -6,9 +6,9 @@ from inference.system.counters import CounterRow
 
 
 class VersionState:
-    """The data plane has one for each version that is called. Admission guards `in_flight`."""
+    """The data plane has one for each version that is called. Admission guards its counts."""
 
-    __slots__ = ("counters", "in_flight", "inline", "timeout", "typical_seconds")
+    __slots__ = ("callers", "counters", "in_flight", "inline", "timeout", "typical_seconds")
 
     def __init__(self, served: ServedVersion, counters: CounterRow, longest: float) -> None:
         self.counters = counters
@@ -17,6 +17,7 @@ class VersionState:
         takes_files = any(task.file_input for task in served.tasks)
         self.inline = InlineLimit(size_tells_cost=not takes_files)
         self.in_flight = 0
+        self.callers: dict[str, int] = {}  # the same, by caller
         self.typical_seconds = 0.0  # of the CPU, for a request that queues
 
     def observe_queued(self, nanoseconds: int) -> None:

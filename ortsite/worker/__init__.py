@@ -1,1 +1,1 @@
-"""Our gunicorn worker: the threaded one, with TLS for each listener, TCP, and a short path."""
+"""Our gunicorn worker. Its loop does all the waiting for clients, over HTTP, TLS and TCP."""

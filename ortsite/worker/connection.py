@@ -1,139 +1,509 @@
-"""A client's connection, and the ways of reading and writing it that the protocols share."""
+"""A client's connection: all the reading, writing and waiting that the protocols share."""
 
-import io
+import math
 import socket
+import ssl
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from functools import partial
+from selectors import EVENT_READ, EVENT_WRITE
+from typing import Protocol
 
-from gunicorn.workers.gthread import TConn
+from inference.errors import BadRequest, ServerError, Unavailable
+from inference.system.memory import HOLDING, STRANGER, UNCOUNTED, Holding, NoRoom
+from ortsite.worker.body import BLOCK, Body
 
-from inference.errors import ServerError
-
+# A head, a body or a reply has this long for each SLOWEST_BYTES of it, or for the last of it.
 STALL_SECONDS = 30
-SLOWEST_BYTES = 16_384  # within STALL_SECONDS
+SLOWEST_BYTES = 16_384
 DRAIN_SECONDS = 10
 LINGER_SECONDS = 2
-# A request of up to this size is gathered on the loop, and holds no thread while it arrives.
+# A request of up to this size is looked at only once all of it has arrived.
 SMALL_REQUEST = 65536
-BLOCK = 2**20
+# One client that sends many requests at once must not keep the loop to itself.
+MOST_ANSWERS_IN_A_ROW = 32
+WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+NO_THREAD = "the server is overloaded: this caller has its share of the threads already"
 
-# What is left to do on a thread. It says whether the connection can take another request.
-Work = Callable[[], bool]
+# READY waits for a request, and RECEIVING for a body. A thread has a connection that is BUSY.
+READY, RECEIVING, BUSY, SENDING, LINGERING, SHAKING_HANDS, CLOSED = range(7)
+
+Parts = Sequence[bytes | memoryview]
+# What a thread does. It returns the reply.
+Work = Callable[[], Parts]
 
 
 class Dialect(Protocol):
+    first_seconds: float  # how long a new connection may stay silent
     idle_seconds: float
+    cut_short: str  # what a client is told if its request stops arriving
 
-    def advance(self, conn: "Connection") -> Work | bool:
-        """Takes the first request in `conn.received`. It must not block.
+    def advance(self, conn: "Connection") -> bool:
+        """Takes the first request in `conn.received`, or returns False if more must arrive first.
 
-        True: it has been answered. False: more must arrive first. Or the task that will answer it.
+        It must not block. It ends by having the connection `send`, `gather` or `hand_over`.
         """
-
-    def stalled(self) -> bytes:
-        """Returns the last words to a client that stopped in the middle of a request."""
 
     def failure(self, error: ServerError) -> bytes:
         """Returns a whole reply that says so."""
 
+    def probe(self, sock: socket.socket) -> int:
+        """Sends something harmless, and returns how many bytes of the next reply that was."""
 
-class Connection(TConn):  # type: ignore[misc]
-    sock: socket.socket
-    timeout: float
+
+class Loop(Protocol):
+    """What a connection needs from its worker. Only `defer` may be called from a thread."""
+
+    def watch(self, conn: "Connection", old: int, new: int) -> None: ...
+    def submit(self, conn: "Connection", job: Callable[[], None]) -> bool: ...
+    def defer(self, conn: "Connection", step: Callable[[], None]) -> None: ...
+    def postpone(self, conn: "Connection", step: Callable[[], None]) -> None: ...
+    def hold(self, conn: "Connection", size: int) -> None: ...
+    def forget(self, conn: "Connection") -> None: ...
+    def note(self, error: Exception) -> None: ...
+
+
+class Connection:
+    """Owns a socket that never blocks, and one request at a time.
+
+    The loop calls it. A thread only runs `_work` and asks `is_gone`, and never waits on the socket.
+    """
 
     def __init__(
-        self, cfg: Any, sock: socket.socket, client: Any, server: Any, dialect: Dialect | None
+        self, loop: Loop, sock: socket.socket, address: str, dialect: Dialect, holding: Holding
     ) -> None:
-        super().__init__(cfg, sock, client, server)
-        self.dialect = dialect  # None for TLS, which the stock worker does alone.
-        self.received = b""
-        self.data_ready = True  # It waits in the poller, and so never on a thread.
-        stall = struct.pack("ll", STALL_SECONDS, 0)
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, stall)
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, stall)
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        self.sock, self.address, self.dialect, self.holding = sock, address, dialect, holding
+        self.is_tls = isinstance(sock, ssl.SSLSocket)
+        self.state = SHAKING_HANDS if self.is_tls else READY
+        self.received = b""  # what has arrived and is not yet part of a request
+        self.caller = STRANGER  # who made the latest request
+        self.stays_open = True
+        self.since = time.monotonic()  # when it began to wait for what it waits for now
+        self.deadline = self.since + dialect.first_seconds
+        self._loop = loop
+        self._events = 0
+        self._is_begun = False  # A part of the next request has arrived.
+        self._body: Body | None = None  # while it arrives
+        self._largest_body = 0
+        self._then: Callable[[], None] | None = None  # what follows once it is gathered
+        self._invitation = b""
+        self._unsent: list[memoryview] = []
+        self._moved = 0  # since the deadline was last renewed
+        self._sent_early = 0  # of a reply that has yet to be queued
+        self._has_ended = self._is_lost = self._is_replying = self._has_probed = False
+        self._watch()
 
-    def send_now(self, reply: bytes) -> Work | bool:
-        """Sends from the loop, leaving to a thread whatever does not fit the socket."""
+    # What a dialect calls.
+
+    def send(self, reply: bytes) -> None:
+        if self._sent_early or self._body or not self.stays_open:
+            self._begin_reply([reply])
+            return
         try:
             sent = self.sock.send(reply)
-        except BlockingIOError:
+        except WOULD_BLOCK:
             sent = 0
-        return sent == len(reply) or (lambda: self.send_all(memoryview(reply)[sent:]))
-
-    def send_all(self, *parts: bytes | memoryview) -> bool:
-        sent = self.sock.sendmsg(parts)
-        for part in parts:
-            if sent < len(part):
-                self.sock.sendall(memoryview(part)[sent:])
-            sent = max(0, sent - len(part))
-        return True
-
-    def linger(self) -> None:
-        """Closing with bytes unread would reset the connection, and the client lose the reply."""
-        ends = time.monotonic() + DRAIN_SECONDS
-        with suppress(OSError, ValueError):
-            self.sock.shutdown(socket.SHUT_WR)
-            self.sock.settimeout(LINGER_SECONDS)
-            while self.sock.recv(BLOCK) and time.monotonic() < ends:
-                pass
-
-    def close(self, graceful: bool = False) -> None:
-        """It never waits, as it runs on the loop."""
-        if self.received and self.dialect:
-            with suppress(OSError):
-                self.sock.send(self.dialect.stalled(), socket.MSG_DONTWAIT)
-        super().close(graceful=False)
-
-
-class Body(io.RawIOBase):
-    """The next `length` bytes of a connection, for a thread to read."""
-
-    def __init__(self, conn: Connection, length: int) -> None:
-        self._conn = conn
-        self._failed = False
-        self.left = length
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        conn = self._conn
-        if size := min(len(buffer), len(conn.received)):
-            buffer[:size], conn.received = conn.received[:size], conn.received[size:]
-            return size
-        # One call, so that the GIL is given up once and not for every packet.
-        size = conn.sock.recv_into(buffer, 0, socket.MSG_WAITALL)
-        if size < min(len(buffer), SLOWEST_BYTES):  # The client has gone, or is only trickling.
-            raise TimeoutError if size else ConnectionResetError
-        return size
-
-    def read(self, size: int = -1) -> bytes:
-        conn = self._conn
-        size = self.left if size < 0 else min(size, self.left)
-        if size <= len(conn.received):
-            block, conn.received = conn.received[:size], conn.received[size:]
+        if sent < len(reply):
+            self._sent_early = sent
+            self._begin_reply([reply])
         else:
-            self._failed = True
-            # This has `readinto` fill the very bytes that it returns, with no copy.
-            reader = io.BufferedReader(self, buffer_size=1)
-            block = reader.read(size)
-            reader.detach()
-            self._failed = False
-        self.left -= size
-        return block
+            self._rest()
 
-    def drain(self) -> bool:
-        """Skips what was not read, and says whether the next request's start has been reached."""
-        return not self._failed and (not self.left or drain(self.read))
+    def refuse(self, error: ServerError) -> None:
+        """Answers with an error and closes, as the next request's start is unknown."""
+        self.stays_open, self.received = False, b""
+        self._begin_reply([self.dialect.failure(error)])
+
+    def expect(self, body: Body, invitation: bytes = b"") -> None:
+        """Gives it all that arrives until its end. `invitation` is sent once the body is wanted."""
+        self._body, self._invitation, self._moved = body, invitation, 0
+        self.since = time.monotonic()
+        self.deadline = self.since + STALL_SECONDS
+
+    def gather(self, caller: str, largest: int, then: Callable[[], None]) -> None:
+        """Calls `then` once the body is whole or has failed, or is larger than `largest`."""
+        self.state, self._then, self._largest_body = RECEIVING, then, largest
+        self.caller = caller
+        self.holding.hand_to(caller)
+        self._invite()
+        self._feed_received()
+
+    def hand_over(self, caller: str, work: Work, size: int = 0) -> None:
+        """Has a thread answer a request of this size. Raises Unavailable if it may not have one."""
+        if caller != self.holding.owner:
+            self.holding.hand_to(caller)
+        self.caller = caller
+        self._loop.hold(self, size + len(self.received))
+        self.state, self._is_replying = BUSY, False
+        if body := self._body:
+            body.on_hunger = partial(self._loop.defer, self, self._on_hunger)
+            self._feed_received()
+        else:
+            self.deadline = math.inf
+        if self._has_ended:
+            self._probe()
+        if not self._loop.submit(self, partial(self._work, work)):
+            self.state = READY
+            raise Unavailable(NO_THREAD)
+
+    @property
+    def is_reusable(self) -> bool:
+        """A client that was never invited to send its body may send it or not."""
+        return self.stays_open and not self._invitation
+
+    # What a thread calls.
+
+    def is_gone(self) -> bool:
+        if self._has_ended and not self._is_lost:
+            try:
+                self._is_lost = bool(self.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
+            except OSError:
+                self._is_lost = True
+        return self._is_lost
+
+    def _work(self, work: Work) -> None:
+        HOLDING.set(self.holding)
+        try:
+            parts = work()
+        except Exception as error:
+            self._loop.note(error)
+            parts = [
+                self.dialect.failure(ServerError("the server failed; its log has the details"))
+            ]
+            self.stays_open = False
+        # The loop sets `_has_ended` and then reads this, so one of the two sees the other's write.
+        self._is_replying = True
+        if self.stays_open and not (self._has_ended or self._body or self.is_tls):
+            # Sending from here saves waking the loop. It meets any error again.
+            try:
+                sent = self.sock.sendmsg(parts)
+            except OSError:
+                sent = 0
+            if sent == sum(map(len, parts)):
+                self._rest()
+                if self.received or self._has_ended or not self._events:
+                    self._loop.defer(self, self.proceed)
+                return
+            self._sent_early = sent
+        self._loop.defer(self, partial(self._take_back, parts))
+
+    # What the loop calls.
+
+    def on_event(self) -> None:
+        if self.state > BUSY or self._body:
+            self._on_unusual_event()
+        elif block := self._read(SMALL_REQUEST):
+            self.received += block
+            self.proceed()
+
+    def proceed(self) -> None:
+        """Does all that can be done now, and then waits for the right event."""
+        answers = 0
+        while self.received and self.state == READY:
+            if answers == MOST_ANSWERS_IN_A_ROW:
+                self._postpone(self.proceed)
+                return
+            answers += 1
+            if not self.dialect.advance(self):
+                self._await_rest()
+                break
+        if self._has_ended or self.state != READY or self._events != EVENT_READ:
+            if self._has_ended and self.state in (READY, RECEIVING, LINGERING):
+                self.give_up()
+            self._watch()
+
+    def on_deadline(self) -> None:
+        if self.state == SENDING:
+            self._flush()  # A socket is announced as writable only once much of it is free.
+            if self.state == SENDING and self.deadline < time.monotonic():
+                self.close()
+        else:
+            self.give_up()
+        self.proceed()
+
+    def give_up(self, error: ServerError | None = None) -> None:
+        """Waits for the client no longer, and tells it so if it is in the middle of a request."""
+        if self._body and (self._then or self.state == BUSY):
+            self._break_body(error or BadRequest(self.dialect.cut_short))
+        elif self.state == READY and self.received:
+            self.refuse(error or Stalled(self.dialect.cut_short))
+        elif self.state != BUSY:
+            self.close()
+
+    def abandon(self, error: ServerError) -> None:
+        """Answers for a thread that is stuck in a run, and waits for it no longer."""
+        if self.state == BUSY and not self._is_replying:
+            self.holding = Holding(self.holding.account)  # The thread keeps the old one.
+            self.refuse(error)
+            self._watch()
+
+    def close(self) -> None:
+        self._has_ended = self._is_lost = True
+        self.stays_open, self.received = False, b""
+        if self._body:
+            self._break_body(BadRequest(self.dialect.cut_short))
+        if self.state not in (BUSY, CLOSED):  # A thread may be about to use the descriptor.
+            if self._unsent:  # The kernel would otherwise go on holding its part of the reply.
+                with suppress(OSError):
+                    self.sock.setsockopt(
+                        socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+                    )
+            self.state, self._unsent = CLOSED, []
+            self._watch()
+            self.holding.hold(0)
+            self._loop.forget(self)
+            self.sock.close()
+        self._watch()
+
+    # Reading.
+
+    def _on_unusual_event(self) -> None:
+        if self.state == SENDING:
+            self._flush()
+        elif self.state == SHAKING_HANDS:
+            self._postpone(self._shake_hands)  # One may take a millisecond.
+            return
+        elif self.state == LINGERING:
+            if self._read(BLOCK):
+                self.deadline = min(time.monotonic() + LINGER_SECONDS, self.since + DRAIN_SECONDS)
+        elif self._body:
+            self._read_body(self._body)
+        self.proceed()
+
+    def _shake_hands(self) -> None:
+        assert isinstance(self.sock, ssl.SSLSocket)
+        try:
+            self.sock.do_handshake()
+            self.state = READY
+        except ssl.SSLWantReadError:
+            pass
+        except ssl.SSLWantWriteError:
+            self._set_events(EVENT_WRITE)
+            return
+        self._watch()
+
+    def _read(self, size: int) -> bytes:
+        """`size` must be at least a TLS record's, as the poller cannot see the rest of one."""
+        try:
+            if block := self.sock.recv(size):
+                return block
+        except WOULD_BLOCK:
+            return b""
+        except OSError:
+            self.close()
+            return b""
+        self._has_ended = True
+        if self.state == BUSY and self._body:
+            self.give_up()
+        elif self.state == BUSY:
+            self._probe()
+        self.proceed()
+        return b""
+
+    def _probe(self) -> None:
+        """A client that has stopped sending may still be listening. If not, this gets a reset."""
+        if not (self._is_replying or self._has_probed or self._is_lost):
+            self._has_probed = True  # Any later request follows a reply, which does as well.
+            try:
+                self._sent_early = self.dialect.probe(self.sock)
+            except WOULD_BLOCK:
+                pass  # What is unsent already does as well.
+            except OSError:
+                self._is_lost = True
+
+    def _await_rest(self) -> None:
+        if not self._is_begun:
+            self._is_begun, self.since = True, time.monotonic()
+        self.deadline = self.since + STALL_SECONDS * (1 + len(self.received) // SLOWEST_BYTES)
+        if len(self.received) > UNCOUNTED:
+            if self.holding.owner != STRANGER:  # A proxy's connection serves many callers.
+                self.holding.hand_to(STRANGER)
+            try:
+                self._loop.hold(self, len(self.received))
+            except NoRoom as error:
+                self.refuse(error)
+
+    def _read_body(self, body: Body) -> None:
+        budget = BLOCK
+        while budget > 0 and self._body is body:
+            left = SMALL_REQUEST if body.length is None else body.length - body.arrived
+            block = self._read(min(max(left, SLOWEST_BYTES), BLOCK))
+            if not block:
+                return
+            self._feed(body, block)
+            budget -= len(block) if self.is_tls else BLOCK  # TLS gives one record at a time.
+
+    def _feed_received(self) -> None:
+        if self._body:
+            block, self.received = self.received, b""
+            self._feed(self._body, block)
+
+    def _feed(self, body: Body, block: bytes) -> None:
+        before = body.arrived
+        if block:
+            self._invitation = b""
+        try:
+            self.received = body.feed(block)
+        except BadRequest as error:
+            self._break_body(error)
+            return
+        if self._then or self.state == BUSY:
+            self._count(body.arrived - before)
+            if body.unread > self.holding.held and (self._then or not body.is_whole):
+                try:
+                    self._loop.hold(self, body.unread)
+                except NoRoom as error:
+                    body.refuse(error)
+        if body.is_whole:
+            self._body, body.on_hunger = None, None
+        if self._then:
+            if body.is_whole or body.error or body.arrived > self._largest_body:
+                self._end_gathering()
+        elif body.is_whole and self.state == BUSY:
+            self.deadline = math.inf
+        elif body.is_whole and self.state == RECEIVING:
+            self._rest()
+
+    def _count(self, size: int) -> None:
+        self._moved += size
+        if self._moved >= SLOWEST_BYTES:
+            self._moved, self.deadline = 0, time.monotonic() + STALL_SECONDS
+
+    def _break_body(self, error: ServerError) -> None:
+        assert self._body
+        self.stays_open, self.deadline = False, math.inf
+        body, self._body = self._body, None
+        body.on_hunger = None
+        body.refuse(error)
+        if self._then:
+            self._end_gathering()
+        elif self.state == RECEIVING:
+            self._begin_reply([])
+
+    def _end_gathering(self) -> None:
+        then, self._then, self.state = self._then, None, READY
+        assert then
+        then()
+
+    def _on_hunger(self) -> None:
+        if self._body and self.state == BUSY:
+            self._invite()
+            if self.deadline == math.inf:
+                self.deadline = time.monotonic() + STALL_SECONDS
+            self._watch()
+
+    def _invite(self) -> None:
+        invitation, self._invitation = self._invitation[self._sent_early :], b""
+        if invitation:
+            self._sent_early = 0
+            try:
+                is_sent = self.sock.send(invitation) == len(invitation)
+            except OSError:
+                is_sent = False
+            if not is_sent:  # It waits for leave to go on, and yet has not read earlier replies.
+                self.close()
+
+    # Writing.
+
+    def _take_back(self, parts: Parts) -> None:
+        if self.state == BUSY:
+            self._begin_reply(parts)
+            self.proceed()
+
+    def _begin_reply(self, parts: Parts) -> None:
+        self.stays_open = self.is_reusable
+        self.state, self._unsent = SENDING, _after(parts, self._sent_early)
+        self._sent_early = self._moved = 0
+        self.since = time.monotonic()
+        self.deadline = self.since + STALL_SECONDS
+        if self._body:
+            self._body.refuse(BadRequest("the request has been answered"))
+            self._body.on_hunger = None
+        self._flush()
+        if self.state == SENDING:
+            try:
+                self._loop.hold(self, sum(map(len, parts)))
+            except NoRoom:
+                self.close()
+
+    def _flush(self) -> None:
+        budget = BLOCK
+        while self._unsent:
+            if budget <= 0:
+                return
+            try:
+                sent = self.sock.send(self._unsent[0])
+            except WOULD_BLOCK:
+                return
+            except OSError:
+                self.close()
+                return
+            self._unsent = _after(self._unsent, sent)
+            self._count(sent)
+            budget -= sent
+        if self.stays_open and not self._body:
+            self._rest()
+            return
+        self.holding.hold(0)
+        self.since = time.monotonic()
+        if self.stays_open:  # The rest of the body is skipped, to reach the next request.
+            self.state, self.deadline = RECEIVING, self.since + DRAIN_SECONDS
+            self._feed_received()
+        else:
+            self._linger()
+
+    def _linger(self) -> None:
+        """Closing with bytes unread would reset the connection, and the client lose the reply."""
+        self.state, self.deadline = LINGERING, self.since + LINGER_SECONDS
+        self.received, self._body = b"", None
+        try:
+            self.sock.shutdown(socket.SHUT_WR)
+        except OSError:
+            self.close()
+
+    def _rest(self) -> None:
+        """Waits for the next request. A thread may call this, so it sets the state last."""
+        if self.holding.held or self.holding.working:
+            self.holding.hold(0)
+        self.since = now = time.monotonic()
+        self.deadline, self._is_begun = now + self.dialect.idle_seconds, False
+        self.state = READY
+
+    # Polling.
+
+    def _postpone(self, step: Callable[[], None]) -> None:
+        self._set_events(0)
+        self._loop.postpone(self, step)
+
+    def _watch(self) -> None:
+        state, body, events = self.state, self._body, EVENT_READ
+        if state == SENDING:
+            events = EVENT_WRITE
+        elif self._has_ended:
+            events = 0
+        elif state == BUSY and body and body.is_far_ahead:
+            events, self.deadline = 0, math.inf
+        elif state == BUSY and len(self.received) > UNCOUNTED:
+            events = 0
+        self._set_events(events)
+
+    def _set_events(self, events: int) -> None:
+        if events != self._events:
+            old, self._events = self._events, events
+            self._loop.watch(self, old, events)
 
 
-def drain(read: Callable[[int], bytes]) -> bool:
-    ends = time.monotonic() + DRAIN_SECONDS
-    while read(SMALL_REQUEST):
-        if time.monotonic() > ends:
-            return False
-    return True
+class Stalled(BadRequest):
+    status = 408
+
+
+def _after(parts: Parts, count: int) -> list[memoryview]:
+    """Returns the parts, less their first `count` bytes."""
+    rest = []
+    for part in parts:
+        if count < len(part):
+            rest.append(memoryview(part)[count:])
+        count = max(0, count - len(part))
+    return rest

@@ -1,5 +1,6 @@
-"""Moves the frames of the TCP protocol."""
+"""Takes the frames of the TCP protocol off a connection."""
 
+import socket
 from functools import partial
 from typing import Any
 
@@ -7,72 +8,85 @@ from django.conf import settings
 
 from inference.api.sessions.tcp import Frame, error_frame
 from inference.codecs.frames import HEADER, Header, read_header
-from inference.errors import BadRequest, ServerError
-from inference.lifecycle.startup import current_worker
-from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Work
-
-STALLED = (
-    f"the frame stopped arriving for {STALL_SECONDS} seconds, or was shorter than its header said"
-)
-
-
-class Posted:
-    def __init__(self, body: Body) -> None:
-        self._body = body
-
-    def read(self, size: int) -> bytes:
-        try:
-            return self._body.read(size)
-        except OSError:
-            raise BadRequest(STALLED) from None
+from inference.errors import ServerError, Unavailable
+from ortsite.worker.body import Body
+from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Parts
 
 
 class Frames:
     """The Dialect of the TCP protocol. The loop calls it, and it hands slow work to a thread."""
 
-    idle_seconds = 1e9  # Its clients keep one connection for good, and do not reconnect.
+    # Its clients keep one connection for good, and do not reconnect.
+    first_seconds = idle_seconds = 1e9
+    cut_short = (
+        f"the frame stopped arriving for {STALL_SECONDS} seconds, or was shorter than its header "
+        "said"
+    )
 
     def __init__(self, worker: Any) -> None:
         self._worker = worker
         self._limits = settings.REQUEST_PAYLOAD_LIMIT, settings.MODEL_UPLOAD_LIMIT
 
-    def stalled(self) -> bytes:
-        return error_frame(BadRequest(STALLED))
-
     def failure(self, error: ServerError) -> bytes:
         return error_frame(error)
 
-    def advance(self, conn: Connection) -> Work | bool:
+    def probe(self, sock: socket.socket) -> int:
+        """An answer and an error differ from their first byte. Urgent data is no part of either."""
+        sock.send(b"\0", socket.MSG_OOB)
+        return 0
+
+    def advance(self, conn: Connection) -> bool:
         received = conn.received
         if len(received) < HEADER.size:
             return False
         try:
             header = read_header(received, *self._limits)
         except ServerError as error:
-            return partial(self._refuse, conn, error)
+            conn.refuse(error)
+            return True
         end = HEADER.size + header.json_length
         if len(received) < end <= SMALL_REQUEST:
             return False
+        conn.stays_open = self._worker.alive
         if len(received) < end:
-            conn.received = received[HEADER.size :]
-            return partial(self._answer_on_thread, conn, header, None)
-        frame = Frame(header.type, received[HEADER.size : end])
+            # The key is inside, so until then it counts as from whoever sent the last frame.
+            conn.received, text = received[HEADER.size :], Body(header.json_length)
+            conn.expect(text)
+            conn.gather(conn.caller, end, partial(self._end_text, conn, header, text))
+            return True
+        frame = Frame(header.type, received[HEADER.size : end], conn.is_gone)
         conn.received = received[end:]
-        if self._worker.alive and frame.is_inline():
-            return conn.send_now(frame.reply(conn.client[0]))
-        return partial(self._answer_on_thread, conn, header, frame)
+        if frame.is_inline():
+            conn.caller = frame.caller_name()
+            conn.send(b"".join(frame.reply(conn.address)))
+        else:
+            self._answer_on_thread(conn, header, frame, frame.caller_name())
+        return True
 
-    def _refuse(self, conn: Connection, error: ServerError) -> bool:
-        conn.send_all(error_frame(error))
-        return False
+    def _end_text(self, conn: Connection, header: Header, text: Body) -> None:
+        if text.error and header.post_length:
+            conn.refuse(text.error)
+        elif text.error:
+            conn.send(error_frame(text.error))
+        else:
+            self._answer_on_thread(
+                conn, header, Frame(header.type, text.read(), conn.is_gone), None
+            )
 
-    def _answer_on_thread(self, conn: Connection, header: Header, frame: Frame | None) -> bool:
+    def _answer_on_thread(
+        self, conn: Connection, header: Header, frame: Frame, caller: str | None
+    ) -> None:
+        """`caller` is None if the JSON is too long for the loop to read."""
+        posted = Body(header.post_length) if header.post_length else None
+        if posted:
+            conn.expect(posted)
+        work = partial(self._respond, conn, frame, posted)
         try:
-            with current_worker().plane.receiving(header.json_length):
-                text = Posted(Body(conn, header.json_length))
-                frame = frame or Frame(header.type, text.read(header.json_length))
-        except ServerError as error:
-            return self._refuse(conn, error)
-        body = Body(conn, header.post_length)
-        reply = frame.reply(conn.client[0], Posted(body) if header.post_length else None)
-        return conn.send_all(reply) and self._worker.alive and body.drain()
+            conn.hand_over(caller or conn.caller, work, header.json_length)
+        except Unavailable as error:
+            conn.send(b"".join(frame.refusing(error).reply(conn.address)))
+
+    def _respond(self, conn: Connection, frame: Frame, posted: Body | None) -> Parts:
+        parts = frame.reply(conn.address, posted)
+        conn.caller = frame.caller_name()
+        return parts

@@ -1,172 +1,190 @@
-"""The short path for plain API requests. All else goes to the stock worker, untouched.
-
-gunicorn's own parser reads every head and builds its environ. A client sends the same few heads
-over and over, so the result is kept.
-"""
+"""Takes HTTP requests off a connection, and gives them to the API's views or to Django."""
 
 import io
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
 from email.utils import formatdate
 from functools import lru_cache, partial
 from typing import Any
 from wsgiref.types import WSGIEnvironment
 
-import gunicorn_h1c
-from gunicorn import http, util
-from gunicorn.http import wsgi
-from gunicorn.http.body import LengthReader
-
+from inference.admin.uploads import FORM_LIMIT
 from inference.api.handler import find_view, respond
-from inference.api.http.messages import STATUS_LINES, Reply
+from inference.api.http.messages import PAYLOAD_LIMIT, STATUS_LINES, error_reply, too_large
 from inference.api.http.views import ApiView
-from inference.codecs.json.writer import dumps
-from inference.errors import BadRequest, ServerError
+from inference.errors import ServerError, Unavailable
 from inference.monitoring.access_log import request_id
-from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Body, Connection, Work
-from ortsite.wsgi import is_page
+from inference.system.memory import STRANGER
+from ortsite.worker.body import Body
+from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Parts
+from ortsite.worker.heads import LONGEST_HEAD, LONGEST_KEPT, BadHead, Heads
+from ortsite.wsgi import application
 
-LONGEST_HEAD = 8192
-UNUSUAL_HEADERS = {"EXPECT", "UPGRADE", "TRANSFER-ENCODING"}
-# The starts of the names of all headers that gunicorn or the API reads.
-READ_HEADERS = (
-    *(b"accept-encoding", b"authorization", b"connection", b"content", b"expect", b"host"),
-    *(b"inference-", b"origin", b"script", b"transfer", b"upgrade", b"x-forwarded-"),
-)
-PER_CONNECTION = ("wsgi.input", "wsgi.early_hints", "gunicorn.socket", "REMOTE_PORT")
+# Only someone who is logged in gets a large body read, and so can keep one of these threads.
+LARGE_FORMS = "the admin's uploads"
 
 
-def error_message(error: ServerError, status: int | None = None) -> bytes:
-    """Returns a whole reply, for a request that the application has not answered."""
-    body = dumps(error.as_json())
+@lru_cache(maxsize=64)
+def _opening(status: int, second: int, stays_open: bool) -> str:
     return (
-        f"HTTP/1.1 {STATUS_LINES[status or error.status]}\r\nConnection: close\r\n"
-        f"X-Request-Id: {request_id()}\r\n"
-        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
-    ).encode() + body
-
-
-def write_error(sock: socket.socket, status: int, reason: str, text: str) -> None:
-    """Replaces gunicorn's own, which writes HTML."""
-    util.write_nonblock(
-        sock, error_message((ServerError if status == 500 else BadRequest)(text or reason), status)
+        f"HTTP/1.1 {STATUS_LINES[status]}\r\nServer: gunicorn\r\n"
+        f"Date: {formatdate(second, usegmt=True)}\r\n"
+        f"Connection: {'keep-alive' if stays_open else 'close'}\r\n"
     )
 
 
-@lru_cache(maxsize=2)
-def _standard_headers(second: int) -> str:
-    return f"\r\nServer: gunicorn\r\nDate: {formatdate(second, usegmt=True)}\r\nConnection: "
+def _head(status: int, headers: Iterable[tuple[str, str]], stays_open: bool) -> bytes:
+    lines = "\r\n".join(map(": ".join, headers))
+    return f"{_opening(status, int(time.time()), stays_open)}{lines}\r\n\r\n".encode("latin-1")
 
 
-def _head(reply: Reply, stays_open: bool) -> bytes:
-    parts = [
-        "HTTP/1.1 ",
-        STATUS_LINES[reply.status],
-        _standard_headers(int(time.time())),
-        "keep-alive\r\n" if stays_open else "close\r\n",
-        *[f"{name}: {value}\r\n" for name, value in reply.headers],
-        "\r\n",
-    ]
-    return "".join(parts).encode("latin-1")
+class FormBody(Body):
+    def read(self, size: int = -1) -> bytes:
+        """Django expects an OSError from a body that fails."""
+        try:
+            return super().read(size)
+        except ServerError as error:
+            raise ConnectionError(error.message) from None
 
 
 class Http:
     """The Dialect of HTTP. The loop calls it, and it hands slow work to a thread."""
 
-    def __init__(self, worker: Any, server: Any) -> None:
-        self._worker = worker
-        self._server = server
-        self.idle_seconds: float = worker.cfg.keepalive
-        self._prepare = lru_cache(maxsize=256)(self._parse)
-        self._environ = lru_cache(maxsize=1024)(self._build_environ)
+    first_seconds: float = STALL_SECONDS
+    cut_short = f"the request was cut short, or stopped arriving for {STALL_SECONDS} seconds"
 
-    def stalled(self) -> bytes:
-        return error_message(
-            BadRequest(f"the request was cut short, or stalled for {STALL_SECONDS} seconds"), 408
-        )
+    def __init__(self, worker: Any, listener: Any, scheme: str) -> None:
+        self._worker = worker
+        self._heads = Heads(worker.cfg, listener.getsockname(), scheme)
+        self.idle_seconds: float = worker.cfg.keepalive
 
     def failure(self, error: ServerError) -> bytes:
-        return error_message(error)
+        reply = error_reply(error)
+        more = [("X-Request-Id", request_id()), ("Content-Length", str(len(reply.body)))]
+        return _head(reply.status, reply.headers + more, stays_open=False) + reply.body
 
-    def advance(self, conn: Connection) -> Work | bool:
+    def probe(self, sock: socket.socket) -> int:
+        return sock.send(b"H")  # Every reply begins so.
+
+    def advance(self, conn: Connection) -> bool:
         received = conn.received
         start = received.find(b"\r\n\r\n", 0, LONGEST_HEAD) + 4
-        if start < 4:
-            may_be_head = (
-                len(received) < LONGEST_HEAD and received[:1].isupper() and b"\n\n" not in received
-            )
-            return False if may_be_head else self._leave_to_stock(conn)
-        prepared = self._prepare(received[:start], conn.client[0])
-        if prepared is None or not self._worker.alive:
-            return self._leave_to_stock(conn)
-        template, length = prepared
-        end = start + length
-        if len(received) < end <= SMALL_REQUEST:
+        try:
+            if 4 < start <= LONGEST_KEPT and received[0] > 32:
+                head = self._heads.parse_usual(received[:start], conn.address)
+            elif received[0] in b"\r\n":  # Some clients end a body with a line break.
+                conn.received = received.lstrip(b"\r\n")
+                return bool(conn.received)
+            elif start > 4:
+                head = self._heads.parse(received[:start], conn.address)
+            elif len(received) >= LONGEST_HEAD:
+                raise BadHead(f"the request's head is over {LONGEST_HEAD} bytes", 431)
+            elif received[:1].isupper() and b"\n\n" not in received:
+                return False
+            else:
+                head = self._heads.parse(received, conn.address)
+        except BadHead as error:
+            conn.refuse(error)
+            return True
+        template, length, invitation, stays_open, is_page = head
+        end = start + (length or 0)
+        if len(received) < end <= SMALL_REQUEST and not invitation:
             return False
+        conn.stays_open = stays_open = stays_open and self._worker.alive
         environ = template.copy()
-        view = find_view(environ)
-        if len(received) < end or not view.is_inline():
+        environ["ortsite.is_gone"] = conn.is_gone
+        if length is None or len(received) < end:
             conn.received = received[start:]
-            return partial(self._answer_on_thread, conn, view, length)
+            environ["wsgi.input"] = body = FormBody(length) if is_page else Body(length)
+            conn.expect(body, invitation)
+            (self._begin_form if is_page else self._begin_call)(conn, environ, body)
+            return True
         environ["wsgi.input"] = io.BytesIO(received[start:end])
         conn.received = received[end:]
-        reply = respond(view)
-        if reply.status == 503:
-            self._worker.refusals += 1
-        return conn.send_now(_head(reply, stays_open=True) + reply.body)
+        if is_page:
+            self._show_page(conn, environ, STRANGER, length)
+        elif (view := find_view(environ)).is_inline():
+            conn.caller = view.request.user.name
+            self._answer_inline(conn, view)
+        else:
+            self._answer_on_thread(conn, view, length)
+        return True
 
-    def _parse(self, head: bytes, address: str) -> tuple[WSGIEnvironment, int] | None:
-        """Returns the environ and body length of a plain API request, or None for any other."""
-        try:
-            parsed = gunicorn_h1c.parse_request(head)
-        except (gunicorn_h1c.ParseError, gunicorn_h1c.IncompleteError):
-            return None
-        if parsed["consumed"] != len(head):
-            return None
-        # A tracing header makes every head unique, so what nothing reads is left out of the key.
-        lines = [
-            b"%s: %s" % pair
-            for pair in parsed["headers"]
-            if pair[0].lower().startswith(READ_HEADERS)
-        ]
-        prepared = self._environ(
-            b"\r\n".join([head[: head.index(b"\r\n")], *lines, b"\r\n"]), address
-        )
-        given = [value for name, value in parsed["headers"] if name.lower() == b"x-request-id"]
-        if prepared and given:
-            environ, length = prepared
-            return environ | {"HTTP_X_REQUEST_ID": b",".join(given).decode("latin-1")}, length
-        return prepared
-
-    def _build_environ(self, head: bytes, address: str) -> tuple[WSGIEnvironment, int] | None:
-        cfg, client = self._worker.cfg, (address, 0)
-        try:
-            request = next(http.get_parser(cfg, [head], client))
-            is_plain = (
-                request.method in ("GET", "POST")
-                and request.version == (1, 1)
-                and not request.should_close()
-                and not any(name in UNUSUAL_HEADERS for name, _ in request.headers)
-                and isinstance(request.body.reader, LengthReader)
-                and not request.unreader.take_buffered()
+    def _begin_call(self, conn: Connection, environ: WSGIEnvironment, body: Body) -> None:
+        view = find_view(environ)
+        if view.needs_whole_body():
+            conn.gather(
+                view.caller_name(), PAYLOAD_LIMIT, partial(self._end_call, conn, view, body)
             )
-            if not is_plain:
-                return None
-            _, environ = wsgi.create(request, None, client, self._server, cfg)
-        except Exception:  # The stock worker will meet the same error, and answer it.
-            return None
-        if is_page(environ["PATH_INFO"]):
-            return None
-        for name in PER_CONNECTION:
-            del environ[name]
-        environ["wsgi.multithread"] = True
-        return environ, request.body.reader.length
+        elif view.is_inline():
+            self._answer_inline(conn, view)
+        else:
+            self._answer_on_thread(conn, view, 0)
 
-    def _answer_on_thread(self, conn: Connection, view: ApiView, length: int) -> bool:
-        view.request.META["wsgi.input"] = stream = Body(conn, length)
-        reply, stays_open = respond(view), bool(self._worker.alive)
-        return conn.send_all(_head(reply, stays_open), reply.body) and stays_open and stream.drain()
+    def _end_call(self, conn: Connection, view: ApiView, body: Body) -> None:
+        if body.arrived > PAYLOAD_LIMIT:
+            body.refuse(too_large())
+        if body.error:
+            self._answer_inline(conn, view.refusing(body.error))
+        else:
+            self._answer_on_thread(conn, view, body.arrived)
 
-    def _leave_to_stock(self, conn: Connection) -> Callable[[], bool]:
-        return partial(self._worker.handle_as_stock, conn)
+    def _answer_inline(self, conn: Connection, view: ApiView) -> None:
+        reply = respond(view)
+        if reply.status > 400:
+            self._worker.refusals += reply.status in (429, 503)
+        conn.send(_head(reply.status, reply.headers, conn.is_reusable) + reply.body)
+
+    def _answer_on_thread(self, conn: Connection, view: ApiView, size: int) -> None:
+        try:
+            conn.hand_over(view.caller_name(), partial(self._respond, conn, view), size)
+        except Unavailable as error:
+            self._answer_inline(conn, view.refusing(error))
+
+    def _respond(self, conn: Connection, view: ApiView) -> Parts:
+        reply = respond(view)
+        return self._closing_head(conn, reply.status, reply.headers), reply.body
+
+    def _closing_head(self, conn: Connection, status: int, headers: list[tuple[str, str]]) -> bytes:
+        if not (self._worker.alive and conn.is_reusable):
+            conn.stays_open = False
+        return _head(status, headers, conn.stays_open)
+
+    def _begin_form(self, conn: Connection, environ: WSGIEnvironment, body: Body) -> None:
+        def end() -> None:
+            if body.error:
+                conn.refuse(body.error)
+            else:
+                self._show_page(conn, environ, STRANGER, body.arrived)
+
+        if body.length is None:  # Django reads no body that has no length.
+            self._show_page(conn, environ, STRANGER, 0)
+        elif body.length <= FORM_LIMIT:
+            conn.gather(STRANGER, FORM_LIMIT, end)
+        else:
+            self._show_page(conn, environ, LARGE_FORMS, 0)
+
+    def _show_page(self, conn: Connection, environ: WSGIEnvironment, owner: str, size: int) -> None:
+        try:
+            conn.hand_over(owner, partial(self._render, conn, environ), size)
+        except Unavailable as error:
+            conn.refuse(error)
+
+    def _render(self, conn: Connection, environ: WSGIEnvironment) -> Parts:
+        started: list[Any] = []
+        blocks = application(environ, lambda *arguments: started.extend(arguments))  # type: ignore[arg-type]
+        try:
+            content = b"".join(blocks)
+        finally:
+            if close := getattr(blocks, "close", None):
+                close()
+        status, headers = int(started[0][:3]), started[1]
+        if status not in (204, 304) and all(
+            name.lower() != "content-length" for name, _ in headers
+        ):
+            headers.append(("Content-Length", str(len(content))))
+        has_body = environ["REQUEST_METHOD"] != "HEAD" and status not in (204, 304)
+        # Django refuses a line break in a header, and begins a cookie's value with a space.
+        headers = [(name, value.strip()) for name, value in headers]
+        return self._closing_head(conn, status, headers), content if has_body else b""

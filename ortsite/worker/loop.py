@@ -1,100 +1,183 @@
-"""The worker's loop: accepts connections, gathers small requests, and hands the rest to threads."""
+"""The worker's loop: accepts connections, waits on all of them, and lends requests to threads."""
 
 import logging
-import math
 import os
 import selectors
-import socket
+import ssl
 import threading
 import time
-from contextlib import suppress
+from collections import Counter, deque
+from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
-from gunicorn import util
-from gunicorn.workers.gthread import STOP_KEEPALIVE_LINGER, ThreadWorker
+from gunicorn.workers import base
+from gunicorn.workers.gthread import PollableMethodQueue
 
-from inference.errors import ServerError
+from inference.errors import ServerError, Unavailable
+from inference.system.memory import STRANGER, Holding, NoRoom
 from inference.system.worker_table import CONNECTIONS, LISTENING
-from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Dialect, Work, drain
+from ortsite.worker.connection import BUSY, CLOSED, READY, Connection, Dialect
 from ortsite.worker.threads import Threads
-from ortsite.worker.tuning import tune_allocator, tune_collector
+from ortsite.worker.tuning import tune_allocator, tune_collector, tune_socket
 
-# Between these, gunicorn's own chores (a heartbeat, a check of the parent) are not worth doing.
+# Between these, a heartbeat and a check of the parent are not worth doing.
 CHORE_SECONDS = 0.25
+# Deadlines are found by looking at every connection, which takes 0.3 ms for 10,000.
+SWEEP_SECONDS = 1
 # How long a worker leaves a new connection to one that has fewer.
 DEFERENCE_SECONDS = 0.003
-# One client that sends many requests at once must not keep the loop to itself.
-MOST_ANSWERS_IN_A_ROW = 32
 # Refusals are sent in bunches, as waking for each would take the CPU from the runs.
 REFUSAL_PAUSE_SECONDS = 0.003
-OWNED = math.inf  # the timeout of a connection that a thread has
+# How long postponed steps may take in one turn of the loop.
+POSTPONED_SECONDS = 0.0002
+# A worker that is stopping keeps an idle connection this long, for a request that is on its way.
+PARTING_SECONDS = 2
+EVICTED_SHARE = 0.02  # of the connections, when there are as many as the limit
+
+Step = Callable[[], None]
 
 
-class Worker(ThreadWorker):  # type: ignore[misc]
-    """Owns the connections. Each is parked in the loop's poller, or else lent to one thread."""
+class Worker(base.Worker):  # type: ignore[misc]
+    """Owns the connections and the poller. It is the Loop of each connection."""
 
-    nr_conns: int
+    alive: bool
     refusals = 0  # for overload, in this turn of the loop
 
     def init_process(self) -> None:
         tune_allocator()
+        self._calls = PollableMethodQueue()
+        self._calls.init()
         super().init_process()
+
+    def handle_exit(self, sig: int, frame: Any) -> None:
+        self.alive = False
+        self._calls.defer(lambda: None)
 
     def run(self) -> None:
         # These need Django, and ONNX Runtime, which must not be loaded before the fork.
         from inference.lifecycle.startup import current_worker
         from ortsite.worker.frames import Frames
-        from ortsite.worker.http import Http, write_error
+        from ortsite.worker.http import Http
 
-        util.write_error = write_error  # It has no hook for this.
-        self._dialects: dict[Any, Dialect | None] = {}
+        self._listeners: dict[Any, tuple[Dialect, ssl.SSLContext | None]] = {}
         for listener, protocol in zip(self.sockets, self.app.protocols, strict=True):
-            http = Http(self, listener.getsockname())
-            self._dialects[listener] = {"http": http, "https": None, "tcp": Frames(self)}[protocol]
-        self._http = http
+            listener.setblocking(False)
+            dialect = Frames(self) if protocol == "tcp" else Http(self, listener, protocol)
+            self._listeners[listener] = dialect, self.app.tls if protocol == "https" else None
         context = current_worker()
-        self._table = context.table
-        self._owned: dict[int, Connection] = {}  # by thread
+        self._table, self._account = context.table, context.memory
         context.health.abandon = self._abandon
         self._threads = Threads(self.cfg.threads)
+        self._lent: dict[int, Connection] = {}  # by thread
         self._connections: set[Connection] = set()
-        self._deferring_until = 0.0
+        self._strangers: dict[Connection, None] = {}  # that hold memory, the oldest first
+        self._postponed: deque[tuple[Connection, Step]] = deque()
+        self._is_accepting = False
         self._deferred: Any = None
+        self._deferring_until = self._next_sweep = 0.0
+        self._poller = selectors.DefaultSelector()
+        self._poller.register(self._calls.fileno(), selectors.EVENT_READ, self._run_deferred)
         tune_collector()
-        super().run()
+
+        while self.alive and self.ppid == os.getppid():
+            self._set_accepting(True)
+            self._serve_briefly()
+        self._stop()
         context.engine.retain(())  # Profiles are written when their session is dropped.
         # Python would crash on its way out if a thread were still inside the runtime.
         logging.shutdown()
         os._exit(0)
 
-    def wait_for_and_dispatch_events(self, timeout: float) -> None:
-        ends = time.monotonic() + CHORE_SECONDS
+    def _stop(self) -> None:
+        """Finishes what has been accepted. The ports go first, as a new master may want them."""
+        self.alive, self._deferred = False, None
+        self._set_accepting(False)
+        for listener in self.sockets:
+            listener.close()
+        began = time.monotonic()
+        while self._connections and time.monotonic() < began + self.cfg.graceful_timeout:
+            is_orphan = self.ppid != os.getppid()
+            for conn in self._connections:
+                is_idle = conn.state == READY and not conn.received
+                # No one would end an orphan, so it waits for no client that may be stalling.
+                if is_idle or (is_orphan and conn.deadline < float("inf")):
+                    since = max(began, conn.since) if is_idle else began
+                    conn.deadline = min(conn.deadline, since + PARTING_SECONDS)
+            self._next_sweep = 0
+            self._serve_briefly()
+
+    def _serve_briefly(self) -> None:
+        self.notify()
+        select, postponed = self._poller.select, self._postponed
+        ends, was_alive = time.monotonic() + CHORE_SECONDS, self.alive
         while True:
             self.refusals = 0
-            events = self.poller.select(0.001 if self._deferred else CHORE_SECONDS)
+            events = select(0 if postponed else 0.001 if self._deferred else CHORE_SECONDS)
             for key, _ in events:
-                key.data(key.fileobj)
+                try:
+                    key.data()
+                except Exception as error:
+                    self._fail(getattr(key.data, "__self__", None), error)
             if self.refusals and 2 * self.refusals > len(events):
                 time.sleep(REFUSAL_PAUSE_SECONDS)
             now = time.monotonic()
+            while postponed and time.monotonic() < now + POSTPONED_SECONDS:
+                self._attempt(*postponed.popleft())
             if self._deferred and (now > self._deferring_until or not self._has_too_many()):
                 listener, self._deferred = self._deferred, None
-                if self.alive:
-                    super().set_accept_enabled(True)
-                    self._accept(listener)
-            if not self._deferred and (now > ends or not self.alive):
-                return
+                self._poll_listeners(True)
+                self._accept(listener)
+            if not self._deferred and (now > ends or self.alive != was_alive):
+                break
+        if now > self._next_sweep:
+            self._next_sweep = now + SWEEP_SECONDS
+            for conn in [conn for conn in self._connections if conn.deadline < now]:
+                self.postpone(conn, partial(self._expire, conn))
 
-    def set_accept_enabled(self, enabled: bool) -> None:
-        self._table.own[LISTENING] = enabled
-        super().set_accept_enabled(enabled)
+    def _expire(self, conn: Connection) -> None:
+        if conn.deadline < time.monotonic():
+            conn.on_deadline()
 
-    def accept(self, listener: Any) -> None:
+    def _run_deferred(self) -> None:
+        self._calls.run_callbacks(None)
+
+    def _attempt(self, conn: Connection, step: Step) -> None:
+        try:
+            if conn.state != CLOSED:
+                step()
+        except Exception as error:
+            self._fail(conn, error)
+
+    def _fail(self, conn: object, error: Exception) -> None:
+        self.note(error)
+        if isinstance(conn, Connection):
+            conn.close()
+
+    # Accepting.
+
+    def _set_accepting(self, is_on: bool) -> None:
+        self._table.own[LISTENING] = is_on
+        self._poll_listeners(is_on)
+
+    def _poll_listeners(self, is_on: bool) -> None:
+        if is_on != self._is_accepting:
+            self._is_accepting = is_on
+            for listener in self.sockets:
+                if is_on:
+                    on_event = partial(self._on_listener, listener)
+                    self._poller.register(listener, selectors.EVENT_READ, on_event)
+                else:
+                    self._poller.unregister(listener)
+
+    def _on_listener(self, listener: Any) -> None:
         """Connections are kept alive, so workers that raced for them would stay unevenly loaded."""
+        if not self._is_accepting:
+            return
         if self._has_too_many():
             self._deferred, self._deferring_until = listener, time.monotonic() + DEFERENCE_SECONDS
-            super().set_accept_enabled(False)
+            self._poll_listeners(False)
         else:
             self._accept(listener)
 
@@ -102,140 +185,109 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         return len(self._connections) > self._table.fewest_connections() * 1.1
 
     def _accept(self, listener: Any) -> None:
-        if self.nr_conns >= self.worker_connections:
+        if len(self._connections) >= self.cfg.worker_connections and not self._evict():
+            self._poll_listeners(False)  # until the next chores
             return
+        dialect, tls = self._listeners[listener]
         try:
             sock, client = listener.accept()
-            dialect = self._dialects[listener]
-            cfg = self.cfg if dialect else self.app.tls_cfg
-            conn = Connection(cfg, sock, client, listener.getsockname(), dialect)
-        except OSError:  # Another worker took it, or the client has gone.
+        except (BlockingIOError, ConnectionError):  # Another worker took it, or it has gone.
             return
-        self._connections.add(conn)
-        self._table.own[CONNECTIONS] = self.nr_conns = len(self._connections)
-        self._park(conn)
-
-    def _park(self, conn: Connection) -> None:
-        """The thread that owns the connection may call this, which saves waking the loop."""
-        conn.sock.setblocking(False)
-        self._renew(conn)
-        self.poller.register(conn.sock, selectors.EVENT_READ, partial(self._readable, conn))
-
-    def _renew(self, conn: Connection) -> None:
-        if not self.alive:
-            seconds = STOP_KEEPALIVE_LINGER
-        elif conn.received:
-            seconds = STALL_SECONDS
-        else:
-            seconds = conn.dialect.idle_seconds if conn.dialect else self.cfg.keepalive
-        conn.timeout = time.monotonic() + seconds
-
-    def _drop(self, conn: Connection) -> None:
-        self._connections.discard(conn)
-        self._table.own[CONNECTIONS] = self.nr_conns = len(self._connections)
-        conn.close()
-
-    def _drop_parked(self, conn: Connection) -> None:
-        self.poller.unregister(conn.sock)
-        self._drop(conn)
-
-    def murder_keepalived(self, force: bool = False) -> None:
-        now = time.monotonic()
-        for conn in [conn for conn in self._connections if conn.timeout < now]:
-            self._drop_parked(conn)
-
-    def _cap_keepalive(self, deadline: float) -> None:
-        for conn in self._connections:
-            if conn.timeout != OWNED:
-                conn.timeout = min(conn.timeout, deadline)
-
-    def _readable(self, conn: Connection, sock: socket.socket) -> None:
-        if conn.dialect is None:
-            self._hand_to_thread(conn, partial(self.handle_as_stock, conn))
+        except OSError:  # There is no descriptor left.
+            self._poll_listeners(self._evict())
             return
         try:
-            block = sock.recv(SMALL_REQUEST)
-        except BlockingIOError:
-            return
+            tune_socket(sock)
+            if tls:
+                sock = tls.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
         except OSError:
-            block = b""
-        if block:
-            conn.received += block
-            self._advance(conn, conn.dialect)
-        else:
-            self._drop_parked(conn)
-
-    def _advance(self, conn: Connection, dialect: Dialect) -> None:
-        try:
-            step, answers = dialect.advance(conn), 1
-            while step is True and conn.received:
-                step = dialect.advance(conn) if answers < MOST_ANSWERS_IN_A_ROW else lambda: True
-                answers += 1
-        except Exception as error:
-            self._note(conn, error)
-            self._drop_parked(conn)
+            sock.close()
             return
-        if step is True or step is False:
-            self._renew(conn)
-        else:
-            self._hand_to_thread(conn, step)
+        self._connections.add(Connection(self, sock, client[0], dialect, Holding(self._account)))
+        self._table.own[CONNECTIONS] = len(self._connections)
 
-    def _note(self, conn: Connection, error: Exception) -> None:
-        conn.received = b""
+    def _evict(self) -> bool:
+        """Closes those that have waited longest, of the caller that has the most connections."""
+        waiting = [conn for conn in self._connections if conn.state != BUSY]
+        if not waiting:
+            return False
+        ((greediest, _),) = Counter(map(attrgetter("caller"), waiting)).most_common(1)
+        own = sorted(
+            (conn for conn in waiting if conn.caller == greediest), key=attrgetter("since")
+        )
+        for conn in own[: max(1, int(len(own) * EVICTED_SHARE))]:
+            self._turn_out(
+                conn, Unavailable("the server is overloaded: it has too many connections")
+            )
+        return True
+
+    def _turn_out(self, conn: Connection, error: ServerError) -> None:
+        self._attempt(conn, partial(conn.give_up, error))
+        self._attempt(conn, conn.close)
+
+    # What a connection calls.
+
+    def watch(self, conn: Connection, old: int, new: int) -> None:
+        if not old:
+            self._poller.register(conn.sock, new, conn.on_event)
+        elif new:
+            self._poller.modify(conn.sock, new, conn.on_event)
+        else:
+            self._poller.unregister(conn.sock)
+
+    def submit(self, conn: Connection, job: Step) -> bool:
+        def lend() -> None:
+            self._lent[thread := threading.get_ident()] = conn
+            job()
+            del self._lent[thread]
+
+        return self._threads.submit(lend, conn.caller)
+
+    def defer(self, conn: Connection, step: Step) -> None:
+        self._calls.defer(self._attempt, conn, step)
+
+    def postpone(self, conn: Connection, step: Step) -> None:
+        """Takes the step when other connections have had a turn."""
+        self._postponed.append((conn, step))
+
+    def hold(self, conn: Connection, size: int) -> None:
+        """Strangers share one part of the memory, so the oldest of them make way for the newest."""
+        holding, strangers = conn.holding, self._strangers
+        if holding.owner != STRANGER:
+            holding.hold(size)
+            return
+        if not holding.held:
+            strangers.pop(conn, None)
+        while True:
+            try:
+                holding.hold(size)
+                strangers[conn] = None
+                return
+            except NoRoom as error:
+                oldest = next(iter(strangers), conn)
+                if oldest is conn:
+                    raise
+                del strangers[oldest]
+                if (
+                    oldest.holding.held
+                    and oldest.holding.owner == STRANGER
+                    and oldest.state != BUSY
+                ):
+                    self._turn_out(oldest, NoRoom(*error.args))
+
+    def forget(self, conn: Connection) -> None:
+        self._connections.discard(conn)
+        self._strangers.pop(conn, None)
+        self._table.own[CONNECTIONS] = len(self._connections)
+
+    def note(self, error: Exception) -> None:
         if not isinstance(error, OSError):  # That is only a client that has gone.
             self.log.error("A request failed", exc_info=error)
 
-    def _hand_to_thread(self, conn: Connection, work: Work) -> None:
-        self.poller.unregister(conn.sock)
-        conn.timeout = OWNED
-        self._threads.submit(partial(self._work, conn, work))
-
-    def _work(self, conn: Connection, work: Work) -> None:
-        self._owned[threading.get_ident()] = conn
-        try:
-            conn.sock.setblocking(True)
-            if work():
-                if conn.received:
-                    self.method_queue.defer(self._resume, conn)
-                else:
-                    self._park(conn)
-                return
-            conn.received = b""
-        except Exception as error:
-            self._note(conn, error)
-        conn.linger()
-        self.method_queue.defer(self._drop, conn)
-
     def _abandon(self, thread: int, error: ServerError) -> None:
-        """Answers for a thread that is stuck in a run, and waits for it no longer."""
-        if conn := self._owned.get(thread):
-            with suppress(OSError):
-                conn.sock.sendall((conn.dialect or self._http).failure(error))
-                conn.sock.shutdown(socket.SHUT_RDWR)
-            self.method_queue.defer(self._drop, conn)
-
-    def _resume(self, conn: Connection) -> None:
-        """The next request has been read already, so the poller will not announce it."""
-        assert conn.dialect
-        self._park(conn)
-        self._advance(conn, conn.dialect)
-
-    def handle_as_stock(self, conn: Connection) -> bool:
-        if conn.dialect is None:
-            while self.handle(conn):
-                if not (conn.parser.unreader.buf.getvalue() or conn.sock.pending()):  # type: ignore[attr-defined]
-                    return True
-            return False
-        conn.init()
-        conn.parser.unreader.unread(conn.received)
-        stays_open = bool(self.handle(conn))
-        conn.received = conn.parser.unreader.take_buffered()
-        return stays_open
-
-    def _keepalive_after(self, conn: Connection, keepalive: bool) -> bool:
-        """The stock worker drains only 64 KiB, and a client still sending would miss its 413."""
-        body = conn.parser.mesg.body
-        try:
-            return keepalive and not body.failed and drain(body.read)
-        except Exception:  # Its chunks are malformed, and the reply has gone already.
-            return False
+        """The watchdog calls this, and may end the process as soon as it returns."""
+        if conn := self._lent.get(thread):
+            done = threading.Event()
+            self.defer(conn, partial(conn.abandon, error))
+            self._calls.defer(done.set)
+            done.wait(1)

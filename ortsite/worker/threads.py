@@ -1,45 +1,52 @@
-"""A pool of threads. Unlike the standard one it makes no future, and reuses its warmest thread."""
+"""A pool of threads that callers share. It makes no future, and reuses its warmest thread."""
 
 import threading
-from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
 
 from ortsite.worker.tuning import tune_thread
 
 Job = Callable[[], None]
+Inbox = SimpleQueue[tuple[Job, str]]
 
 
 class Threads:
-    """Owns a worker's request threads, which it starts as needed. Any thread may submit."""
+    """Owns a worker's request threads, which it starts as needed. Any thread may submit.
+
+    A caller may have as many as it leaves free, so there are always some for the next caller.
+    """
 
     def __init__(self, most: int) -> None:
-        self._unstarted = most
+        self._free = most
+        self._taken: dict[str, int] = {}
         self._lock = threading.Lock()
-        self._idle: list[SimpleQueue[Job]] = []
-        self._backlog: deque[Job] = deque()
+        self._idle: list[Inbox] = []
 
-    def submit(self, job: Job) -> None:
-        """`job` must catch its own exceptions."""
+    def submit(self, job: Job, owner: str) -> bool:
+        """Returns False if the owner has its share. `job` must catch its own exceptions."""
         with self._lock:
-            if self._idle:
-                self._idle.pop().put(job)
-            elif self._unstarted:
-                self._unstarted -= 1
-                inbox: SimpleQueue[Job] = SimpleQueue()
-                inbox.put(job)
-                threading.Thread(
-                    target=self._work, args=[inbox], name="request", daemon=True
-                ).start()
-            else:
-                self._backlog.append(job)
+            taken = self._taken.get(owner, 0)
+            if taken >= self._free:
+                return False
+            inbox = self._idle.pop() if self._idle else self._start()
+            self._taken[owner] = taken + 1
+            self._free -= 1
+        inbox.put((job, owner))
+        return True
 
-    def _work(self, inbox: SimpleQueue[Job]) -> None:
+    def _start(self) -> Inbox:
+        inbox: Inbox = SimpleQueue()
+        threading.Thread(target=self._work, args=[inbox], name="request", daemon=True).start()
+        return inbox
+
+    def _work(self, inbox: Inbox) -> None:
         tune_thread()
         while True:
-            inbox.get()()
+            job, owner = inbox.get()
+            job()
+            del job  # It leads to the request's memory.
             with self._lock:
-                if self._backlog:
-                    inbox.put(self._backlog.popleft())
-                else:
-                    self._idle.append(inbox)
+                if taken := self._taken.pop(owner) - 1:
+                    self._taken[owner] = taken
+                self._free += 1
+                self._idle.append(inbox)

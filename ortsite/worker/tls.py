@@ -4,18 +4,6 @@ import ssl
 from pathlib import Path
 from typing import Any
 
-from ortsite.worker.connection import STALL_SECONDS
-
-
-class ImpatientSocket(ssl.SSLSocket):
-    """gunicorn sets sockets to block, and Python's ssl then ignores the kernel's timeouts."""
-
-    def settimeout(self, value: float | None) -> None:
-        super().settimeout(STALL_SECONDS if value is None else value)
-
-    def setblocking(self, flag: bool) -> None:
-        self.settimeout(None if flag else 0)
-
 
 def server_context(certificate: Path, key: Path) -> ssl.SSLContext:
     def no_password() -> Any:
@@ -23,5 +11,7 @@ def server_context(certificate: Path, key: Path) -> ssl.SSLContext:
 
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(certificate, key, no_password)
-    context.sslsocket_class = ImpatientSocket
+    # With the first, a write never has to read. With the second, a client that has only stopped
+    # sending can still be answered; HTTP's own lengths show whether its request was cut short.
+    context.options |= ssl.OP_NO_RENEGOTIATION | getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)
     return context

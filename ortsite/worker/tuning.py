@@ -1,11 +1,13 @@
-"""Settings of the allocator, the collector and the scheduler that suit serving tensors."""
+"""Settings of the allocator, the collector, the scheduler and sockets that suit serving tensors."""
 
 import ctypes
 import gc
 import os
+import socket
 from contextlib import suppress
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+MOST_UNSENT = 2**18
 
 
 def tune_allocator() -> None:
@@ -27,3 +29,11 @@ def tune_thread() -> None:
     """A thread that wakes to decode must not cut into another's run, and evict its caches."""
     with suppress(AttributeError, OSError):  # Only Linux has this, and a sandbox may refuse it.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def tune_socket(sock: socket.socket) -> None:
+    sock.setblocking(False)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    # The kernel would take 4 MiB of each reply that is not read, where no account can see it.
+    with suppress(AttributeError, OSError):
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, MOST_UNSENT)

@@ -17,6 +17,7 @@ from inference.serving.admission import Admission
 from inference.serving.data_plane import DataPlane
 from inference.serving.key_limits import KeyLimiter
 from inference.system.counters import NO_SESSION, Column, Counters, Totals
+from inference.system.memory import MemoryAccount
 from inference.system.run_folder import RunFolder
 from inference.system.worker_table import WorkerTable
 from tests.catalogue.records import SIGNATURE, alias, key, session
@@ -109,10 +110,12 @@ class Worker:
         report = LoadReport(SIGNATURE.to_json(), {}, private_memory=1)
         checker = SimpleNamespace(report=lambda spec: report, folder=lambda spec: path)
         self.engine = Engine(self.slots, checker, loader=self)
+        self.memory = MemoryAccount(2**24)
         self.plane = DataPlane(
             SimpleNamespace(current=lambda: self.catalogue, on_change=self.listeners.append),
             self.engine,
-            Admission(QUEUE_LIMIT, 2**20, self.slots),
+            Admission(QUEUE_LIMIT, self.slots),
+            self.memory,
             KeyLimiter(self.folder, self.table.slot, self.table.tenants),
             SimpleNamespace(why_set_aside=lambda served: self.set_aside.get(served.label, "")),
             Counters(self.folder, 0, lambda: ()),

@@ -128,7 +128,7 @@ def test_an_overloaded_version_refuses_before_the_body_is_read(worker):
     with overloaded(worker):
         failure = worker.send(request)
         assert "--queue-limit" in failure.error.message
-        assert (request.is_received, failure.is_inline) == (False, True)
+        assert not request.is_received
         assert (counted_with(worker, "1", 503), worker.outcomes()) == (1, (0, 1))
         assert isinstance(worker.send(Request(version="2")), Answer)
     assert isinstance(worker.send(request), Answer)

@@ -122,7 +122,7 @@ def answer_frame(kind, text, post):
     from inference.api.sessions.tcp import Frame
 
     with without_children():
-        return Frame(kind, text).reply("127.0.0.1", io.BytesIO(post) if post else None)
+        return b"".join(Frame(kind, text).reply("127.0.0.1", io.BytesIO(post) if post else None))
 
 
 @contextmanager

@@ -1,10 +1,10 @@
 """The view through which an HTTP request reaches the data plane."""
 
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from inference.api.http.ignored import report_ignored
-from inference.api.http.messages import PAYLOAD_LIMIT, ApiRequest, Reply
+from inference.api.http.messages import NOBODY, PAYLOAD_LIMIT, ApiRequest, Reply
 from inference.api.http.views import INFER, ApiView
 from inference.catalogue.catalogue import Catalogue
 from inference.codecs.exchange import Exchange, Target
@@ -18,20 +18,41 @@ class InferenceView(ApiView, Generic[AnExchange]):
     """Its POST is an InferenceRequest. A subclass supplies `receive` and `decode`."""
 
     scopes = {**ApiView.scopes, "POST": INFER}
-    _opened: Call | Failure | None = None
-    received: Any = None  # A subclass keeps the body here, between `receive` and `decode`.
+    _opened: Answer[AnExchange] | Call | Failure | None = None
+    _received: Any = None  # the body, between `receive` and `decode`
 
     def is_inline(self) -> bool:
         request = self.request
         if request.method != "POST":
             return False
-        if "model" not in self.kwargs:  # It is named in the body, which only a thread may read.
+        opened = self._opened or self._open()
+        if type(opened) is Call and opened.is_inline:
+            opened = self._opened = request.worker.plane.attempt(opened, self)
+        return opened is not None and type(opened) is not Call
+
+    def needs_whole_body(self) -> bool:
+        if self.request.method != "POST":
+            return super().needs_whole_body()
+        if (opened := self._open()) is None:
+            return super().needs_whole_body()
+        return type(opened) is Call and (self.request.left or 0) <= PAYLOAD_LIMIT
+
+    def _open(self) -> Answer[AnExchange] | Call | Failure | None:
+        request = self.request
+        if "model" in self.kwargs:
+            self._opened = request.worker.plane.open(self, request.id)
+        else:  # The model is named in the body, which only a thread may read.
             with suppress(ServerError):  # `open` will meet this again, and count it.
                 caller = self.authenticate(request.catalogue)
                 self._opened = request.worker.plane.screen(caller, request.id)
-            return self._opened is not None
-        self._opened = opened = request.worker.plane.open(self, request.id)
-        return bool(opened.is_inline)
+        return self._opened
+
+    def refusing(self, error: ServerError) -> Self:
+        request = self.request
+        if request.method == "POST":
+            caller = None if request.user is NOBODY else request.user
+            self._opened = request.worker.plane.refuse(error, caller, request.id)
+        return super().refusing(error)
 
     def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
         if request.method != "POST":  # The data plane authorises an inference.
@@ -39,9 +60,11 @@ class InferenceView(ApiView, Generic[AnExchange]):
 
     def post(self, request: ApiRequest, **arguments: str) -> Reply:
         plane = request.worker.plane
-        outcome = plane.answer(self._opened or plane.open(self, request.id), self)
+        outcome = self._opened or plane.open(self, request.id)
+        if isinstance(outcome, Call):
+            outcome = plane.answer(outcome, self)
         request.served = outcome.version
-        self.received = None  # The view lives for as long as a slow client takes to read its reply.
+        self._opened = self._received = None
         if isinstance(outcome, Failure):
             return self.reply_to_error(outcome.error)
         reply = self.reply_to_answer(outcome)
@@ -62,8 +85,15 @@ class InferenceView(ApiView, Generic[AnExchange]):
     def decode(self, target: Target) -> AnExchange:
         raise NotImplementedError
 
+    def _take_received(self) -> Any:
+        """The body is freed as soon as it is decoded, and so does not wait in the queue."""
+        received, self._received = self._received, None
+        return received
+
     def is_gone(self) -> bool:
-        return False
+        """Only our own worker can tell."""
+        ask = self.request.META.get("ortsite.is_gone")
+        return bool(ask and ask())
 
     def reply_to_answer(self, answer: Answer[AnExchange]) -> Reply:
         return Reply(answer.body)

@@ -11,13 +11,13 @@ from django.conf import settings
 from inference.catalogue.callers import Caller
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.compression import inflate
-from inference.codecs.json.plain import parse_strict_object
+from inference.codecs.json.budget import parse_settings
 from inference.codecs.json.writer import dumps
 from inference.errors import BadRequest, ServerError, TooLarge, Unavailable
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.access_log import request_id
 from inference.schema.option_kinds import Body
-from inference.serving.admission import LARGE_BODY
+from inference.system import memory
 from inference.wording import quote, size_text
 
 JSON = "application/json"  # With a charset, kserve's client would hide an error's text.
@@ -25,7 +25,7 @@ PLAIN_TEXT = "text/plain"
 BINARY = "application/octet-stream"
 STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
 PAYLOAD_LIMIT: int = settings.REQUEST_PAYLOAD_LIMIT
-NOBODY = Caller("-", None, is_anonymous=True)
+NOBODY = Caller(memory.STRANGER, None, is_anonymous=True)
 
 
 class ApiRequest:
@@ -66,6 +66,8 @@ class ApiRequest:
             self.left -= size
         try:
             block: bytes = self.META["wsgi.input"].read(size)
+        except ServerError:
+            raise
         except (BlockingIOError, TimeoutError):
             raise BadRequest("the body stopped arriving") from None
         except Exception:  # Each WSGI server has its own exceptions for a broken body.
@@ -76,17 +78,13 @@ class ApiRequest:
 
     def check_length(self) -> None:
         if self.left is not None and self.left > PAYLOAD_LIMIT:
-            raise _too_large()
+            raise too_large()
 
     def body(self) -> bytes:
         self.check_length()
-        is_known_large = self.left is not None and self.left > LARGE_BODY
-        body = b"" if is_known_large else self.read(LARGE_BODY)
-        if is_known_large or (self.left is None and len(body) == LARGE_BODY):
-            with self.worker.plane.receiving(self.left or PAYLOAD_LIMIT):
-                body += self.read(max(0, PAYLOAD_LIMIT + 1 - len(body)))
+        body = self.read(PAYLOAD_LIMIT + 1)
         if len(body) > PAYLOAD_LIMIT:
-            raise _too_large()
+            raise too_large()
         encoding = self.META.get("HTTP_CONTENT_ENCODING")
         return inflate(body, encoding, PAYLOAD_LIMIT) if encoding else body
 
@@ -96,7 +94,7 @@ class ApiRequest:
         self.check_length()
         if (self.left or 0) > largest or len(body := self.body()) > largest:
             raise TooLarge(f"this call's body is over its limit of {size_text(largest)}")
-        return {} if described.may_be_empty and not body.strip() else parse_strict_object(body)
+        return {} if described.may_be_empty and not body.strip() else parse_settings(body)
 
     def fields(self, described: Body) -> dict[str, Any]:
         return described.clean(self.json(described), "the body")
@@ -109,7 +107,7 @@ class ApiRequest:
         return given
 
 
-def _too_large() -> TooLarge:
+def too_large() -> TooLarge:
     return TooLarge(
         f"the body is over the limit of {size_text(PAYLOAD_LIMIT)} ({PAYLOAD_LIMIT} bytes, "
         "--request-payload-limit)"

@@ -1,7 +1,9 @@
 """The DRF view that all of the API's views extend."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 from urllib.parse import parse_qsl
 
 from django.db import connection
@@ -9,7 +11,7 @@ from rest_framework.views import APIView
 
 from inference.api.http.authentication import ApiKeyAuthentication, identify_caller
 from inference.api.http.ignored import report_ignored
-from inference.api.http.messages import ApiRequest, Reply, error_reply
+from inference.api.http.messages import NOBODY, PAYLOAD_LIMIT, ApiRequest, Reply, error_reply
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.errors import MethodNotAllowed, NotFound, ServerError
@@ -42,6 +44,7 @@ class ApiView(APIView):
     bodies: dict[str, Body] = {}
 
     request: Any  # This is an ApiRequest, in place of DRF's own.
+    _refusal: ServerError | None = None
 
     def __init__(
         self, request: ApiRequest | None = None, arguments: Mapping[str, str] = {}
@@ -50,8 +53,37 @@ class ApiView(APIView):
         self.request, self.kwargs = request, arguments
 
     def is_inline(self) -> bool:
-        """Says whether answering takes microseconds and waits for nothing. It must not wait."""
+        """Says whether what is left of answering waits for nothing. It must not wait itself."""
         return False
+
+    def needs_whole_body(self) -> bool:
+        """Says whether the worker should gather the body before it answers. It must not wait.
+
+        It should not if the caller will be refused, or if the view streams the body to a file.
+        """
+        request: ApiRequest = self.request
+        described = self.bodies.get(request.method)
+        if not described or (request.left or 0) > min(described.largest or math.inf, PAYLOAD_LIMIT):
+            return False
+        try:
+            caller = self.authenticate(request.catalogue)
+            caller.require(self.scopes.get(request.method, MANAGE), self.kwargs.get("model"))
+        except ServerError:
+            return False
+        return True
+
+    def caller_name(self) -> str:
+        """Returns whose share of the worker the request takes."""
+        request: ApiRequest = self.request
+        if request.user is NOBODY:
+            with suppress(ServerError):
+                self.authenticate(request.catalogue)
+        return request.user.name
+
+    def refusing(self, error: ServerError) -> Self:
+        """Makes the view answer with this error, and wait for nothing."""
+        self._refusal = error
+        return self
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -62,6 +94,8 @@ class ApiView(APIView):
         return request
 
     def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
+        if self._refusal:
+            raise self._refusal
         caller = self.authenticate(request.catalogue)
         caller.require(self.scopes.get(request.method, MANAGE), kwargs.get("model"))
         if request.META.get("QUERY_STRING") and self._is_change():
@@ -130,5 +164,8 @@ class PublicView(ApiView):
 
 
 class UnknownRoute(ApiView):
+    def is_inline(self) -> bool:
+        return True
+
     def dispatch(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         return error_reply(NotFound(f"there is no route {quote(request.META['PATH_INFO'])}"))

@@ -1,7 +1,9 @@
 """onnxruntime-server's TCP protocol: what each frame does. The worker moves the bytes."""
 
 import time
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
 
 from django.db import connection
 
@@ -11,9 +13,10 @@ from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.exchange import Target
-from inference.codecs.frames import ERROR, FRAME_TYPES, FrameType, frame
-from inference.codecs.json.document import Document, Reader
-from inference.codecs.json.plain import parse_strict_object
+from inference.codecs.frames import ERROR, FRAME_TYPES, FrameType, frame, header
+from inference.codecs.json.budget import parse_settings
+from inference.codecs.json.document import Document, LargeDocument, open_document
+from inference.codecs.json.readers import Reader
 from inference.codecs.json.writer import dumps
 from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest, RateLimited, ServerError
@@ -22,8 +25,9 @@ from inference.monitoring import access_log
 from inference.operations.ingest.staging import Readable
 from inference.operations.sessions import end_session
 from inference.schema.option_kinds import refusal
-from inference.serving.call import Address, Call, Failure
+from inference.serving.call import Address, Answer, Call, Failure
 from inference.serving.failures import as_server_error
+from inference.system import memory
 from models_app.models import Scope
 
 ENVELOPE = ("api_key", "model", "version")
@@ -56,46 +60,68 @@ class Frame:
     _model: str | None = None
     _version: str | None = None
     _served: ServedVersion | None = None
-    _opened: Call | Failure | None = None
+    _opened: Answer[SessionsExchange] | Call | Failure | None = None
+    _refusal: ServerError | None = None
+    _document: Document | LargeDocument | None = None
 
-    def __init__(self, kind: int, json: bytes) -> None:
+    def __init__(self, kind: int, json: bytes, is_gone: Callable[[], bool] = lambda: False) -> None:
         self._kind = kind
         self._json = json or b"{}"
+        self._size = len(self._json)
         self._id = access_log.request_id()
+        self.is_gone = is_gone
 
     def is_inline(self) -> bool:
+        """Learns who is calling, and answers if that waits for nothing. The JSON must be short."""
+        worker = current_worker()
         if self._kind != EXECUTE:
+            with suppress(ServerError):  # `reply` will meet this again.
+                self._identify(worker.follower.current())
             return False
-        self._opened = current_worker().plane.open(self, self._id)
-        return self._opened.is_inline
+        opened = self._opened = worker.plane.open(self, self._id)
+        if type(opened) is Call and opened.is_inline:
+            self._opened = worker.plane.attempt(opened, self)
+        return type(self._opened) is not Call
 
-    def reply(self, address: str, posted: Readable | None = None) -> bytes:
+    def caller_name(self) -> str:
+        return self._caller.name if self._caller else memory.STRANGER
+
+    def refusing(self, error: ServerError) -> Self:
+        """Makes the frame's reply this error, which waits for nothing."""
+        if self._kind == EXECUTE:
+            current_worker().plane.refuse(error, self._caller, self._id)
+        self._refusal = error
+        return self
+
+    def reply(self, address: str, posted: Readable | None = None) -> tuple[bytes, bytes]:
+        """Returns the reply's header and its JSON, which may be too large to copy."""
         started = time.perf_counter()
-        result = self._execute() if self._kind == EXECUTE else self._manage(posted)
+        result = self._refusal or (
+            self._execute() if self._kind == EXECUTE else self._manage(posted)
+        )
         if isinstance(result, bytes):
-            reply, status = frame(self._kind, result), 200
+            reply, status = (header(self._kind, len(result)), result), 200
         else:
-            reply, status = error_frame(result), result.status
+            reply, status = (error_frame(result), b""), result.status
         if access_log.IS_ON:
-            self._log(address, status, len(reply), time.perf_counter() - started)
+            self._log(address, status, sum(map(len, reply)), time.perf_counter() - started)
         return reply
 
     def address(self, catalogue: Catalogue) -> Address:
         caller = self._identify(catalogue)
-        return caller, *self._names(caller, INFER), len(self._json)
+        return caller, *self._names(caller, INFER), self._size
 
     def receive(self) -> int:
-        return len(self._json)
+        return self._size
 
     def decode(self, target: Target) -> SessionsExchange:
-        return SessionsExchange(target.signature, self._document)
-
-    def is_gone(self) -> bool:
-        return False
+        document, self._document, self._json = self._document, None, b""  # It is freed with this.
+        assert document
+        return SessionsExchange(target.signature, document)
 
     def _identify(self, catalogue: Catalogue) -> Caller:
-        self._document = Document(self._json)
-        secret, self._model, self._version = self._document.read(_read_envelope)
+        self._document = self._document or open_document(self._json)
+        secret, self._model, self._version = self._document.peek(_read_envelope)
         self._caller = catalogue.identify(secret)
         return self._caller
 
@@ -107,7 +133,9 @@ class Frame:
 
     def _execute(self) -> bytes | ServerError:
         plane = current_worker().plane
-        outcome = plane.answer(self._opened or plane.open(self, self._id), self)
+        outcome, self._opened = self._opened or plane.open(self, self._id), None
+        if isinstance(outcome, Call):
+            outcome = plane.answer(outcome, self)
         self._served = outcome.version
         return outcome.error if isinstance(outcome, Failure) else outcome.body
 
@@ -125,6 +153,7 @@ class Frame:
             raise BadRequest(f"unknown type {self._kind}; expected {known}")
         catalogue = current_worker().follower.current()
         caller = self._identify(catalogue)
+        memory.hold(self._size)
         if self._kind == FrameType.LIST:
             caller.require(Scope.READ)
             return describe_sessions(catalogue.visible_to(caller))
@@ -135,7 +164,7 @@ class Frame:
             self._served = catalogue.resolve(model, version, caller)
             return describe_session(self._served)
         if self._kind == FrameType.CREATE:
-            return create_from_json(caller, parse_strict_object(self._json), posted)
+            return create_from_json(caller, parse_settings(self._json), posted)
         end_session(caller, model, version)
         return True
 
@@ -148,7 +177,7 @@ class Frame:
             status,
             size,
             seconds,
-            caller=self._caller.name if self._caller else "-",
+            caller=self.caller_name(),
             request=self._id,
             version=self._served.label if self._served else "-",
         )

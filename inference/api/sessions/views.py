@@ -44,11 +44,11 @@ class OneSession(InferenceView[Exchange]):
         return json_reply(True)
 
     def receive(self) -> int:
-        self.received = self.request.body()
-        return len(self.received)
+        self._received = self.request.body()
+        return len(self._received)
 
     def decode(self, target: Target) -> Exchange:
-        request, body = self.request, self.received
+        request, body = self.request, self._take_received()
         if body[:1] != b"{" and files.has_files(body):
             return files.decode_files(request, body, target)
         if request.META.get("QUERY_STRING"):

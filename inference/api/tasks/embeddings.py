@@ -1,5 +1,7 @@
 """OpenAI's embeddings API."""
 
+import sys
+
 from inference.api.http.inference_view import InferenceView
 from inference.api.http.messages import ApiRequest, Reply, error_reply, json_reply
 from inference.api.http.views import INFER, READ, ApiView
@@ -35,14 +37,14 @@ class Embed(OpenAiView, InferenceView[Embeddings]):
     def address(self, catalogue: Catalogue) -> Address:
         caller = self.authenticate(catalogue)
         caller.require(INFER)  # The model is named in the body, and a stranger's is not read.
-        self.received = self.body()
-        return caller, *_split(self.received["model"]), None
+        self._received = self.body()
+        return caller, *_split(self._received["model"]), None
 
     def receive(self) -> int:
-        return sum(map(len, self.received["input"]))
+        return sum(map(sys.getsizeof, self._received["input"]))
 
     def decode(self, target: Target) -> Embeddings:
-        return TEXT.decode(target, self.received)
+        return TEXT.decode(target, self._received)
 
 
 class TextModels(OpenAiView):

@@ -14,7 +14,6 @@ from inference.codecs.exchange import Target
 from inference.codecs.v2.http import V2Exchange
 from inference.codecs.v2.request import REQUEST
 from inference.errors import BadRequest, Unavailable, unexpected
-from inference.serving.admission import LARGE_BODY
 from inference.serving.call import Answer
 from inference.wording import quote
 
@@ -78,11 +77,11 @@ class Infer(InferenceView[V2Exchange]):
     bodies = {"POST": REQUEST}
 
     def receive(self) -> int:
-        header, tail = self.received = _read_parts(self.request)
+        header, tail = self._received = _read_parts(self.request)
         return len(header or b"") + len(tail)
 
     def decode(self, target: Target) -> V2Exchange:
-        return V2Exchange(target, *self.received)
+        return V2Exchange(target, *self._take_received())
 
     def reply_to_answer(self, answer: Answer[V2Exchange]) -> Reply:
         body, header_length = answer.body, answer.exchange.header_length
@@ -105,7 +104,7 @@ def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes]:
         raise unexpected(HEADER_LENGTH, "a number of bytes", quote(declared))
     length = int(declared)
     is_plain = request.left is not None and "HTTP_CONTENT_ENCODING" not in request.META
-    if is_plain and length <= LARGE_BODY:
+    if is_plain:
         # Read apart, the tensors begin at an aligned address, and so they need no copy.
         request.check_length()
         header, tail = request.read(length), request.body()

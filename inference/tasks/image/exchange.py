@@ -1,6 +1,6 @@
 """A request of image files, answered with the model's outputs or with each image's top classes."""
 
-import time
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from inference.codecs.exchange import Runs, Target, check_reply_size
+from inference.codecs.json.budget import memory_of
 from inference.codecs.json.writer import dumps, memory_to_dump
-from inference.errors import BadRequest, TimedOut, blaming
+from inference.errors import BadRequest, blaming
 from inference.schema.element_types import Array
-from inference.system.allowance import Allowance
+from inference.system import memory
 from inference.tasks.image import pixels
 from inference.tasks.image.settings import CHANNEL_COUNTS, ImageSettings
 from inference.tasks.outputs import check_embeddings
@@ -20,10 +21,6 @@ from inference.wording import quote
 
 # Batches do not speed up a CPU's convolutions, and would keep other requests waiting.
 CPU_IMAGES_A_RUN, GPU_IMAGES_A_RUN = 1, 32
-SPARE_PIXELS = 16_000_000  # so that usual photos go on beside one that is at the limit
-
-# A file of a few bytes can decode to a gigabyte, so a worker holds only so many pixels.
-_DECODING = Allowance(TimedOut, "the request's deadline passed while other images were decoded")
 
 
 @dataclass
@@ -52,6 +49,14 @@ class Images(TaskExchange):
     def count_rows(self, target: Target) -> int:
         return self._count
 
+    def memory(self) -> int:
+        shape = (
+            CHANNEL_COUNTS[self._settings["channels"]],
+            self._settings["crop_height"],
+            self._settings["crop_width"],
+        )
+        return sum(map(len, self.files)) + 4 * math.prod(shape)
+
     def for_shadow(self, shadow: Target) -> Self:
         """The shadow uses its own preprocessing, as its callers would get."""
         return replace(self, target=shadow)
@@ -65,12 +70,11 @@ class Images(TaskExchange):
     def _run_all(self, runs: Runs) -> list[Any]:
         target, parts = self.target, []
         step = GPU_IMAGES_A_RUN if runs.on_gpu else CPU_IMAGES_A_RUN
+        memory.hold(held := self.memory())
         step = 1 if target.takes_one_row(self._settings["input"]) else step
         for start in range(0, self._count, step):
             places = range(start, min(start + step, self._count))
-            outputs = runs.run(
-                {self._settings["input"]: self._batch(places, runs.deadline)}, self.output_names
-            )
+            outputs = runs.run({self._settings["input"]: self._batch(places)}, self.output_names)
             needed = sum(map(memory_to_dump, outputs)) * self._count // len(places)
             check_reply_size(needed, target.reply_limit)
             if self._count == 1:
@@ -79,12 +83,13 @@ class Images(TaskExchange):
                 if not isinstance(output, np.ndarray) or output.shape[:1] != (len(places),):
                     raise BadRequest(f"output {quote(name)} has no row for each image; send one")
             parts.append(outputs)
+            memory.hold(held + 2 * len(parts) * sum(map(memory_of, outputs)))
         try:
             return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
         except ValueError:
             raise BadRequest("the outputs' shapes differ from image to image; send one") from None
 
-    def _batch(self, places: range, deadline: float) -> Array:
+    def _batch(self, places: range) -> Array:
         settings = self._settings
         channels = CHANNEL_COUNTS[settings["channels"]]
         shape = len(places), channels, settings["crop_height"], settings["crop_width"]
@@ -92,10 +97,8 @@ class Images(TaskExchange):
         for planes, at in zip(batch, places, strict=True):
             with blaming(f"image {at}"):
                 image = pixels.open_image(self.files[at], self.target.pixel_limit)
-                seconds = deadline - time.monotonic()
-                with _DECODING.share(
-                    pixels.cost(image), self.target.pixel_limit + SPARE_PIXELS, seconds
-                ):
+                # A file of a few bytes can decode to a gigabyte.
+                with memory.working(pixels.memory_to_decode(image)):
                     pixels.fill(planes, image, settings)
         batch = batch.transpose(0, 2, 3, 1) if settings["channels_last"] else batch
         element = self.target.signature.inputs[settings["input"]].element

@@ -69,9 +69,14 @@ def open_image(content: bytes, pixel_limit: int) -> Image.Image:
     return image
 
 
-def cost(image: Image.Image) -> int:
-    """Returns the pixels that decoding it holds. Resizing widens a thin strip."""
-    return max(image.width, 512) * max(image.height, 512)
+def memory_to_decode(image: Image.Image) -> int:
+    """Returns the most bytes that `fill` needs. Resizing widens a thin strip."""
+    copies = 2  # the pixels, and those turned, converted or cropped
+    if image.format == "WEBP" or image.has_transparency_data or image.mode.startswith("I"):
+        copies = 5
+    elif image.info.get("progressive") or "exif" in image.info or image.format == "PNG":
+        copies = 3
+    return 4 * copies * max(image.width, 512) * max(image.height, 512)
 
 
 def fill(planes: Array, image: Image.Image, settings: ImageSettings) -> None:

@@ -24,7 +24,7 @@ def test_overload_gets_a_503_at_once_and_the_rest_still_answers(start):
 
 
 def test_the_queue_is_bounded_in_bytes_too(start):
-    server = start("--request-payload-limit", "2MiB", "--processes", "1")
+    server = start("--request-memory-limit", "17MiB", "--processes", "1")
     slow, padded = (
         server.api.serve(models.looping()),
         json.dumps({"steps": 15_000}).ljust(2**21 - 1),
