@@ -20,6 +20,7 @@ from inference.system.pacing import paced
 from inference.system.shared_files import try_lock
 from models_app import store
 from models_app.deadlines import database_deadline
+from models_app.models import ApiKey
 
 logger = logging.getLogger(__name__)
 
@@ -84,6 +85,7 @@ class HostLeader:
         spool.clear_abandoned()
         cluster_status.forget_old_hosts()
         history.forget_old_usage()
+        forget_revoked_keys()
         load_checker().sweep(paced(specs_of(self._catalogue().sessions)), spare_recent=True)
         # It may wait for an upload, or for a store that is down, and changes must not wait for it.
         if not self._sweeper.is_alive():
@@ -97,6 +99,15 @@ def _attempt(chore: Callable[[], None]) -> None:
         if connection.vendor == "postgresql":
             connection.cursor().execute("SET lock_timeout = '2s'")
         chore()
+
+
+def forget_revoked_keys() -> None:
+    """The file of a key that has only lost its limits must stay, as workers may have it mapped."""
+    files = {path.name: path for path in settings.RUN_FOLDER.key_windows.glob("*")}
+    if files:
+        revoked = ApiKey.objects.exclude(revoked_at=None).values_list("digest", flat=True)
+        for digest in files.keys() & revoked:
+            files[digest].unlink()
 
 
 def _sweep_store() -> None:

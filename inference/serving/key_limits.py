@@ -61,9 +61,9 @@ class Window:
         return total
 
     def recent(self, now: int) -> Counts:
-        """Returns a copy of the cells that still count."""
-        cells = self._rings[: self._span()].flatten()
-        recent: Counts = cells[cells >= (now - WINDOW_MS + 1) << COUNT_BITS]
+        """Returns the cells that count. One far in the future means that the clock was set back."""
+        cells = self._rings[: self._span()].flatten()  # This copy holds still while it is read.
+        recent: Counts = cells[abs((cells >> COUNT_BITS) - now) < WINDOW_MS]
         return recent
 
 
@@ -129,7 +129,7 @@ class KeyLimiter:
             count = before & COUNT if (before >> COUNT_BITS) // 1000 == now // 1000 else 0
             window.own[at] = now << COUNT_BITS | count + 1
             self._publish()
-            if _count(window.recent(now), now) <= most:
+            if _count(window.recent(now)) <= most:
                 return
             window.own[at] = before
             self._publish()
@@ -160,10 +160,8 @@ class KeyLimiter:
         return Window(cells, self._slot, self._tenants)
 
 
-def _count(recent: Counts, now: int) -> int:
-    """Calls from far in the future were counted before the clock was set back."""
-    future = (now + WINDOW_MS) << COUNT_BITS
-    return sum([cell & COUNT for cell in recent.tolist() if cell < future])
+def _count(recent: Counts) -> int:
+    return sum((recent & COUNT).tolist())
 
 
 def _check_places(window: Window, most: int) -> None:
@@ -177,7 +175,7 @@ def _check_places(window: Window, most: int) -> None:
 
 def _check_rate(window: Window, most: int, now: int) -> None:
     recent = window.recent(now)
-    count = _count(recent, now)
+    count = _count(recent)
     if count < most:
         return
     # There is room again once enough of the oldest calls are a minute old.
