@@ -4,11 +4,10 @@ import http.client
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from threading import Event
 
 import httpx
 import numpy as np
@@ -104,26 +103,25 @@ def _repeat(action: Callable[[], object], is_done: Callable[[], bool], pause: fl
     return timings
 
 
-def _beside(server: servers.Ortsite, what: str, action: Callable[[], object]) -> Row:
-    done, ends = Event(), time.monotonic() + SECONDS
-    with (
-        ThreadPoolExecutor() as pool,
-        closing(http.client.HTTPConnection("127.0.0.1", server.port(), timeout=60)) as connection,
-    ):
+def _infer(port: int, key: str, seconds: float) -> list[float]:
+    headers, ends = {"Authorization": f"Bearer {key}"}, time.monotonic() + seconds
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
 
-        def infer() -> None:
-            headers = {"Authorization": f"Bearer {server.key}"}
+        def call() -> None:
             connection.request("POST", "/api/sessions/tiny/1", BODY, headers)
             with connection.getresponse() as reply:
-                if reply.status != 200:
-                    raise RuntimeError(reply.read())
-                reply.read()
+                body = reply.read()
+            if reply.status != 200:
+                raise RuntimeError(body)
 
-        calls = pool.submit(_repeat, infer, done.is_set, 0.001)
-        try:
-            took = _repeat(action, lambda: time.monotonic() > ends, 0)
-        finally:
-            done.set()
+        return _repeat(call, lambda: time.monotonic() > ends, 0.001)
+
+
+def _beside(server: servers.Ortsite, what: str, action: Callable[[], object]) -> Row:
+    # The caller has a process of its own, or it would also wait for this one's GIL.
+    with ProcessPoolExecutor(1) as pool:
+        calls = pool.submit(_infer, server.port(), server.key, SECONDS)
+        took = _repeat(action, calls.done, 0)
     p50, p99, slowest = np.percentile(calls.result(), [50, 99, 100])
     return (
         f"{what}; tiny beside it: p50, p99, slowest",
