@@ -51,9 +51,12 @@ def _last_day(field: str) -> Coalesce:
 
 @admin.register(ApiKey)
 class KeyAdmin(OperationAdmin):
-    list_display = [*DESCRIBED[:5], "limits", "requests", "refusals", *DESCRIBED[5:]]
-    list_filter = ["scope"]
-    search_fields = ["name", "prefix"]
+    list_display = [
+        *("name", "prefix", "scope_name", "models_allowed", "state", "limits"),
+        *("requests", "refusals", "last_used_at"),
+    ]
+    list_per_page = 50
+    search_fields = ["name", "prefix", "scope"]
     delete_confirmation_template = "admin/ortsite/revoke_key.html"
     change_form_template = "admin/ortsite/key.html"
 
@@ -109,7 +112,11 @@ class KeyAdmin(OperationAdmin):
         self.message_user(request, f"The key {obj_display} is revoked.")
         return HttpResponseRedirect(reverse("admin:models_app_apikey_changelist"))
 
-    @admin.display(description="Allowed models")
+    @admin.display(description="Scope", ordering="scope")
+    def scope_name(self, key: ApiKey) -> str:
+        return key.scope
+
+    @admin.display(description="Models")
     def models_allowed(self, key: ApiKey) -> str:
         return ", ".join(key.allowed_models) or "all"
 
@@ -117,7 +124,7 @@ class KeyAdmin(OperationAdmin):
         limits = (key.requests_per_minute, "a minute"), (key.max_concurrent, "at once")
         return ", ".join(f"{most:,} {unit}" for most, unit in limits if most) or "none"
 
-    @admin.display(description="Requests, last day", ordering="day_requests")
+    @admin.display(description="Calls, 24 h", ordering="day_requests")
     def requests(self, key: Any) -> str:
         return count(key.day_requests)
 

@@ -1,5 +1,6 @@
 from playwright.sync_api import expect
 
+from tests.support import models
 from tests.support.clients import Api, eventually, new_name, ok, refused
 from tests.support.pages import save
 
@@ -31,3 +32,30 @@ def test_a_key_is_shown_once_and_revoking_or_expiry_ends_it(page, server):
         expect(page.locator(".messagelist")).to_contain_text("is revoked")
         refused(caller.get("/api/sessions"), 401, "revoked")
     assert page.request.get("/api/sessions").status == 401  # The APIs take no cookie.
+
+
+def test_limits_are_set_and_changed_and_usage_shows(page, server, api):
+    name, model = new_name(), api.serve(models.times(2))
+    page.goto("/admin/models_app/apikey/add/")
+    page.get_by_label("Name:").fill(name)
+    page.get_by_label("Requests per minute").fill("3")
+    save(page)
+    with Api(server.url, page.locator("#secret").inner_text()) as caller:
+        bodies = [{"x": [1]}, {"x": [1]}, {}, {"x": [1]}, {"x": [1]}]
+        assert [caller.run(model, each).status_code for each in bodies] == [200, 200, 400, 429, 429]
+        page.get_by_role("link", name="Done").click()
+        row = page.locator("tr", has=page.get_by_role("link", name=name, exact=True))
+        eventually(lambda: page.reload() and row.locator(".field-refusals").inner_text() == "2")
+        expect(row.locator(".field-requests")).to_have_text("5")
+        expect(row.locator(".field-limits")).to_have_text("3 a minute")
+
+        row.get_by_role("link").click()
+        expect(page.locator(".tiles b")).to_have_text(["5", "1", "2"])
+        assert page.locator("#limited rect.errors").count()
+        # Someone else sets the other limit while this page is open, and saving does not undo that.
+        path = f"/api/keys/{caller.key[:12]}"
+        ok(api.patch(path, json={"max_concurrent": 7}))
+        page.get_by_label("Requests per minute").fill("")
+        save(page)
+        expect(row.locator(".field-limits")).to_have_text("7 at once")
+        ok(caller.run(model, {"x": [1]}))
