@@ -3,7 +3,9 @@
 import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
@@ -14,7 +16,7 @@ from benchmarks.comparison import Bench, Comparison
 from benchmarks.housekeeping import measure_housekeeping
 from benchmarks.inputs import HEADINGS as INPUTS_HEADINGS
 from benchmarks.inputs import measure_inputs
-from benchmarks.scale import measure_scale
+from benchmarks.scale import Row, measure_scale
 from benchmarks.strain import measure_strain
 from inference.engine.onnx import runtime
 from inference.system.resources import usable_cpus
@@ -32,6 +34,9 @@ def parse_arguments() -> Namespace:
         "--housekeeping",
         action="store_true",
         help="only the last part of --scale: scrapes and backups",
+    )
+    parser.add_argument(
+        "--database-url", metavar="URL", help="an empty Postgres database for that part to fill"
     )
     parser.add_argument("--strain", action="store_true", help="overload, and too many models")
     parser.add_argument("--inputs", action="store_true", help="see `make bench-inputs`")
@@ -93,9 +98,10 @@ def main() -> None:
             rows = measure_inputs(MODEL_DIR, Path(folder), arguments.seconds, arguments.rounds)
             print(report.table(INPUTS_HEADINGS, rows))
             return
-        parts = {
+        housekeeping = partial(measure_housekeeping, database_url=arguments.database_url)
+        parts: dict[Callable[[Path, Path], Iterator[Row]], bool] = {
             measure_scale: arguments.scale,
-            measure_housekeeping: arguments.scale or arguments.housekeeping,
+            housekeeping: arguments.scale or arguments.housekeeping,
             measure_strain: arguments.strain,
         }
         if chosen := [measure for measure, is_chosen in parts.items() if is_chosen]:

@@ -3,7 +3,7 @@
 import http.client
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -47,10 +47,11 @@ with changing():
 
 
 def measure_housekeeping(
-    model_dir: Path, folder: Path, database: Mapping[str, str] | None = None
+    model_dir: Path, folder: Path, database_url: str | None = None
 ) -> Iterator[Row]:
     """There is one worker, so that every inference meets whatever else that worker does."""
     data = folder / "housekeeping"
+    database = {"DATABASE_URL": database_url} if database_url else {}
 
     def command(*words: str) -> None:
         whole = [*servers.ORTSITE, *words, "--data-dir", str(data)]
