@@ -108,6 +108,10 @@ class DeviceFull(Unavailable):
     """The GPU has no memory left."""
 
 
+class DeviceUnreachable(Unavailable):
+    """CUDA does not start on a GPU that the host has, as when other programs have filled it."""
+
+
 class DeviceLost(Unavailable):
     """CUDA has failed in a way that only a new process recovers from."""
 

@@ -8,7 +8,6 @@ from django.http import HttpRequest
 from inference.admin.charts import charts_context
 from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.served_version import ServedVersion
-from inference.engine.devices import find_cuda, find_placement
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.cluster_status import ClusterStatus, HostReport
 from inference.monitoring.worker_status import RecentError, WorkerSummary
@@ -83,7 +82,7 @@ def _row(
     return {
         "served": served,
         "aliases": alias_labels(served, catalogue),
-        "placement": find_placement(served.options, find_cuda()),
+        "placement": served.placement(),
         "state": state_of(served, status),
         "requests": row[Column.SUCCESSES] + row[Column.FAILURES],
         "errors": row[Column.FAILURES],

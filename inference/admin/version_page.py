@@ -1,6 +1,7 @@
 """What a version's page shows."""
 
 import json
+from datetime import UTC, datetime
 
 from django.conf import settings
 from django.http import HttpRequest
@@ -10,11 +11,11 @@ from inference.admin.dashboard import alias_labels, error_row, state_of
 from inference.admin.task_settings import in_effect, possible_tasks
 from inference.api import samples
 from inference.catalogue.served_version import ServedVersion
-from inference.engine.devices import find_cuda, find_placement
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.cluster_status import ClusterStatus
 from inference.operations.ignored import ignored_by
 from inference.schema.signature import Signature
+from inference.serving.quarantine import read_incidents
 from inference.tasks.table import TASKS
 from models_app.models import PRODUCTION, Version
 
@@ -48,7 +49,8 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
         errors = [each for each in status.errors if each.session == served.counter_id]
         context |= {
             "aliases": alias_labels(served, catalogue),
-            "device": find_placement(served.options, find_cuda()),
+            "device": served.placement(),
+            "isolation": _isolation(served),
             "state": state_of(served, status),
             "options": json.dumps(served.options.to_json(), indent=2, ensure_ascii=False),
             "recent_errors": [error_row(each) for each in errors[:MOST_ERRORS]],
@@ -59,6 +61,19 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
             **charts_context(request, version),
         }
     return context
+
+
+def _isolation(served: ServedVersion) -> str:
+    """Returns why the version has a process of its own, or ""."""
+    last = read_incidents().get(served.record.digest)
+    if not last:
+        return "It has a process of its own, as its preset says." if served.is_isolated else ""
+    times = "once" if last.count == 1 else f"{last.count} times"
+    when = datetime.fromtimestamp(last.at, UTC)
+    return (
+        f"It has a process of its own on this host, because it {last.reason}. That has happened "
+        f"{times}, last at {when:%Y-%m-%d %H:%M} UTC."
+    )
 
 
 def _has_row_form(signature: Signature) -> bool:

@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -62,16 +62,23 @@ class Catalogue:
     """
 
     def __init__(
-        self, snapshot: Snapshot, worker: int = 0, previous: "Catalogue | None" = None
+        self,
+        snapshot: Snapshot,
+        worker: int = 0,
+        previous: "Catalogue | None" = None,
+        crashed: Container[str] = (),
     ) -> None:
+        """`crashed` has the digests of the models that have ended a process on this host."""
         self._snapshot = snapshot
         self.sessions: list[ServedVersion] = []
         self.versions: dict[str, dict[str, ServedVersion]] = {}  # by model and label
         for record in snapshot.sessions:
             preset = snapshot.presets.get(record.preset or "")
             served = previous and previous._labelled(record.model, record.version)
-            if not served or (served.record, served.preset) != (record, preset):
-                served = ServedVersion(record, preset, worker)
+            has_crashed = record.digest in crashed
+            wanted = record, preset, has_crashed
+            if not served or (served.record, served.preset, served.has_crashed) != wanted:
+                served = ServedVersion(record, preset, worker, has_crashed)
             self.sessions.append(served)
             self.versions.setdefault(record.model, {})[record.version] = served
         self.aliases = {(alias.model, alias.name): alias for alias in snapshot.aliases}
@@ -80,6 +87,8 @@ class Catalogue:
         for model, name in snapshot.defaults.items():
             if route := self.routes.get((model, name)):
                 self.routes[model, None] = route
+        self._shadows = list({route.shadow: None for route in self.routes.values() if route.shadow})
+        self.loadable = [*self.sessions, *self._shadows]
         self.keys_used: dict[str, float] = previous.keys_used if previous else {}  # by digest
         self._keys: Mapping[str, Caller] = (
             previous._keys
@@ -101,7 +110,8 @@ class Catalogue:
         for key, alias in self.aliases.items():
             if main := self._labelled(alias.model, alias.version):
                 split = self._labelled(alias.model, alias.split), alias.split_percent / 100
-                shadow = self._labelled(alias.model, alias.shadow), alias.shadow_percent / 100
+                candidate = self._labelled(alias.model, alias.shadow)
+                shadow = candidate and candidate.as_shadow, alias.shadow_percent / 100
                 yield key, Route(main, *split, *shadow, alias.counter_id)
 
     def _labelled(self, model: str, label: str | None) -> ServedVersion | None:
@@ -140,13 +150,10 @@ class Catalogue:
         kept = (served for served in self.sessions if served.options.keep_warm)
         named = (
             self._labelled(alias.model, getattr(alias, role))
-            for role in ("version", "split", "previous", "shadow")
+            for role in ("version", "split", "previous")
             for alias in self.aliases.values()
         )
-        return list(dict.fromkeys(filter(None, (*kept, *named))))
-
-    def counted_as(self, counter_id: int) -> ServedVersion | None:
-        return next((each for each in self.sessions if each.counter_id == counter_id), None)
+        return list(dict.fromkeys(filter(None, (*kept, *named, *self._shadows))))
 
     def counter_ids(self) -> set[int]:
         shadows = (route.counter_id for route in self.routes.values())

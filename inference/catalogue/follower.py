@@ -1,7 +1,7 @@
 """Keeps a worker's catalogue in step with the host's snapshot."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from inference.catalogue import snapshot
 from inference.catalogue.catalogue import Catalogue
@@ -12,8 +12,9 @@ from inference.catalogue.snapshot import GENERATION
 class CatalogueFollower:
     """Owns a worker's current catalogue. It is safe from any thread."""
 
-    def __init__(self, worker: int) -> None:
-        self._worker = worker
+    def __init__(self, worker: int, crashed: Callable[[], Container[str]] = tuple) -> None:
+        """`crashed` is asked for each new catalogue."""
+        self._worker, self._crashed = worker, crashed
         self._marks = snapshot.marks()
         self._lock = threading.Lock()
         self._generation = -1
@@ -31,8 +32,8 @@ class CatalogueFollower:
             with self._lock:
                 generation = self._marks[GENERATION]
                 if generation != self._generation:
-                    self._snapshot = snapshot.read(self._snapshot)
-                    catalogue = Catalogue(self._snapshot, self._worker, self._catalogue)
+                    self._snapshot, crashed = snapshot.read(self._snapshot), self._crashed()
+                    catalogue = Catalogue(self._snapshot, self._worker, self._catalogue, crashed)
                     for listener in self._listeners:
                         listener(catalogue)
                     self._catalogue, self._generation = catalogue, generation

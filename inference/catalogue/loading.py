@@ -1,7 +1,7 @@
 """Turns the settings and a session's options into the plain values that the engine takes."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from django.conf import settings
@@ -9,6 +9,7 @@ from django.conf import settings
 from inference.engine.devices import choose_gpu, find_cuda
 from inference.engine.limits import Limits
 from inference.engine.load_check.checker import LoadChecker
+from inference.engine.process.link import free_gpu
 from inference.engine.spec import ModelSpec
 from inference.errors import LoadFailed, Unavailable
 from inference.schema.options import Options, OwnOptions, StoredOptions, resolve
@@ -24,15 +25,16 @@ OUTPUT_OPTIONS = ("profile_file_prefix", "optimized_model_filepath")
 @cache
 def limits() -> Limits:
     gpus, cpus = find_cuda().gpus, usable_cpus()
-    processes = settings.PROCESSES or len(gpus) or min(cpus, MOST_PROCESSES)
+    processes = settings.PROCESSES or max(len(gpus), min(cpus, MOST_PROCESSES))
     return Limits(
         cpus,
         min(processes, settings.RUNS_AT_ONCE or processes),
         settings.RUNS_AT_ONCE,
         settings.MEMORY_BUDGET or int(usable_memory() * BUDGET_SHARE),
-        tuple(gpu.memory for gpu in gpus),
+        gpus,
         settings.RUN_MEMORY_LIMIT or int(usable_memory() * RUN_SHARE / min(processes, 2)),
         settings.REQUEST_TIMEOUT,
+        settings.GPU_THREADS,
     )
 
 
@@ -40,7 +42,8 @@ def limits() -> Limits:
 def load_checker() -> LoadChecker:
     # While it loads, a model is in memory as a file, as a graph and as its optimised form.
     memory = min(0.8 * usable_memory(), max(3 * limits().memory_budget, 2 * 2**30))
-    return LoadChecker(settings.CACHE_DIR, settings.LOAD_TIMEOUT, int(memory))
+    freeing = partial(free_gpu, settings.RUN_FOLDER)
+    return LoadChecker(settings.CACHE_DIR, settings.LOAD_TIMEOUT, int(memory), freeing)
 
 
 def options_in_effect(preset: StoredOptions | None, own: OwnOptions) -> Options:

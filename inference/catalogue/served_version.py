@@ -10,9 +10,10 @@ from functools import cache, cached_property, partial
 
 from django.conf import settings
 
-from inference.catalogue.loading import limits, make_spec, options_in_effect
+from inference.catalogue.loading import limits, load_checker, make_spec, options_in_effect
 from inference.catalogue.records import EVERY_OUTPUT, SessionRecord
 from inference.codecs.exchange import Target
+from inference.engine.devices import Placement, find_cuda, find_placement
 from inference.engine.spec import ModelSpec
 from inference.errors import LoadFailed, Unavailable
 from inference.schema.options import Options, StoredOptions
@@ -37,6 +38,8 @@ class ServedVersion:
     record: SessionRecord
     preset: StoredOptions | None
     worker: int  # the slot, by which the workers spread over the GPUs
+    has_crashed: bool = False  # on this host, as any version with this content
+    is_shadow: bool = False
 
     @cached_property
     def model(self) -> str:
@@ -73,14 +76,29 @@ class ServedVersion:
         """Raises Unavailable if the session was created on a host, or at a time, that had a GPU."""
         path = store.local_path(self.record.digest, self.record.entry)
         try:
-            return make_spec(self.record.digest, path, self.options, self.worker)
+            spec = make_spec(self.record.digest, path, self.options, self.worker)
         except LoadFailed as error:
             raise Unavailable(f"the model failed to load: {error}") from None
+        return replace(spec, own_process=self.identity) if self.is_isolated else spec
+
+    @property
+    def is_isolated(self) -> bool:
+        return self.options.isolate or self.has_crashed or self.is_shadow
+
+    @cached_property
+    def as_shadow(self) -> "ServedVersion":
+        """A shadow gets inputs that it has never been tried on, and so it is always isolated."""
+        return replace(self, is_shadow=True)
+
+    def placement(self) -> Placement:
+        specs = [spec for spec in specs_of([self]) if spec.gpu is not None] if limits().gpus else []
+        report = load_checker().recall(specs[0]) if specs else None
+        return find_placement(self.options, find_cuda(), report)
 
     @cached_property
     def identity(self) -> str:
         """This is the same in every worker, until the session's content or options change."""
-        parts = [self.counter_id, self.record.digest, self.options.to_json()]
+        parts = [self.counter_id, self.record.digest, self.options.to_json(), self.is_shadow]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
     @cached_property

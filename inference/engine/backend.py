@@ -22,6 +22,8 @@ class Backend(Protocol):
 
     # Whether a run's cost follows from the size of its inputs, and it waits for nothing else.
     may_run_inline: bool
+    # Whether its process has evicted the model, or has ended. A run would load it again.
+    is_lost: bool
 
     def run(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
         """Takes a run slot, and as much of the device as is free."""

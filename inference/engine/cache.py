@@ -1,33 +1,52 @@
-"""The models that are warm in this worker. The database says what is served; this only caches."""
+"""The models that are warm in this process. The database says what is served; this only caches."""
 
+import gc
 import logging
 import threading
 import time
+import weakref
 from collections.abc import Callable, Container
 from concurrent.futures import Future
-from contextlib import suppress
-from typing import Literal
+from contextlib import nullcontext, suppress
+from functools import partial
+from typing import Literal, NamedTuple
 
 from inference.engine.backend import Loader
+from inference.engine.budget import Budget, GpuBudget, WorkerBudget
+from inference.engine.devices import retry_if_full
 from inference.engine.load_check.checker import LoadChecker
 from inference.engine.loaded_model import LoadedModel
-from inference.engine.report import LoadReport
 from inference.engine.run_slots import RunSlots
 from inference.engine.scheduler import Scheduler
 from inference.engine.spec import ModelSpec
-from inference.errors import DeviceFull, DeviceLost, ServerError, TimedOut, Unavailable
+from inference.errors import (
+    DeviceFull,
+    DeviceLost,
+    DeviceUnreachable,
+    ServerError,
+    TimedOut,
+    Unavailable,
+)
 from inference.system.resources import return_free_memory
 
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 5
 ROOM_POLL_SECONDS = 0.005
+FREEING_SECONDS = 1
 
 Event = Literal["loaded", "evicted", "failed"]
 # This raises a ServerError if a model's files are not as they were stored.
 Verify = Callable[[ModelSpec], None]
 # This is told of each event, with the reason if that is a failure.
 Notice = Callable[[Event, ModelSpec, str], None]
+
+
+class LoadFailure(NamedTuple):
+    spec: ModelSpec
+    at: float
+    kind: type[Unavailable]
+    reason: str
 
 
 class ModelCache:
@@ -48,17 +67,23 @@ class ModelCache:
         self._lock = threading.Lock()
         self._making_room = threading.Lock()
         self._loading: dict[str, Future[LoadedModel]] = {}
-        self._reserved: dict[str, tuple[int | None, int]] = {}  # key -> device, bytes
-        self._failures: dict[str, tuple[float, str]] = {}
+        self._reserved: dict[str, int] = {}  # by key, in bytes of the budget
+        self._failures: dict[str, LoadFailure] = {}
+        gpu = self._limits.held_gpu
+        self._budget: Budget = (
+            WorkerBudget(self._limits) if gpu is None else GpuBudget(self._limits, gpu)
+        )
+        # A GPU's room is measured, and so a load must be over before the next one looks at it.
+        self._one_load = nullcontext() if gpu is None else threading.Lock()
 
     def get(self, spec: ModelSpec, deadline: float) -> LoadedModel:
         """Returns the loaded model. It is built once, however many requests want it."""
         with self._lock:
             if model := self.warm.get(spec.key):
                 return model
-            failed_at, reason = self._failures.get(spec.key, (0, ""))
-            if reason and time.monotonic() - failed_at < RETRY_SECONDS:
-                raise Unavailable(reason)
+            failure = self._failures.get(spec.key)
+            if failure and time.monotonic() - failure.at < RETRY_SECONDS:
+                raise failure.kind(failure.reason)
             if spec.key not in self._loading:
                 self._loading[spec.key] = Future()
                 # On its own thread, so that the first caller too can give up at its deadline.
@@ -71,24 +96,51 @@ class ModelCache:
 
     def preload(self, spec: ModelSpec) -> None:
         """Loads a model ahead of its first request, if that evicts nothing as favoured as it."""
-        if spec.key in self.warm:
-            return
-        with suppress(ServerError):  # `get` logs the failure, and tells the model's callers.
-            report = self._checker.recall(spec)
-            kept = self.favoured if spec.key in self.favoured else None
-            room = self._share(spec.gpu) - self.used(spec.gpu, kept)
-            if self._cost(spec, report) <= room if report else room > 0:
+        if spec.key not in self.warm and self._has_room_for(spec):
+            with suppress(ServerError):  # `get` logs the failure, and tells the model's callers.
                 self.get(spec, time.monotonic() + 2 * self._checker.seconds)
 
-    def failure(self, spec: ModelSpec) -> str:
-        return self._failures.get(spec.key, (0, ""))[1]
+    def _has_room_for(self, spec: ModelSpec) -> bool:
+        is_favoured = spec.key in self.favoured
+        placed, report = self._checker.recall_placed(spec)
+        if placed.gpu is None:
+            budget, counted = self._budget, self.used(self.favoured if is_favoured else None)
+        elif (is_favoured and not spec.own_process) or not self._has_model_on(placed.gpu):
+            return True  # Only a load finds out whether the GPU can be reached.
+        else:
+            budget, counted = GpuBudget(self._limits, placed.gpu), 0
+        return (budget.cost(placed, report) if report else 1) <= budget.room(counted)
 
-    def used(self, gpu: int | None, keys: Container[str] | None = None) -> int:
-        """Returns the bytes that all models, or those with these keys, take on a device."""
+    def _has_model_on(self, gpu: int | None) -> bool:
+        return any(model.placed.gpu == gpu for model in list(self.warm.values()))
+
+    def failure(self, spec: ModelSpec) -> str:
+        failure = self._failures.get(spec.key)
+        return failure.reason if failure else ""
+
+    def unreachable(self) -> list[LoadFailure]:
+        """Lists the failures of models whose GPU has no model at all, as it cannot be reached."""
+        return [
+            failure
+            for failure in list(self._failures.values())
+            if failure.kind is DeviceUnreachable and not self._has_model_on(failure.spec.gpu)
+        ]
+
+    def used(self, keys: Container[str] | None = None) -> int:
+        """Returns the bytes of the budget that all models, or those with these keys, take."""
         reserved = self._reserved.copy().items()
-        return sum(
-            size for key, (at, size) in reserved if at == gpu and (keys is None or key in keys)
-        )
+        return sum(size for key, size in reserved if keys is None or key in keys)
+
+    def add_cost(self, model: LoadedModel, size: int) -> None:
+        """Counts something that is freed with a model, and evicts idle ones to make up for it."""
+        with self._lock:
+            if self.warm.get(model.spec.key) is model:
+                self._reserved[model.spec.key] += size
+        while self._budget.room(self.used()) < 0:
+            idle = [each for each in self._victims() if each is not model and not each.queue.in_use]
+            if not idle:
+                return
+            self._evict(min(idle, key=self._claim_to_stay))
 
     def retain(self, keys: Container[str]) -> None:
         """Unloads the models that are no longer served."""
@@ -100,73 +152,101 @@ class ModelCache:
             return_free_memory()
 
     def unload_unused(self) -> None:
-        """Unloads the models whose preset says that they have been idle for long enough."""
+        """Unloads the models that are idle for as long as their preset says, or are lost."""
         now = time.monotonic()
         for model in list(self.warm.values()):
             limit = model.spec.options.unload_after_idle
-            if limit and now - model.last_used > limit and not model.queue.in_use:
+            is_over = model.backend.is_lost or (limit and now - model.last_used > limit)
+            if is_over and not model.queue.in_use:
                 self._evict(model)
 
-    def evict_idle(self, gpu: int | None, but: str = "") -> bool:
-        """Unloads a device's models that are not in use, and says whether there were any."""
-        idle = [each for each in self._on(gpu) if each.spec.key != but and not each.queue.in_use]
-        for model in idle:
-            self._evict(model)
+    def evict_idle(self, but: str = "") -> bool:
+        """Frees what it can of the GPU that this process holds. Says whether it has evicted any."""
+        idle = {key for key, each in self.warm.copy().items() if not each.queue.in_use} - {but}
+        for key in idle:
+            self._evict_and_wait(key)
+        self._loader.trim_memory()
         return bool(idle)
+
+    def make_room_on_gpu(self, spec: ModelSpec) -> bool:
+        """Says whether a model that has found its GPU full should try again."""
+        if self._limits.held_gpu is not None:
+            self.evict_idle(but=spec.key)
+            return not spec.own_process  # Even with none evicted, the arenas have shrunk.
+        # The GPU's shared process has evicted and tried again by itself.
+        return spec.gpu is not None and bool(spec.own_process) and self._checker.free_gpu(spec.gpu)
 
     def _load(self, spec: ModelSpec) -> None:
         try:
-            model = self._build(spec)
+            with self._one_load:
+                model = self._build(spec)
         except Exception as error:
-            expected = isinstance(error, ServerError)
-            reason = f"the model failed to load: {error if expected else 'see the log'}"
-            logger.error("Content %.12s: %r", spec.digest, reason, exc_info=not expected)
-            kind = DeviceLost if isinstance(error, DeviceLost) else Unavailable
-            self._notice("failed", spec, reason)
-            with self._lock:
-                self._reserved.pop(spec.key, None)
-                self._failures[spec.key] = (time.monotonic(), reason)
-                self._loading.pop(spec.key).set_exception(kind(reason))
+            self._fail(spec, error)
         else:
             self._notice("loaded", spec, "")
             with self._lock:
                 self.warm[spec.key] = model
                 self._failures.pop(spec.key, None)
                 self._loading.pop(spec.key).set_result(model)
+            del model  # An eviction waits for the last reference to go.
         return_free_memory()
+
+    def _fail(self, spec: ModelSpec, error: Exception) -> None:
+        expected = isinstance(error, ServerError)
+        reason = str(error) if expected else "see the log"
+        # A worker words the failure, and logs it, also for a model process.
+        if not self._limits.is_model_process:
+            reason = f"the model failed to load: {reason}"
+        if not (self._limits.is_model_process and expected):
+            logger.error("Content %.12s: %r", spec.digest, reason, exc_info=not expected)
+        is_device_s = isinstance(error, DeviceFull | DeviceLost | DeviceUnreachable)
+        kind = type(error) if isinstance(error, Unavailable) and is_device_s else Unavailable
+        self._notice("failed", spec, reason)
+        with self._lock:
+            self._reserved.pop(spec.key, None)
+            if not self._limits.is_model_process:
+                self._failures[spec.key] = LoadFailure(spec, time.monotonic(), kind, reason)
+            self._loading.pop(spec.key).set_exception(kind(reason))
 
     def _build(self, spec: ModelSpec) -> LoadedModel:
         self._verify(spec)
-        report = self._checker.report(spec)
-        self._make_room(spec, self._cost(spec, report))
-        try:
-            backend = self._loader.load(spec, report, self._checker.folder(spec))
-        except DeviceFull:
-            if not self.evict_idle(spec.gpu):
-                raise
-            backend = self._loader.load(spec, report, self._checker.folder(spec))
-        return LoadedModel(spec, report, backend, self._scheduler)
+        placed, report = self._checker.place(spec, self._checker.report)
+        self._make_room(spec, self._budget.cost(placed, report))
+        load = partial(self._loader.load, placed, report, self._checker.folder(placed))
+        backend = retry_if_full(load, partial(self.make_room_on_gpu, placed))
+        return LoadedModel(spec, placed, report, backend, self._scheduler)
 
     def _make_room(self, spec: ModelSpec, cost: int) -> None:
         with self._making_room:
-            while (used := self.used(spec.gpu)) and used + cost > self._share(spec.gpu):
-                victim = min(self._on(spec.gpu), key=self._claim_to_stay, default=None)
+            while cost and self.used() and cost > self._budget.room(self.used()):
+                victim = min(self._victims(), key=self._claim_to_stay, default=None)
                 if victim:
-                    self._evict(victim)
-                # Its runs finish first. With no victim, another load has the room for now.
-                while victim and victim.queue.in_use:
-                    time.sleep(ROOM_POLL_SECONDS)
-                if not victim:
+                    key, victim = victim.spec.key, None
+                    self._evict_and_wait(key)
+                else:  # Another load has the room for now.
                     time.sleep(ROOM_POLL_SECONDS)
             with self._lock:
-                self._reserved[spec.key] = (spec.gpu, cost)
+                self._reserved[spec.key] = cost
+
+    def _victims(self) -> list[LoadedModel]:
+        return [model for key, model in list(self.warm.items()) if self._reserved.get(key)]
 
     def _claim_to_stay(self, model: LoadedModel) -> tuple[bool, bool, bool, float]:
         keep_warm = model.spec.options.keep_warm
         return keep_warm, model.queue.in_use, model.spec.key in self.favoured, model.last_used
 
-    def _on(self, gpu: int | None) -> list[LoadedModel]:
-        return [model for model in list(self.warm.values()) if model.spec.gpu == gpu]
+    def _evict_and_wait(self, key: str) -> None:
+        """Returns once the model's runs have finished, and its memory is free."""
+        if model := self.warm.get(key):
+            self._evict(model)
+            while model.queue.in_use:
+                time.sleep(ROOM_POLL_SECONDS)
+            backend, ends = weakref.ref(model.backend), time.monotonic() + FREEING_SECONDS
+            del model
+            while backend() and time.monotonic() < ends:
+                time.sleep(ROOM_POLL_SECONDS)
+            if backend():  # An old error's traceback may lead to it.
+                gc.collect()
 
     def _evict(self, model: LoadedModel) -> None:
         with self._lock:
@@ -178,11 +258,3 @@ class ModelCache:
     def _drop(self, key: str) -> LoadedModel:
         del self._reserved[key]
         return self.warm.pop(key)
-
-    def _cost(self, spec: ModelSpec, report: LoadReport) -> int:
-        if spec.gpu is not None:
-            return report.gpu_memory
-        return report.memory_per_worker(self._limits.processes)
-
-    def _share(self, gpu: int | None) -> float:
-        return self._limits.budget(gpu) / self._limits.workers_on(gpu)

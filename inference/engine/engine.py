@@ -1,17 +1,18 @@
-"""Runs models for one worker."""
+"""Runs models for one process."""
 
 import time
 from collections.abc import Callable, Container, Sequence
+from functools import partial
 from pathlib import Path
 
 from inference.engine.backend import Loader, RunResult
-from inference.engine.cache import ModelCache, Notice, Verify
+from inference.engine.cache import LoadFailure, ModelCache, Notice, Verify
+from inference.engine.devices import retry_if_full
 from inference.engine.load_check.checker import LoadChecker
-from inference.engine.loaded_model import Companion
+from inference.engine.loaded_model import Companion, LoadedModel
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
 from inference.engine.ticket import Ticket
-from inference.errors import DeviceFull
 from inference.schema.signature import Tensors
 
 
@@ -20,7 +21,7 @@ class Busy(Exception):
 
 
 class Engine:
-    """Owns a worker's loaded models and their queues. It is safe from any thread.
+    """Owns a process's loaded models and their queues. It is safe from any thread.
 
     It is made after the fork. Every deadline is on time.monotonic's clock.
     """
@@ -42,14 +43,28 @@ class Engine:
         self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], ticket: Ticket
     ) -> RunResult:
         """Loads the model if need be, and waits in its queue."""
+        model = self._use(spec, ticket)
+        if model.placed.gpu is None:
+            return model.run_queued(tensors, names, ticket)
+        run = partial(model.run_queued, tensors, names, ticket)
+        return retry_if_full(run, partial(self._cache.make_room_on_gpu, model.placed))
+
+    def infer_unqueued(
+        self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], ticket: Ticket
+    ) -> RunResult:
+        """Runs what has had its turn in another process's queue."""
+        return self._use(spec, ticket).backend.run(tensors, names, ticket)
+
+    def infer_lightly(
+        self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], ticket: Ticket
+    ) -> RunResult:
+        """Is like `infer_unqueued`, with as little of the device as the run can take."""
+        return self._use(spec, ticket).backend.run_lightly(tensors, names, ticket)
+
+    def _use(self, spec: ModelSpec, ticket: Ticket) -> LoadedModel:
         model = self._warm.get(spec.key) or self._cache.get(spec, ticket.deadline)
         model.last_used = time.monotonic()
-        try:
-            return model.run_queued(tensors, names, ticket)
-        except DeviceFull:
-            if not self._cache.evict_idle(spec.gpu, but=spec.key):
-                raise
-            return model.run_queued(tensors, names, ticket)
+        return model
 
     def may_run_inline(self, spec: ModelSpec) -> bool:
         """Says whether `infer_inline` would meet no load, queue or operator of unbounded cost."""
@@ -80,7 +95,11 @@ class Engine:
         self, spec: ModelSpec, path: Path, load: Callable[[Path], Companion], deadline: float
     ) -> Companion:
         """Loads the model if need be, which also makes sure of its files."""
-        return (self._warm.get(spec.key) or self._cache.get(spec, deadline)).companion(path, load)
+        model = self._warm.get(spec.key) or self._cache.get(spec, deadline)
+        companion, size = model.companion(path, load)
+        if size:
+            self._cache.add_cost(model, size)
+        return companion
 
     def refuse_waiting(self, spec: ModelSpec, reason: str) -> None:
         if model := self._warm.get(spec.key):
@@ -90,7 +109,8 @@ class Engine:
         return spec.key in self._warm
 
     def is_on_gpu(self, spec: ModelSpec) -> bool:
-        return spec.gpu is not None
+        model = self._warm.get(spec.key)
+        return (model.placed if model else spec).gpu is not None
 
     def warm_keys(self) -> set[str]:
         return set(self._warm)
@@ -99,8 +119,15 @@ class Engine:
         """Returns why its last load failed, or ""."""
         return self._cache.failure(spec)
 
-    def memory_used(self, gpu: int | None) -> int:
-        return self._cache.used(gpu)
+    def unreachable(self) -> list[LoadFailure]:
+        """Lists the loads that have failed because their GPU cannot be reached at all."""
+        return self._cache.unreachable()
+
+    def memory_used(self) -> int:
+        return self._cache.used()
+
+    def load(self, spec: ModelSpec, deadline: float) -> None:
+        self._cache.get(spec, deadline)
 
     def preload(self, spec: ModelSpec) -> None:
         self._cache.preload(spec)
@@ -115,6 +142,9 @@ class Engine:
 
     def unload_unused(self) -> None:
         self._cache.unload_unused()
+
+    def evict_idle(self) -> bool:
+        return self._cache.evict_idle()
 
     def trim_memory(self) -> None:
         self._loader.trim_memory()

@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 
-GPU_BUDGET_SHARE = 0.7  # The rest is for CUDA's contexts and the runs' own tensors.
+from inference.engine.devices import Gpu
+
+GPU_BUDGET_SHARE = 0.9  # The rest is kept free, for runs that are larger than any before.
 
 
 @dataclass(frozen=True)
@@ -12,18 +14,18 @@ class Limits:
     processes: int
     runs_at_once: int | None  # over all processes; None follows the CPUs
     memory_budget: int
-    gpu_memory: tuple[int, ...] = ()
+    gpus: tuple[Gpu, ...] = ()
     run_memory: int | None = None  # for one worker's runs, beyond its models
     request_timeout: float = math.inf
+    gpu_threads: int = 2
+    is_model_process: bool = False  # and so not a worker
+    held_gpu: int | None = None  # Only a model process has sessions on a GPU.
 
     @property
     def devices(self) -> tuple[int | None, ...]:
         """Lists the CPU, as None, and then each GPU's number."""
-        return (None, *range(len(self.gpu_memory)))
+        return (None, *range(len(self.gpus)))
 
     def budget(self, gpu: int | None) -> float:
-        """Returns the bytes for the models on a device, in all workers together."""
-        return self.memory_budget if gpu is None else self.gpu_memory[gpu] * GPU_BUDGET_SHARE
-
-    def workers_on(self, gpu: int | None) -> int:
-        return self.processes if gpu is None else -(-self.processes // len(self.gpu_memory))
+        """Returns the bytes for all workers' models. On a GPU, other programs count as well."""
+        return self.memory_budget if gpu is None else self.gpus[gpu].memory * GPU_BUDGET_SHARE

@@ -1,4 +1,4 @@
-"""A model that is ready to run in this worker."""
+"""A model that is ready to run in this process."""
 
 import threading
 import time
@@ -14,26 +14,39 @@ from inference.engine.scheduler import Job, Scheduler
 from inference.engine.spec import ModelSpec
 from inference.engine.ticket import Ticket
 from inference.schema.signature import Tensors
+from inference.system.child import private_memory
+from inference.system.resources import return_free_memory
 
 Companion = TypeVar("Companion")
+
+# Other threads allocate while a companion is measured, so the figure is held within these multiples
+# of its file's size. The tokenizers of BERT, RoBERTa and XLM-RoBERTa take 11, 15 and 34 times that.
+LEAST_GROWTH, MOST_GROWTH = 10, 40
 
 
 class LoadedModel:
     """Owns a model's backend, its queue and its companions. It is safe from any thread."""
 
     def __init__(
-        self, spec: ModelSpec, report: LoadReport, backend: Backend, scheduler: Scheduler
+        self,
+        spec: ModelSpec,
+        placed: ModelSpec,
+        report: LoadReport,
+        backend: Backend,
+        scheduler: Scheduler,
     ) -> None:
-        self.spec = spec
+        """`placed` is the spec as it is loaded. That is on the CPU if `auto` has chosen so."""
+        self.spec, self.placed = spec, placed
         self.backend = backend
         self.last_used = time.monotonic()
         self._signature = report.signature
         self._batch_rows = 0 if report.unmerged_because else spec.options.max_batch_size
         wait = spec.options.max_batch_wait_ms / 1000 if self._batch_rows else 0
         self.may_run_inline = backend.may_run_inline and not wait
-        self.queue = BatchQueue(
-            scheduler, backend.run, spec.gpu is not None, self._batch_rows, wait
-        )
+        on_gpu = placed.gpu is not None
+        if on_gpu and not scheduler.holds_gpu:
+            wait = 0  # The GPU's process does the waiting, as it sees every worker's requests.
+        self.queue = BatchQueue(scheduler, backend.run, on_gpu, self._batch_rows, wait)
         self._companions: dict[Path, Any] = {}
         self._loading_companion = threading.Lock()
 
@@ -43,10 +56,20 @@ class LoadedModel:
             job.rows, job.kind = rows_and_kind(tensors, self._signature)
         return self.queue.submit(job)
 
-    def companion(self, path: Path, load: Callable[[Path], Companion]) -> Companion:
-        """Returns what `load` makes of a file, such as a tokenizer. It is freed with the model."""
+    def companion(self, path: Path, load: Callable[[Path], Companion]) -> tuple[Companion, int]:
+        """Returns what `load` makes of a file, such as a tokenizer. It is freed with the model.
+
+        With it come the bytes that it takes, or 0 if an earlier call has loaded it.
+        """
         with self._loading_companion:
-            if path not in self._companions:
-                self._companions[path] = load(path)
-            companion: Companion = self._companions[path]
-            return companion
+            if path in self._companions:
+                return self._companions[path], 0
+            before = _settled_memory()
+            self._companions[path] = companion = load(path)
+            grown, size = _settled_memory() - before, path.stat().st_size
+            return companion, min(max(grown, LEAST_GROWTH * size), MOST_GROWTH * size)
+
+
+def _settled_memory() -> int:
+    return_free_memory()
+    return private_memory()

@@ -7,6 +7,7 @@ from typing import TypedDict
 from inference.schema.signature import Signature, StoredSignature
 
 SHARED_MODEL = "model.onnx"
+GUARDED_MODEL = "guarded.onnx"
 SHARED_WEIGHTS = "weights.bin"
 UNCHECKED = "its graph was not checked"
 UNTRIED = "it could not be tried on made-up inputs"
@@ -21,13 +22,30 @@ class Facts(TypedDict):
     metadata: dict[str, str]
 
 
+class GpuForm(TypedDict):
+    """How a model must be run on a GPU, to give the CPU's answers and refusals."""
+
+    input_ranges: dict[str, tuple[int, int]]
+    is_guarded: bool  # The check has saved a copy of its graph, with nodes that check indices.
+    tf32_is_harmless: bool  # It changes no result, and float16 convolutions need it for speed.
+
+
+def plain_form() -> GpuForm:
+    return {"input_ranges": {}, "is_guarded": False, "tf32_is_harmless": False}
+
+
 @dataclass(frozen=True)
 class LoadReport:
     stored_signature: StoredSignature
     facts: Facts
     private_memory: int  # that each worker pays
     shared_memory: int = 0  # mapped from the optimised copy, once for all workers
-    gpu_memory: int = 0
+    gpu_memory: int = 0  # that it was seen to take, once it had run
+    # On a GPU: the nodes that went there, and those of each operator that were left to the CPU.
+    gpu_nodes: int = 0
+    cpu_operators: dict[str, int] = field(default_factory=dict)
+    is_mostly_on_cpu: bool = False
+    gpu_form: GpuForm = field(default_factory=plain_form)
     provider_options: dict[str, str] = field(default_factory=dict)
     # No operator whose time or memory depends on the input's values, and not just on its size.
     has_steady_cost: bool = False
@@ -42,6 +60,10 @@ class LoadReport:
     @cached_property
     def signature(self) -> Signature:
         return Signature.from_json(self.stored_signature)
+
+    @property
+    def has_convolutions(self) -> bool:
+        return any("Conv" in name for name in self.facts["operators"])
 
     def memory_per_worker(self, workers: int) -> int:
         return self.private_memory + self.shared_memory // workers

@@ -24,8 +24,9 @@ CREDIT_NS = 100_000_000
 BRIEF_NS = 8_000_000
 # A caller's long run of one model holds up its calls to another for no longer than this.
 LONGEST_HOLD_SECONDS = 0.5
-# Two keep a GPU busy while one of them copies its tensors; more would only shrink the batches.
-GPU_RUNS_AT_ONCE = 2
+# A worker has this many runs of a model at a GPU's process, so that the next batch is waiting there
+# when a thread comes free. Any more requests wait in the worker, which merges them.
+GPU_RUNS_SENT = 4
 
 
 @dataclass(eq=False, slots=True)
@@ -60,7 +61,9 @@ class Scheduler:
 
     def __init__(self, slots: RunSlots) -> None:
         self.lock = threading.Lock()
+        self.holds_gpu = slots.limits.held_gpu is not None
         self._slots = slots
+        self._on_gpu = 0  # runs
         self._lines: dict[Line, None] = {}  # those in which a job waits
         self._clocks: dict[str, int] = {}  # by caller, in nanoseconds
         self._latest_clock = 0  # of any caller when its turn came
@@ -101,7 +104,9 @@ class Scheduler:
         line.last_ns = nanoseconds
         for each in batch:
             self._clocks[each.ticket.caller] += nanoseconds // len(batch)
-        if not line.on_gpu:
+        if line.on_gpu:
+            self._on_gpu -= 1
+        else:
             self._on_cpu[caller] -= 1
             if not self._on_cpu[caller]:
                 del self._on_cpu[caller]
@@ -134,7 +139,9 @@ class Scheduler:
         line.last_start = time.monotonic()
         line.is_gathering = line.gathers and job.kind is not None
         self._latest_clock = max(self._latest_clock, self._clocks[caller])
-        if not line.on_gpu:
+        if line.on_gpu:
+            self._on_gpu += 1
+        else:
             self._on_cpu[caller] = self._on_cpu.get(caller, 0) + 1
             self._slots.count(RUNS, 1)
         job.has_turn = True
@@ -144,7 +151,9 @@ class Scheduler:
         if line.is_gathering:
             return False
         if line.on_gpu:
-            return len(line.running) < GPU_RUNS_AT_ONCE
+            if self.holds_gpu:
+                return self._on_gpu < self._slots.limits.gpu_threads
+            return len(line.running) < GPU_RUNS_SENT
         # Beyond its share, a worker borrows the CPUs that the others leave idle.
         has_own_room = len(line.running) < self._most_runs(line, caller)
         return (has_own_room and not self._must_give_way(line, caller)) or (

@@ -1,5 +1,6 @@
 """Tells the rest of the host how this worker is doing."""
 
+from inference.engine.cuda.memory import used_memory
 from inference.lifecycle.worker_context import WorkerContext
 from inference.monitoring.worker_status import WorkerReport
 from inference.system.pacing import paced
@@ -17,6 +18,7 @@ def report_state(worker: WorkerContext) -> None:
                 quarantined.append(served.counter_id)
         elif engine.is_warm(served.spec):
             warm.append(served.counter_id)
-    memory = [(gpu, engine.memory_used(gpu)) for gpu in worker.slots.limits.devices]
+    gpus = [(at, used_memory(gpu) or 0) for at, gpu in enumerate(worker.slots.limits.gpus)]
+    memory = [(None, engine.memory_used()), *gpus]
     report = WorkerReport(warm, failures, quarantined, memory, catalogue.keys_used.copy())
     worker.status.write(report, {served.counter_id for served in catalogue.sessions})

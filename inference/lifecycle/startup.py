@@ -55,8 +55,6 @@ def _start() -> WorkerContext:
 
 
 def _start_threads(worker: WorkerContext) -> None:
-    if worker.last_culprit:
-        worker.blame(worker.last_culprit)
     _repeat("watchdog", Watchdog(worker).watch, TICK_SECONDS)
     _repeat("warmer", Warmer(worker).follow_catalogue, TICK_SECONDS)
     _repeat("leader", HostLeader(worker.follower.current).poll, 0)

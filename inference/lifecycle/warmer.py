@@ -14,6 +14,7 @@ class Warmer:
 
     def __init__(self, worker: WorkerContext) -> None:
         self._follower, self._engine, self._health = worker.follower, worker.engine, worker.health
+        self._loader = worker.loader
         self._followed: Catalogue | None = None
         self._keys: set[str] = set()  # of the models that it has dealt with
         self._next_rewarm = 0.0
@@ -29,10 +30,11 @@ class Warmer:
     def _warm_up(self, catalogue: Catalogue) -> bool:
         """Returns False if a newer catalogue has come before it was done."""
         engine = self._engine
-        specs, favoured = specs_of(catalogue.sessions), specs_of(catalogue.wanted_warm())
+        specs, favoured = specs_of(catalogue.loadable), specs_of(catalogue.wanted_warm())
         known = self._keys if self._followed else set()
         self._keys = {spec.key for spec in specs}
-        engine.favour({spec.key for spec in favoured})
+        self._loader.favoured = {spec.key for spec in favoured}
+        engine.favour(self._loader.favoured)
         engine.retain(self._keys)
         # The newest are the likeliest to be called.
         for spec in (*favoured, *(each for each in reversed(specs) if each.key not in known)):
@@ -48,8 +50,13 @@ class Warmer:
         # A request that was under way may have loaded a version after its deletion.
         if not engine.warm_keys() <= self._keys:
             engine.retain(self._keys)
+        for failure in engine.unreachable():
+            engine.preload(failure.spec)  # The cache spaces the attempts.
         if time.monotonic() > self._next_rewarm:
             self._next_rewarm = time.monotonic() + REWARM_SECONDS
-            for spec in specs_of(catalogue.sessions):
-                if spec.options.keep_warm or engine.load_failure(spec):
-                    engine.preload(spec)
+            for served in catalogue.loadable:
+                # No request loads a shadow, as when its process has ended.
+                is_wanted = served.options.keep_warm or served.is_shadow
+                for spec in specs_of([served]):
+                    if is_wanted or engine.load_failure(spec):
+                        engine.preload(spec)

@@ -20,6 +20,7 @@ class Watchdog:
         self._abandoned: set[int] = set()
 
     def watch(self) -> None:
+        self._worker.incidents.examine_others(self._worker.alarms)
         slots = self._worker.slots
         for thread, spec in slots.stop_overdue_runs().items():
             if thread not in self._abandoned:
@@ -37,8 +38,10 @@ class Watchdog:
 
     def _end_for_memory(self, running: dict[int, ModelSpec]) -> None:
         suspects = {spec.digest: spec for spec in running.values()}
+        verb = "used up" if len(suspects) == 1 else "was among those that used up"
+        for spec in suspects.values():
+            self._blame(spec, f"{verb} its worker's memory")
         if len(suspects) == 1:
-            self._blame(suspects.popitem()[1], "used up its memory")
             error = TooLarge("the run needed too much memory (--run-memory-limit)")
             for thread in running:
                 self._worker.health.abandon(thread, error)
@@ -46,5 +49,5 @@ class Watchdog:
         os._exit(1)
 
     def _blame(self, spec: ModelSpec, reason: str) -> None:
-        self._worker.blame(Culprit(spec.content_number, reason))
+        self._worker.incidents.blame([Culprit(spec.content_number, reason)])
         report_state(self._worker)

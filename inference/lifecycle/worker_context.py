@@ -1,5 +1,7 @@
 """Builds the parts of one serving process, and connects them."""
 
+from functools import partial
+
 from django.conf import settings
 
 from inference.catalogue.follower import CatalogueFollower
@@ -7,16 +9,18 @@ from inference.catalogue.loading import limits, load_checker, obtain_content
 from inference.engine.cache import Event
 from inference.engine.engine import Engine
 from inference.engine.onnx.backend import OnnxLoader
+from inference.engine.process.backend import ProcessLoader
 from inference.engine.run_slots import RunSlots
-from inference.engine.spec import ModelSpec, content_number
+from inference.engine.spec import ModelSpec
 from inference.lifecycle.health import WorkerHealth
+from inference.lifecycle.incidents import Incidents, unrecorded_culprits
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
 from inference.serving.data_plane import DataPlane
 from inference.serving.key_limits import KeyLimiter
-from inference.serving.quarantine import Quarantine, record_incident
+from inference.serving.quarantine import Quarantine
 from inference.system.counters import Column, Counters
-from inference.system.crash_log import CrashLog, Culprit, find_culprit
+from inference.system.crash_log import CrashLog, watch_dumps
 from inference.system.memory import MemoryAccount
 from inference.system.worker_table import WorkerTable
 
@@ -34,25 +38,32 @@ class WorkerContext:
         self.table = WorkerTable(settings.RUN_FOLDER, limits().processes)
         self.table.clear_abandoned()
         slot = self.table.slot
-        self.health = WorkerHealth(self.table)
         self.status = WorkerStatus(slot)
-        crash_files = settings.RUN_FOLDER.crash_files(slot)
-        self.last_culprit = find_culprit(crash_files)  # of the last worker in this slot
-        self.follower = CatalogueFollower(slot)
-        self.quarantine = Quarantine()
-        self.follower.on_change(lambda catalogue: self.quarantine.reload())
+        self.alarms = watch_dumps(settings.RUN_FOLDER.crash_dumps, self.table.span)
+        self.quarantine = Quarantine(self.alarms, partial(unrecorded_culprits, self.alarms))
+        self.follower = CatalogueFollower(slot, self.quarantine.reload)
+        self.incidents = Incidents(self.follower, self.status)
+        self.incidents.examine_slot(slot)
         self._counters = Counters(
             settings.RUN_FOLDER, slot, lambda: self.follower.current().counter_ids()
         )
-        self.slots = RunSlots(limits(), self.table, CrashLog(crash_files))
+        self.slots = RunSlots(limits(), self.table, CrashLog(settings.RUN_FOLDER.crash_files(slot)))
+        self.loader = ProcessLoader(
+            OnnxLoader(self.slots),
+            self.slots,
+            settings.RUN_FOLDER,
+            load_checker(),
+            self.incidents.blame,
+        )
         self.engine = Engine(
             self.slots,
             load_checker(),
-            OnnxLoader(self.slots),
+            self.loader,
             verify=lambda spec: obtain_content(spec.digest),
             notice=self._count_cache_event,
         )
         self.memory = MemoryAccount(settings.REQUEST_MEMORY_LIMIT)
+        self.health = WorkerHealth(self.table, self.engine)
         self.plane = DataPlane(
             self.follower,
             self.engine,
@@ -64,16 +75,11 @@ class WorkerContext:
             self.status,
         )
 
-    def blame(self, culprit: Culprit) -> None:
-        for served in self.follower.current().sessions:
-            if content_number(served.record.digest) == culprit.number:
-                record_incident(served, culprit.reason)
-                self.status.note(served.counter_id, 0, f"the model {culprit.reason}")
-
     def _count_cache_event(self, event: Event, spec: ModelSpec, reason: str) -> None:
         """Several versions may share the loaded model, and each of them counts the event."""
         for served in self.follower.current().sessions:
-            if served.record.digest == spec.digest and served.options == spec.options:
+            is_alike = served.record.digest == spec.digest and served.options == spec.options
+            if is_alike and spec.own_process in ("", served.identity, served.as_shadow.identity):
                 self._counters.row_of(served.counter_id).add({EVENT_COLUMNS[event]: 1})
                 if reason:
                     self.status.note(served.counter_id, 0, reason)

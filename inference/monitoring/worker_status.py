@@ -34,7 +34,8 @@ class WorkerReport:
     warm: Sequence[int] = ()
     failures: Sequence[tuple[int, str]] = ()  # the sessions that it cannot run, with the reasons
     quarantined: Sequence[int] = ()  # those among them that are set aside
-    memory: Sequence[tuple[int | None, int]] = ()  # the bytes that its models take, by GPU
+    # For None, the bytes that its models take. For a GPU, those that all programs have taken.
+    memory: Sequence[tuple[int | None, int]] = ()
     keys_used: Mapping[str, float] = field(default_factory=dict)  # when, by digest
     errors: Sequence[tuple[float, int, int, str, str]] = ()  # the fields of each RecentError
     pid: int = 0
@@ -98,7 +99,8 @@ class WorkerSummary:
         self.quarantined = {session for each in alive for session in each.quarantined}
         self.memory: Counter[int | None] = Counter()
         for gpu, size in (pair for each in alive for pair in each.memory):
-            self.memory[gpu] += size
+            known = self.memory[gpu]
+            self.memory[gpu] = known + size if gpu is None else max(known, size)
         errors = (RecentError(*values) for each in reports for values in each.errors)
         self.errors = sorted(errors, reverse=True)
         # Of several times for one key, the latest is sorted last, and so is kept.

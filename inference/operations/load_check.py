@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,9 @@ from inference.catalogue.loading import (
     obtain_content,
     options_in_effect,
 )
+from inference.engine.budget import WorkerBudget
 from inference.engine.report import LoadReport
+from inference.engine.spec import ModelSpec
 from inference.errors import BadRequest, LoadFailed, blaming
 from inference.operations.ingest.staging import Content
 from inference.schema.option_effects import (
@@ -70,19 +72,29 @@ def check_loading(content: Content, preset: StoredOptions | None, own: OwnOption
     # An earlier check still holds, unless this one has a file to write or a library to read.
     is_repeatable = not outputs and not options.extensions and spec.path.exists()
     checker = load_checker()
-    report = (is_repeatable and checker.recall(spec, renew=True)) or checker.run(spec)
-    _check_memory(report, spec.gpu)
+
+    def report_of(each: ModelSpec) -> LoadReport:
+        return (is_repeatable and checker.recall(each, renew=True)) or checker.run(each)
+
+    placed, report = checker.place(spec, report_of)
+    _check_memory(placed, report)
     return report
 
 
-def _check_memory(report: LoadReport, gpu: int | None) -> None:
-    workers, budget = limits().workers_on(gpu), limits().budget(gpu)
-    each = report.memory_per_worker(workers) if gpu is None else report.gpu_memory
-    if each * workers > budget:
-        place = "(--memory-budget)" if gpu is None else f"on GPU {gpu}"
+def _check_memory(spec: ModelSpec, report: LoadReport) -> None:
+    workers, budget = limits().processes, limits().budget(spec.gpu)
+    needed, place = report.gpu_memory, f"on GPU {spec.gpu}"
+    if spec.gpu is None:
+        spec = replace(spec, own_process="own" if spec.options.isolate else "")
+        needed, place = (
+            WorkerBudget(limits()).cost(spec, report) * workers,
+            f"for {workers} workers",
+        )
+    if needed > budget:
+        flag = " (--memory-budget)" if spec.gpu is None else ""
         raise LoadFailed(
-            f"the model needs {size_text(each * workers)} of memory for {workers} workers, "
-            f"and the budget is {size_text(budget)} {place}"
+            f"the model needs {size_text(needed)} of memory {place}, and the budget is "
+            f"{size_text(budget)}{flag}"
         )
 
 

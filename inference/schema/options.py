@@ -68,7 +68,7 @@ CUDA_OPTIONS = Group(
     {
         "device_id": Whole("The GPU. Unset: the workers spread over all GPUs.", highest=255),
         "use_tf32": Flag("Faster, but about 1e-3 off the CPU's results. Off unless set."),
-        "gpu_mem_limit": Whole("Bytes for one worker's memory arena.", 1, 2**64 - 1),
+        "gpu_mem_limit": Whole("Bytes for the session's memory arena.", 1, 2**64 - 1),
         "arena_extend_strategy": Choice(
             "How the arena grows.", ("kNextPowerOfTwo", "kSameAsRequested")
         ),
@@ -102,7 +102,7 @@ EXTENSIONS = ListOf("Custom-op libraries, in the extension folder.")
 PRESET_OPTIONS = Group(
     fields={
         "device": Choice(
-            "auto takes a GPU if one works, else the CPU. cuda fails without one.",
+            "auto takes a GPU if there is one that suits the model. cuda fails without one.",
             ("auto", "cpu", "cuda"),
         ),
         "max_batch_size": Whole(
@@ -117,6 +117,7 @@ PRESET_OPTIONS = Group(
         "request_timeout": Number("Seconds, if less than --request-timeout.", 0.001, 86_400),
         "keep_warm": Flag("Load it first, and unload it only if nothing else can make room."),
         "unload_after_idle": Number("Seconds with no request, after which it is unloaded.", 0.1),
+        "isolate": Flag("Run it in a process of its own, so that its crash harms no other model."),
         "extensions": EXTENSIONS,
         "session_options": SESSION_OPTIONS,
         "cuda_options": CUDA_OPTIONS,
@@ -185,6 +186,7 @@ class Options:
     request_timeout: float | None = None
     keep_warm: bool = False
     unload_after_idle: float | None = None
+    isolate: bool = False
     extensions: Sequence[str] = ()
     # These two go to ONNX Runtime under its own names.
     session_options: StoredOptions = field(default_factory=dict)

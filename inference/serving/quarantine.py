@@ -1,7 +1,12 @@
-"""Sets aside a version that keeps killing or jamming workers, and never a bystander."""
+"""Remembers which models have crashed or jammed a process.
+
+After its first time a model is isolated, and so it can harm only its own calls. One that keeps at
+it is also set aside for a while, as each new process costs the host a second of a CPU.
+"""
 
 import logging
 import time
+from collections.abc import Callable, Collection, Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,67 +15,88 @@ from filelock import FileLock
 
 from inference.catalogue import snapshot
 from inference.catalogue.served_version import ServedVersion
-from inference.system.counters import Column, Totals
+from inference.engine.spec import content_number
+from inference.system.crash_log import Culprit
 from inference.system.json_files import read_json, write_json
 
 logger = logging.getLogger(__name__)
 
 IN_A_ROW = 3
+ROW_SECONDS = 60  # An incident is in a row with the last if the version has served for no longer.
 FIRST_PAUSE_SECONDS = 10
 LONGEST_PAUSE_SECONDS = 600
-FORGOTTEN_AFTER_SECONDS = 7 * 86_400
 
 
 @dataclass(frozen=True)
 class Incident:
-    """The last time that a version crashed a worker, or stuck in one."""
+    """The last time that a model has ended a process. Its successes change nothing here."""
 
-    count: int  # in a row, with no success between
-    successes: int  # its count of them at the time
+    count: int
+    in_a_row: int
     reason: str
     at: float  # This and `until` are Unix times.
-    until: float  # when its quarantine ends, or 0 if it has none
+    until: float  # when it may run again
 
 
 class Quarantine:
     """One worker's copy of the host's incidents. It is safe from any thread."""
 
-    def __init__(self) -> None:
-        self._incidents: dict[str, Incident] = {}  # by a version's identity
+    def __init__(
+        self, alarms: Iterable[int], unrecorded: Callable[[], Collection[Culprit]]
+    ) -> None:
+        """An alarm is raised from a worker's crash until its `unrecorded` culprits are recorded."""
+        self._alarms, self._unrecorded = alarms, unrecorded
+        self._incidents: dict[str, Incident] = {}
 
-    def reload(self) -> None:
-        self._incidents = _read()
+    def reload(self) -> Container[str]:
+        """Returns the digests of the models that must be isolated."""
+        self._incidents = read_incidents()
+        return self._incidents
 
     def why_set_aside(self, served: ServedVersion) -> str:
         """Returns "" if the version may run."""
+        # Its caller's next request may come sooner than the news, and would crash this worker too.
+        if any(self._alarms) and not served.is_isolated:
+            own = content_number(served.record.digest)
+            if any(each.number == own for each in self._unrecorded()):
+                return "the model has crashed, and is being moved to a process of its own"
         last = self._incidents.get(served.identity)
         if last is None or last.until < time.time():
             return ""
         return (
-            f"the version is set aside: it {last.reason}, {last.count} times in a row. "
+            f"the version is set aside: it {last.reason}, {last.in_a_row} times in a row. "
             f"It will be tried again in {last.until - time.time():.0f} seconds"
         )
 
 
-def record_incident(served: ServedVersion, reason: str) -> None:
-    """Every worker on the host learns of it before its next request."""
-    totals = Totals(settings.RUN_FOLDER, served.counter_id)
-    successes, now = int(totals[served.counter_id][Column.SUCCESSES]), time.time()
+def record_incident(
+    culprits: Collection[ServedVersion], reason: str, served: Iterable[ServedVersion]
+) -> None:
+    """Every worker on the host learns of it before its next request.
+
+    It is kept under the culprits' content, which isolates all that have it, and under each of their
+    identities, which sets only them aside. It is forgotten once none of `served` has either.
+    """
+    kept = {key for each in served for key in (each.record.digest, each.identity)}
     with FileLock(settings.RUN_FOLDER.quarantine_lock):
-        incidents = {
-            key: each for key, each in _read().items() if now - each.at < FORGOTTEN_AFTER_SECONDS
-        }
-        last = incidents.get(served.identity)
-        count = last.count + 1 if last and last.successes == successes else 1
-        pause = min(FIRST_PAUSE_SECONDS * 2 ** min(count - IN_A_ROW, 16), LONGEST_PAUSE_SECONDS)
-        until = now + pause if count >= IN_A_ROW else 0
-        incidents[served.identity] = Incident(count, successes, reason, now, until)
-        with suppress(OSError):  # On a full disk, the worker must still be replaced.
-            write_json(settings.RUN_FOLDER.quarantine, incidents)
-    logger.error("%s/%s %s (%d in a row)", served.model, served.label, reason, count)
+        incidents = {key: each for key, each in read_incidents().items() if key in kept}
+        for key in {key for each in culprits for key in (each.record.digest, each.identity)}:
+            incidents[key] = _next_incident(incidents.get(key), reason)
+        with suppress(OSError):  # On a full disk, the process must still be replaced.
+            write_json(settings.RUN_FOLDER.incidents, incidents)
+    for each in culprits:
+        logger.error("%s/%s %s, and is isolated", each.model, each.label, reason)
     snapshot.announce()
 
 
-def _read() -> dict[str, Incident]:
-    stored = read_json(settings.RUN_FOLDER.quarantine) or {}
-    return {identity: Incident(**each) for identity, each in stored.items()}
+def _next_incident(last: Incident | None, reason: str) -> Incident:
+    now = time.time()
+    in_a_row = last.in_a_row + 1 if last and now < last.until + ROW_SECONDS else 1
+    pause = min(FIRST_PAUSE_SECONDS * 2 ** min(in_a_row - IN_A_ROW, 16), LONGEST_PAUSE_SECONDS)
+    until = now + pause if in_a_row >= IN_A_ROW else now
+    return Incident(last.count + 1 if last else 1, in_a_row, reason, now, until)
+
+
+def read_incidents() -> dict[str, Incident]:
+    stored = read_json(settings.RUN_FOLDER.incidents) or {}
+    return {key: Incident(**each) for key, each in stored.items()}

@@ -21,17 +21,30 @@ from typing import IO, Any
 
 import psutil
 
-from inference.errors import LoadFailed, ProviderFailed, ServerError
+from inference.errors import (
+    DeviceFull,
+    DeviceLost,
+    DeviceUnreachable,
+    LoadFailed,
+    ProviderFailed,
+    ServerError,
+    Unavailable,
+)
 from inference.wording import shorten, size_text
 
 PACKAGE_PARENT = Path(__file__).parents[2]
 POLL_SECONDS = 0.01
+# These are no fault of the model's. A child's lost context is nothing to its parent.
+DEVICE_ERRORS: dict[str, type[ServerError]] = {
+    **{kind.__name__: kind for kind in (DeviceFull, DeviceUnreachable, Unavailable)},
+    DeviceLost.__name__: Unavailable,
+}
 
 
 def call_in_child(
     function: str, arguments: Mapping[str, Any], seconds: float, memory: int | None = None
 ) -> dict[str, Any]:
-    """Calls `module:function`. Raises LoadFailed, with the reason, if it gives no answer."""
+    """Calls `module:function`. With no answer, raises LoadFailed, or Unavailable for a GPU."""
     with tempfile.TemporaryFile() as answers, tempfile.TemporaryFile() as log:
         command = [sys.executable, "-m", __name__, function]
         with subprocess.Popen(
@@ -47,8 +60,8 @@ def call_in_child(
             raise LoadFailed(f"{ending}{_last_complaint(log, anything=True)}")
         answer: dict[str, Any] = json.loads(whole[-1])
         if "refusal" in answer:
-            detail = _last_complaint(log) if answer["is_explained_in_log"] else ""
-            raise LoadFailed(answer["refusal"] + detail)
+            detail = _last_complaint(log) if answer["kind"] == ProviderFailed.__name__ else ""
+            raise DEVICE_ERRORS.get(answer["kind"], LoadFailed)(answer["refusal"] + detail)
         return answer
 
 
@@ -99,8 +112,7 @@ def _main() -> None:
         for answer in pkgutil.resolve_name(sys.argv[1])(**arguments):
             print(json.dumps(answer), file=answers)
     except ServerError as error:
-        refusal = {"refusal": str(error), "is_explained_in_log": isinstance(error, ProviderFailed)}
-        print(json.dumps(refusal), file=answers)
+        print(json.dumps({"refusal": str(error), "kind": type(error).__name__}), file=answers)
     except Exception as error:
         print(repr(error), file=sys.stderr, flush=True)
     os._exit(0)  # Tearing sessions down in order takes time, and gains nothing.

@@ -1,27 +1,33 @@
-"""Tells whoever comes after a process which model, if any, has killed it."""
+"""Tells those who outlive a process which model, if any, has killed it."""
 
 import faulthandler
 import logging
+import mmap
+import os
 import re
 import threading
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
-from inference.system.shared_files import map_integers, private_integers
+from inference.system.shared_files import map_integers, private_integers, reserve
 
 logger = logging.getLogger(__name__)
 
 MOST_THREADS = 4096
+DUMP_BYTES = 2**18  # Python writes the stacks of at most 100 threads.
 
 
 class CrashFiles(NamedTuple):
     running: Path  # mapped pairs of a thread and the number of the model that it is running
     dump: Path  # why the process has ended, unless that was in order or from outside
+    part: int = 0  # The workers' dumps are parts of one file, so that one look covers them all.
 
 
 class Culprit(NamedTuple):
     number: int
-    reason: str
+    reason: str  # what it has done, as the rest of a sentence
 
 
 class OwnCell(threading.local):
@@ -39,10 +45,18 @@ class CrashLog:
         self._cells[:] = private_integers(2 * MOST_THREADS)
         self._lock = threading.Lock()
         self._own = OwnCell()
-        self._dump: IO[str] | None = None
+        self._dump = -1
         if files:
-            self._dump = files.dump.open("w")
+            clear_dump(files)
+            self._dump = os.open(files.dump, os.O_WRONLY | os.O_CREAT, 0o600)
+            os.lseek(self._dump, files.part * DUMP_BYTES, os.SEEK_SET)
             faulthandler.enable(self._dump, all_threads=True)
+
+    def write(self, culprits: Iterable[Culprit]) -> None:
+        """A process that is about to end itself names the models that have made it."""
+        lines = (f"Culprit {number}: {reason}\n" for number, reason in culprits)
+        with suppress(OSError):
+            os.write(self._dump, "".join(lines).encode())
 
     def own_cell(self) -> memoryview:
         """Returns the integer in which this thread keeps the model that it is running, or 0."""
@@ -62,20 +76,60 @@ class CrashLog:
             return self._own.cell
 
 
-def find_culprit(files: CrashFiles) -> Culprit | None:
-    """Reads the files of a process that has ended. One that was killed from outside has no dump."""
-    dump = files.dump.read_text(errors="replace") if files.dump.exists() else ""
-    signal = re.search(r"Fatal Python error: (.*)", dump)
+def watch_dumps(path: Path, parts: int) -> memoryview:
+    """Returns an integer for each part of a file, which is not 0 from the moment of a crash."""
+    step = DUMP_BYTES // 8
+    try:
+        cells = map_integers(path, parts * step, used=1)
+        for part in range(parts):
+            reserve(path, part * step, part * step + mmap.PAGESIZE // 8)
+    except OSError:  # A worker must start on a full disk too.
+        return private_integers(1)
+    return cells[::step]
+
+
+def has_dump(files: CrashFiles) -> bool:
+    return bool(_read_dump(files))
+
+
+def clear_dump(files: CrashFiles) -> None:
+    if size := len(_read_dump(files)):
+        with suppress(OSError), files.dump.open("r+b") as file:
+            file.seek(files.part * DUMP_BYTES)
+            file.write(bytes(size))
+
+
+def examine(files: CrashFiles) -> set[Culprit]:
+    """Logs the dump of a process that has ended, and returns its culprits."""
+    if dump := _read_dump(files):
+        logger.error("A process has ended:\n%s", dump[:20_000].decode(errors="replace"))
+    return find_culprits(files)
+
+
+def find_culprits(files: CrashFiles) -> set[Culprit]:
+    dump = _read_dump(files).decode(errors="replace")
+    if named := re.findall(r"^Culprit (\d+): (.*)", dump, re.MULTILINE):
+        return {Culprit(int(number), reason) for number, reason in named}
+    signal = re.match(r"Fatal Python error: (.*)", dump)
     if not signal:
-        return None
-    logger.error("A process has crashed:\n%s", dump[:20_000])
+        return set()
     cells = _map_cells(files)
     running = dict(zip(cells[0::2], cells[1::2], strict=True))
     if crashed := re.search(r"Current thread (0x\w+)", dump):
         suspects = {running.get(int(crashed[1], 16), 0)} - {0}
-    else:  # It was one of the runtime's own threads.
+    else:  # It was one of the runtime's own threads, or one that the dump had no room for.
         suspects = set(running.values()) - {0}
-    return Culprit(suspects.pop(), f"crashed ({signal[1].lower()})") if len(suspects) == 1 else None
+    verb = "crashed" if len(suspects) == 1 else "was among those running at a crash"
+    return {Culprit(number, f"{verb} ({signal[1].lower()})") for number in suspects}
+
+
+def _read_dump(files: CrashFiles) -> bytes:
+    try:
+        with files.dump.open("rb") as file:
+            file.seek(files.part * DUMP_BYTES)
+            return file.read(DUMP_BYTES).partition(b"\0")[0]
+    except FileNotFoundError:
+        return b""
 
 
 def _map_cells(files: CrashFiles) -> memoryview:

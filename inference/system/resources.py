@@ -11,6 +11,7 @@ import psutil
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 def usable_cpus() -> int:
@@ -30,6 +31,15 @@ def usable_memory() -> int:
     for folder in _cgroups("memory"):
         limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
     return min(limits)
+
+
+def tune_allocator() -> None:
+    """Reuses freed buffers. glibc would give each back, and fault in 1,400 new pages an image."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(M_TRIM_THRESHOLD, 512 * 2**20)  # Housekeeping trims once the worker is idle.
+        # A thread's own arena is trimmed whatever the threshold, and keeps its own spare memory.
+        mallopt(M_ARENA_MAX, 1)
 
 
 def return_free_memory() -> None:

@@ -2,8 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from inference import VERSION
 from inference.system.crash_log import CrashFiles
+
+
+class ProcessFiles(NamedTuple):
+    lock: Path  # held by a model process for as long as it lives
+    socket: Path
+    crash: CrashFiles
 
 
 class RunFolder:
@@ -15,7 +23,8 @@ class RunFolder:
         self.snapshot_marks = root / "generation"  # mapped integers that say when that changes
         self.database_claim = root / "database.json"  # which database the folder belongs to
         self.worker_table = root / "board"  # how busy each worker is
-        self.quarantine = root / "strikes.json"  # the versions that have crashed or stuck
+        self.incidents = root / "incidents.json"  # the models that have crashed or stuck
+        self.crash_dumps = root / "crash-dumps"  # a part for each slot
         self.flushed_counts = root / "flushed.json"  # the counts that the database has already
         self.host_id = root / "host"  # the id of this host's row in the database
         self.url = root / "url"  # where the server listens, for a container's health check
@@ -47,4 +56,10 @@ class RunFolder:
         return self.root.glob("worker-*.json")
 
     def crash_files(self, slot: int) -> CrashFiles:
-        return CrashFiles(self.root / f"flights-{slot}", self.root / f"crash-{slot}")
+        return CrashFiles(self.root / f"flights-{slot}", self.crash_dumps, slot)
+
+    def model_process(self, name: str) -> ProcessFiles:
+        # After an upgrade and a reload, the new workers must not use the old ones' processes.
+        start = f"{self.root}/processes/{name}-{VERSION}"
+        crash = CrashFiles(Path(f"{start}.running"), Path(f"{start}.dump"))
+        return ProcessFiles(Path(f"{start}.lock"), Path(f"{start}.socket"), crash)

@@ -4,7 +4,7 @@ import os
 import secrets
 
 from inference.system.run_folder import RunFolder
-from inference.system.shared_files import map_integers, try_lock
+from inference.system.shared_files import map_integers, private_integers, try_lock
 
 SLOTS = 256
 REQUESTS, RUNS, CONNECTIONS, LISTENING, WARM = range(5)
@@ -18,16 +18,19 @@ class WorkerTable:
     Any thread may read it. The threads that write the same cell of `own` must share a lock.
     """
 
-    def __init__(self, folder: RunFolder, workers: int) -> None:
+    def __init__(self, folder: RunFolder, workers: int, is_worker: bool = True) -> None:
+        """A process that is not a worker claims no row, and no one sees what it counts."""
         self._cells = map_integers(folder.worker_table, SLOTS * COLUMNS)
         self._folder = folder
-        self.slot = next(slot for slot in range(SLOTS) if self._claim(slot) is not None)
-        self.own = self._cells[self.slot * COLUMNS : (self.slot + 1) * COLUMNS]
+        self.slot, self.own = 0, private_integers(COLUMNS)
+        if is_worker:
+            self.slot = next(slot for slot in range(SLOTS) if self._claim(slot) is not None)
+            self.own = self._cells[self.slot * COLUMNS : (self.slot + 1) * COLUMNS]
         self.own[TENANT] = secrets.randbits(62) + 1
         self.tenants = self._cells[TENANT::COLUMNS]  # by slot
         # During a reload, the old workers and the new hold slots at once.
-        self._span = min(SLOTS, max(2 * workers, self.slot + 1))
-        self._columns = [self._cells[at : self._span * COLUMNS : COLUMNS] for at in range(COLUMNS)]
+        self.span = min(SLOTS, max(2 * workers, self.slot + 1))
+        self._columns = [self._cells[at : self.span * COLUMNS : COLUMNS] for at in range(COLUMNS)]
 
     def total(self, column: int) -> int:
         return sum(self._columns[column])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from inference.catalogue.loading import limits
 from inference.engine.engine import Engine
 from inference.engine.load_check.checker import LoadChecker
-from inference.engine.onnx.backend import OnnxLoader
+from inference.engine.onnx.gpu_backend import local_loader
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
 from inference.engine.ticket import Ticket
@@ -34,10 +34,11 @@ class Meter:
         requests: Sequence[Tensors],
         callers: int,
         seconds: float,
+        gpu: int | None,
     ) -> None:
-        alone = replace(limits(), processes=1, run_memory=None)
+        alone = replace(limits(), processes=1, run_memory=None, held_gpu=gpu)
         self._slots = RunSlots(alone, WorkerTable(RunFolder(folder), 1))
-        self._engine = Engine(self._slots, checker, OnnxLoader(self._slots))
+        self._engine = Engine(self._slots, checker, local_loader(self._slots))
         self._requests, self._callers, self._seconds = requests, callers, seconds
         self._patience = checker.seconds
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from inference.catalogue.loading import limits, load_checker, make_spec, options_in_effect
+from inference.engine.spec import ModelSpec
 from inference.errors import LoadFailed, ServerError
 from inference.operations.ingest.staging import MODEL_FILE
 from inference.schema.comparison import Difference, compare
@@ -58,8 +59,15 @@ class Search:
         self._requests, self._folder = requests, folder
         self._own: OwnOptions = version.session.option if version.serving else {}
         self._checker = replace(load_checker(), root=folder / "load-checks")
-        self._meter = Meter(folder, self._checker, requests, callers, seconds)
         self._paths = {ORIGINAL: store.local_path(version.digest, version.entry)}
+        spec = make_spec(
+            version.digest, self._paths[ORIGINAL], options_in_effect(preset, self._own)
+        )
+        # Every candidate is measured on the device that the version is served on.
+        if spec.gpu is not None:
+            spec, _ = self._checker.place(spec, self._checker.run)
+        self._gpu = spec.gpu
+        self._meter = Meter(folder, self._checker, requests, callers, seconds, spec.gpu)
         self._failures: dict[str, str] = {}
         self._expected: list[Any] | None = None
 
@@ -89,7 +97,7 @@ class Search:
         """Raises ServerError, with the reason, for one that does not work."""
         path = self._path(candidate.form)
         options = options_in_effect(self._preset, self._own).overridden(candidate.changes)
-        spec = make_spec(hashlib.sha256(bytes(path)).hexdigest(), path, options)
+        spec = ModelSpec(hashlib.sha256(bytes(path)).hexdigest(), path, options, self._gpu)
         report = self._checker.run(spec)
         if "max_batch_size" in candidate.changes and report.unmerged_because:
             raise LoadFailed(f"requests cannot be merged: {report.unmerged_because}")

@@ -11,7 +11,8 @@ from django.db import OperationalError, connection
 from inference import VERSION
 from inference.catalogue import snapshot
 from inference.catalogue.loading import limits
-from inference.engine.devices import find_cuda
+from inference.engine.cuda.memory import used_memory
+from inference.engine.devices import Gpu, find_cuda
 from inference.engine.load_check.checker import LoadChecker
 from inference.engine.onnx import runtime
 from inference.engine.spec import ModelSpec
@@ -23,12 +24,14 @@ from ortsite.commands.example import write_example
 
 
 def run(arguments: Namespace) -> None:
-    """Fails if the server could not run at all. Having no GPU is not a failure."""
+    """Fails if the server could not run at all. A GPU may be missing, but not failing."""
     print(f"ortsite {VERSION}, ONNX Runtime {runtime.VERSION}, Python {platform.python_version()}")
     results = [_cpu_works(), _database_works(), _store_works()]
     cuda = find_cuda()
     for index, gpu in enumerate(cuda.gpus):
-        print(f"cuda:{index}: works ({gpu.name}, {size_text(gpu.memory)})")
+        state = f"not usable just now: {gpu.problem}" if gpu.problem else "works"
+        print(f"cuda:{index}: {state} ({gpu.name}, {size_text(gpu.memory)}, {_taken(gpu)})")
+        results.append(not gpu.problem)
     if not cuda.gpus:
         print(f"cuda: not usable: {cuda.problem}")
     print(f"The preset `auto` uses: {'cuda' if cuda.gpus else 'cpu'}")
@@ -36,6 +39,11 @@ def run(arguments: Namespace) -> None:
     print(f"Data folder: {settings.DATA_DIR}")
     if not all(results):
         raise SystemExit(1)
+
+
+def _taken(gpu: Gpu) -> str:
+    used = used_memory(gpu)
+    return "NVML does not measure it" if used is None else f"{size_text(used)} in use"
 
 
 def _cpu_works() -> bool:

@@ -20,7 +20,6 @@ from inference.catalogue.callers import OPERATOR
 from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.loading import limits, load_checker
 from inference.catalogue.served_version import specs_of
-from inference.engine.devices import find_cuda, find_placement
 from inference.errors import BadRequest, blaming
 from inference.operations.changes import record
 from inference.operations.creating import create_session
@@ -143,7 +142,7 @@ def _banner(urls: dict[str, str], named: list[str]) -> Iterator[str]:
     yield f"  API docs:  {base}/{settings.SWAGGER_URL_PATH}/"
     yield f"  Data:      {settings.DATA_DIR}"
     for served in sessions[:MOST_LISTED]:
-        device = find_placement(served.options, find_cuda())
+        device = served.placement()
         yield f"  Serving:   {served.model}/{served.label} on {device}"
     if len(sessions) > MOST_LISTED:
         yield f"             and {len(sessions) - MOST_LISTED} more"

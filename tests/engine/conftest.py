@@ -35,8 +35,8 @@ def make_slots(tmp_path):
     folder.root.mkdir(exist_ok=True)
     table = WorkerTable(folder, 1)
 
-    def make_slots(cpus=1, budget=2**30, gpu_memory=()):
-        return RunSlots(Limits(cpus, 1, None, budget, gpu_memory), table)
+    def make_slots(cpus=1, budget=2**30, **limits):
+        return RunSlots(Limits(cpus, 1, None, budget, **limits), table)
 
     return make_slots
 

@@ -2,7 +2,7 @@ import pytest
 
 from inference.engine.devices import Cuda, Gpu, choose_gpu, find_cuda, find_placement
 from inference.engine.onnx.runtime import cuda_provider_options
-from inference.errors import LoadFailed
+from inference.errors import DeviceUnreachable, LoadFailed
 from inference.schema.options import clean_request_options, resolve
 from tests.support import models
 
@@ -50,5 +50,5 @@ def test_tf32_is_off_unless_it_is_asked_for():
 
 @pytest.mark.skipif(bool(find_cuda().gpus), reason="this machine has a GPU")
 def test_the_runtime_s_silent_fallback_to_the_cpu_is_caught(checker, make_spec):
-    with pytest.raises(LoadFailed, match="CUDA"):
+    with pytest.raises(DeviceUnreachable, match="CUDA"):
         checker.run(make_spec(models.times(2), gpu=0))

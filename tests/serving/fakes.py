@@ -33,7 +33,7 @@ SNAPSHOT = Snapshot(
 class Backend:
     """Multiplies x by a factor. `before` is called in each run, and may wait or raise."""
 
-    may_run_inline = True
+    may_run_inline, is_lost = True, False
 
     def __init__(self, factor):
         self.factor, self.before = factor, lambda: None
@@ -108,7 +108,9 @@ class Worker:
         self.set_aside = {}  # by label, the reason
         self.slots, self.table = make_slots(path, cpus=2)
         report = LoadReport(SIGNATURE.to_json(), {}, private_memory=1)
-        checker = SimpleNamespace(report=lambda spec: report, folder=lambda spec: path)
+        checker = SimpleNamespace(
+            place=lambda spec, _: (spec, report), report=None, folder=lambda spec: path
+        )
         self.engine = Engine(self.slots, checker, loader=self)
         self.memory = MemoryAccount(2**24)
         self.plane = DataPlane(

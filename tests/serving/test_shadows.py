@@ -1,6 +1,7 @@
 """A shadow is compared with the alias's own version, and never changes what a caller gets."""
 
 import threading
+import time
 
 import pytest
 
@@ -18,8 +19,9 @@ ENDS = [ShadowColumn.COMPARED, ShadowColumn.DROPPED, ShadowColumn.FAILED]
 @pytest.fixture
 def shadow(worker):
     """Loads the candidate, and returns its backend."""
-    worker.send(Request(version="2"))
-    worker.backends["2"].calls.clear()
+    spec = worker.catalogue.routes["m", "stable"].shadow.spec
+    assert spec.own_process  # Whatever its inputs do to it, production goes on.
+    worker.engine.load(spec, time.monotonic() + 60)
     return worker.backends["2"]
 
 
@@ -34,7 +36,7 @@ def test_a_shadow_s_other_answer_is_only_measured(worker, shadow):
     assert shadowed(worker) == [1, 0, 0]
     assert worker.shadow_counts()[ShadowColumn.LARGEST_DIFFERENCE].view("float64") == 1
     assert shadow.calls == ["run_lightly"]
-    assert worker.outcomes() == (2, 0)  # One of them loaded the candidate.
+    assert worker.outcomes() == (1, 0)
 
 
 @pytest.mark.parametrize("error", [BadRequest("no"), DeviceLost("no"), KeyError()], ids=repr)
@@ -45,7 +47,7 @@ def test_a_shadow_s_failure_is_only_counted(worker, shadow, error):
     shadow.before = fail
     assert [worker.send(Request(version="stable")).body for _ in range(2)] == [DOUBLED] * 2
     assert shadowed(worker, 2) == [0, 0, 2]
-    assert (worker.outcomes(), worker.stored_errors) == ((3, 0), [])
+    assert (worker.outcomes(), worker.stored_errors) == ((2, 0), [])
 
 
 def test_a_stuck_shadow_delays_no_caller_and_its_queue_is_bounded(worker, shadow):

@@ -243,3 +243,18 @@ def churn():
     )
     pipeline = make_pipeline(columns, LogisticRegression()).fit(frame, [1, 0, 1, 0, 1, 0])
     return to_onnx(pipeline, frame, options={"zipmap": False}).SerializeToString(), pipeline, frame
+
+
+def dividing():
+    """Divides integers. The lowest by -1 kills the process."""
+    inputs = [tensor(name, ["N"], INT64) for name in "ab"]
+    return build([node("Div", "a b", "y")], inputs, [tensor("y", ["N"], INT64)])
+
+
+def sticky():
+    """For the size [1, 1, 3000, 3000], it stays inside one operator for hours."""
+    nodes = [
+        node("ConstantOfShape", "size", "image"),
+        node("MaxPool", "image", "y", kernel_shape=[1000, 1000]),
+    ]
+    return build(nodes, [tensor("size", [4], INT64)], [tensor("y", None)])

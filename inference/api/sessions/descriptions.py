@@ -6,7 +6,6 @@ from django.conf import settings
 
 from inference.api.http.lists import long_list
 from inference.catalogue.served_version import ServedVersion
-from inference.engine.devices import find_cuda, find_placement
 from inference.schema.options import CUDA_OPTIONS
 from inference.system.counters import Column, Totals
 
@@ -37,7 +36,7 @@ def _describe(served: ServedVersion, totals: Totals) -> dict[str, object]:
         | {name: value for name, value in own.items() if name in ECHOED},
         "optional_inputs": {port.name: port.describe() for port in inputs if not port.required},
         "preset": served.record.preset,
-        "device": find_placement(served.options, find_cuda()).description,
+        "device": served.placement().description,
         "digest": served.record.digest,
     }
 

@@ -31,8 +31,8 @@ class Live(PublicView):
 
 class Ready(PublicView):
     def get(self, request: ApiRequest) -> Reply:
-        if not request.worker.health.is_ready():
-            raise Unavailable("the models are still being loaded")
+        if reason := request.worker.health.why_not_ready():
+            raise Unavailable(reason)
         return json_reply({"ready": True, "live": True})
 
 

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,33 @@ from typing import Any
 import onnx
 
 from inference.engine.batching.proof import why_unproved
+from inference.engine.cuda.guards import add_guards
+from inference.engine.cuda.memory import own_memory
+from inference.engine.cuda.node_placement import is_mostly_on_cpu
+from inference.engine.cuda.precision import tf32_is_harmless
+from inference.engine.devices import find_cuda
 from inference.engine.load_check import inspection, merge_probe
 from inference.engine.onnx import shared_weights
+from inference.engine.onnx.cuda_start import start_device
+from inference.engine.onnx.opening import open_on_gpu
 from inference.engine.onnx.runner import Runner
-from inference.engine.onnx.runtime import CUDA_PROVIDER, open_session, run_options
-from inference.engine.report import SHARED_MODEL, SHARED_WEIGHTS, UNTRIED, LoadReport
+from inference.engine.onnx.runtime import (
+    CUDA_PROVIDER,
+    RECORD_PLACEMENT,
+    nodes_by_device,
+    open_session,
+    run_options,
+)
+from inference.engine.report import (
+    GUARDED_MODEL,
+    SHARED_MODEL,
+    SHARED_WEIGHTS,
+    UNTRIED,
+    GpuForm,
+    LoadReport,
+)
 from inference.engine.spec import ModelSpec
-from inference.errors import BadRequest, ServerError
+from inference.errors import BadRequest, TimedOut, TooLarge
 from inference.schema.options import Options, StoredOptions
 from inference.schema.signature import Tensors
 from inference.schema.synthetic_inputs import DYNAMIC_SIZES, make_inputs, same
@@ -44,15 +65,20 @@ def check(
     spec = ModelSpec(digest, Path(path), unprofiled, gpu)
     model = inspection.read_model(spec.path)
     inspection.check_loadable(model, spec.path.parent)
-    runner, report = _load(model, spec)
+    gpu_growth = _watch_gpu(gpu)
+    runner, report = (
+        _load_on_cpu(model, spec) if gpu is None else _load_on_gpu(model, spec, scratch)
+    )
+    report = replace(report, gpu_memory=max(report.gpu_memory, gpu_growth()))
     yield asdict(report)
 
-    # The model loads, and nothing that goes wrong from here on may refuse it.
+    # The model loads, and from here on only its GPU's own failure may refuse it.
     unproved = why_unproved(model, spec.path.parent)
     report = replace(report, unproved_because=unproved, unmerged_because=unproved or UNTRIED)
     yield asdict(report)
-    with suppress(ServerError, MemoryError):
+    with suppress(BadRequest, TooLarge, TimedOut, MemoryError):
         report, inputs, expected = _probe(runner, report)
+        report = replace(report, gpu_memory=max(report.gpu_memory, gpu_growth()))
         yield asdict(report)
         if spec.options.max_batch_size and not unproved:
             assert report.probe_size
@@ -67,12 +93,21 @@ def check(
             yield asdict(_share(model, spec, report, Path(scratch), inputs, expected))
 
 
-def _load(model: onnx.ModelProto, spec: ModelSpec) -> tuple[Runner, LoadReport]:
+def _watch_gpu(gpu: int | None) -> Callable[[], int]:
+    """Returns a function that says how much of the GPU has been taken since, beyond a context."""
+    if gpu is None:
+        return lambda: 0
+    start_device(gpu)
+    device = find_cuda().gpus[gpu]
+    before = own_memory(device)
+    return lambda: own_memory(device) - before
+
+
+def _load_on_cpu(model: onnx.ModelProto, spec: ModelSpec) -> tuple[Runner, LoadReport]:
     before = private_memory()
-    session = open_session(spec.path, spec.options, spec.gpu, usable_cpus())
+    session = open_session(spec.path, spec.options, None, usable_cpus())
     grown = private_memory() - before
     signature = inspection.read_signature(session, model)
-    weights = _weight_bytes(model, spec)
     steady = all(
         node.op_type not in UNSTEADY and node.domain in ("", "ai.onnx", "ai.onnx.ml")
         for node in inspection.all_nodes(model)
@@ -80,13 +115,44 @@ def _load(model: onnx.ModelProto, spec: ModelSpec) -> tuple[Runner, LoadReport]:
     report = LoadReport(
         signature.to_json(),
         inspection.facts(model),
-        # On a GPU, the growth is mostly CUDA's own context, which a worker pays for only once.
-        private_memory=max(grown, weights) if spec.gpu is None else 0,
-        gpu_memory=0 if spec.gpu is None else weights,
-        provider_options=session.get_provider_options().get(CUDA_PROVIDER, {}),
-        has_steady_cost=steady and spec.gpu is None,
+        private_memory=max(grown, _weight_bytes(model, spec)),
+        has_steady_cost=steady,
     )
     return Runner(session, signature), report
+
+
+def _load_on_gpu(
+    model: onnx.ModelProto, spec: ModelSpec, scratch: str
+) -> tuple[Runner, LoadReport]:
+    form = _find_gpu_form(model, Path(scratch))
+    options = spec.options.with_default_entries(RECORD_PLACEMENT)
+    session = open_on_gpu(spec, options, form, Path(scratch))
+    signature = inspection.read_signature(session, model)
+    on_cpu, on_gpu = nodes_by_device(session)
+    report = LoadReport(
+        signature.to_json(),
+        inspection.facts(model),
+        private_memory=0,
+        gpu_memory=_weight_bytes(model, spec),
+        gpu_nodes=on_gpu.total(),
+        cpu_operators=dict(on_cpu.most_common()),
+        is_mostly_on_cpu=is_mostly_on_cpu(on_cpu, on_gpu),
+        gpu_form=form,
+        provider_options=session.get_provider_options()[CUDA_PROVIDER],
+    )
+    return Runner(session, signature, form["input_ranges"]), report
+
+
+def _find_gpu_form(model: onnx.ModelProto, scratch: Path) -> GpuForm:
+    guarded = deepcopy(model)  # The proof and the signature are of the user's own graph.
+    guards = add_guards(guarded)
+    if guards.is_changed:
+        (scratch / GUARDED_MODEL).write_bytes(guarded.SerializeToString())
+    return {
+        "input_ranges": guards.input_ranges,
+        "is_guarded": guards.is_changed,
+        "tf32_is_harmless": tf32_is_harmless(model),
+    }
 
 
 def _weight_bytes(model: onnx.ModelProto, spec: ModelSpec) -> int:

@@ -2,7 +2,7 @@
 
 import onnxruntime as ort
 
-from inference.engine.onnx.runtime import open_session, run_options
+from inference.engine.onnx.runtime import WEIGHTS_OUTSIDE_ARENA, open_session, shrinking
 from inference.schema.options import Options
 
 # A model with no input, whose output `y` is the constant 0. Building it would take importing onnx.
@@ -15,11 +15,7 @@ NOTHING = (
 class Arena:
     """Owns the allocator that a worker's sessions share. It is safe from any thread."""
 
-    ENTRIES = {
-        "session.use_env_allocators": "1",
-        # Weights are then given back when their model is unloaded.
-        "session.use_device_allocator_for_initializers": "1",
-    }
+    ENTRIES = {"session.use_env_allocators": "1", **WEIGHTS_OUTSIDE_ARENA}
 
     def __init__(self, limit: int) -> None:
         cpu = ort.OrtMemoryInfo(
@@ -29,7 +25,4 @@ class Arena:
         self._session = open_session(NOTHING, Options().with_default_entries(self.ENTRIES), None, 1)
 
     def shrink(self) -> None:
-        """The arena keeps its peak until some run asks it not to."""
-        options = run_options()
-        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
-        self._session.run(None, {}, options)
+        self._session.run(None, {}, shrinking(None))

@@ -1,15 +1,16 @@
 """One ONNX Runtime session, run with NumPy arrays of any element type."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import onnxruntime as ort
 
+from inference.engine.cuda.errors import device_failure, explain_guard
+from inference.engine.cuda.ranges import check_ranges
 from inference.engine.onnx.blanks import BlankCheck
 from inference.engine.onnx.low_precision import run_low_precision
 from inference.engine.onnx.runtime import (
     CUDA_PROVIDER,
-    device_failure,
     explain,
     is_out_of_memory,
     run_options,
@@ -18,14 +19,20 @@ from inference.errors import BadRequest, ServerError, TimedOut, TooLarge
 from inference.schema.signature import Signature, Tensors
 from inference.wording import quote, shorten
 
+Ranges = Mapping[str, Sequence[int]]
+
 _UNWATCHED = run_options()
 
 
 class Runner:
     """Owns one of the runtime's sessions. Several threads may run it at once."""
 
-    def __init__(self, session: ort.InferenceSession, signature: Signature) -> None:
-        self.session = session
+    def __init__(
+        self, session: ort.InferenceSession, signature: Signature, ranges: Ranges | None = None
+    ) -> None:
+        """`ranges` has the lowest and highest index that a GPU may be given, for some inputs."""
+        self.session, self._ranges = session, ranges
+        self.is_spoilt = False  # A convolution has failed on a GPU, and its plan is suspect.
         # The public `run` first checks in Python what its native half checks again, at a third of
         # the cost of a tiny model's run. The runtime is pinned, and every test of a run uses this.
         self._run_natively: Callable[..., list[Any]] = session._sess.run
@@ -41,6 +48,8 @@ class Runner:
         output_names: Sequence[str],
         options: ort.RunOptions = _UNWATCHED,
     ) -> list[Any]:
+        if self._ranges:
+            check_ranges(tensors, self._ranges)
         if self._check:
             return self._check.run(self._run, tensors, output_names, options)
         return self._run(tensors, output_names, options)
@@ -55,6 +64,7 @@ class Runner:
                 )
             return self._run_natively(output_names, tensors, options)
         except Exception as error:  # The runtime's exceptions share no base class.
+            self.is_spoilt |= self._on_gpu and "Conv" in str(error)
             raise _blame(error, tensors, options, self._on_gpu) from None
 
 
@@ -73,7 +83,7 @@ def _blame(
         f"{quote(name)} {list(value.shape) if hasattr(value, 'shape') else f'({len(value)} items)'}"
         for name, value in tensors.items()
     )
-    reason = explain(error)
+    reason = (on_gpu and explain_guard(str(error))) or explain(error)
     if "Unknown Category" in reason:
         reason = (
             "a column has a category that the model was not fitted with, and the runtime does not "

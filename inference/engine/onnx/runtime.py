@@ -1,13 +1,15 @@
 """Builds ONNX Runtime sessions from our options, and words the runtime's errors for users."""
 
 import re
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import onnxruntime as ort
 
-from inference.errors import DeviceFull, DeviceLost, LoadFailed, ProviderFailed, Unavailable
+from inference.engine.cuda.errors import device_failure
+from inference.errors import LoadFailed, ProviderFailed
 from inference.schema.options import EXECUTION_MODES, EXECUTION_ORDERS, OPTIMIZATION_LEVELS, Options
 from inference.wording import shorten
 
@@ -27,9 +29,9 @@ DEFAULT_CONFIG_ENTRIES = {
     "session.inter_op.allow_spinning": "0",
 }
 
-# After these, every call in the process fails: an uncorrectable ECC error, an illegal address, a
-# launch timeout, a destroyed context, a device-side assert, and the hardware and launch faults.
-STICKY_CUDA_ERROR = re.compile(r"CUDA failure (214|700|702|709|710|71[4-9]|999)\b")
+# An arena can then give back all that it has, and weights go when their model is unloaded.
+WEIGHTS_OUTSIDE_ARENA = {"session.use_device_allocator_for_initializers": "1"}
+RECORD_PLACEMENT = {"session.record_ep_graph_assignment_info": "1"}
 
 HINTS = {
     "is not a registered function/op": "If that is a custom operator, name its library in the "
@@ -46,6 +48,7 @@ def open_session(
     providers: list[Any] = [CPU_PROVIDER]
     if gpu is not None:
         _preload_cuda_libraries()
+        options = options.with_default_entries(WEIGHTS_OUTSIDE_ARENA)
         providers.insert(0, (CUDA_PROVIDER, cuda_provider_options(options, gpu)))
     try:
         session = ort.InferenceSession(
@@ -105,9 +108,25 @@ def _session_options(options: Options, threads: int) -> ort.SessionOptions:
     return built
 
 
+def nodes_by_device(session: ort.InferenceSession) -> tuple[Counter[str], Counter[str]]:
+    """Counts the operators on the CPU and on the GPU, for a session with RECORD_PLACEMENT."""
+    on_cpu, on_gpu = Counter[str](), Counter[str]()
+    for part in session.get_provider_graph_assignment_info():
+        side = on_gpu if part.ep_name == CUDA_PROVIDER else on_cpu
+        side.update(node.op_type for node in part.get_nodes())
+    return on_cpu, on_gpu
+
+
 def run_options() -> ort.RunOptions:
     options = ort.RunOptions()
     options.log_severity_level = 4  # A failed run would otherwise log the caller's values.
+    return options
+
+
+def shrinking(gpu: int | None) -> ort.RunOptions:
+    """An arena keeps its peak until a run with these options asks it not to."""
+    options, arena = run_options(), "cpu:0" if gpu is None else f"gpu:{gpu}"
+    options.add_run_config_entry("memory.enable_memory_arena_shrinkage", arena)
     return options
 
 
@@ -118,19 +137,6 @@ def explain(error: Exception) -> str:
     text = re.sub(r"/\S+\.(?:cc|h|cpp|cu):\d+ [^(\n]{0,300}\((?:[^()]|\([^()]*\))*\)", "", text)
     text = re.sub(r"(?: const)? \[with [^\]]*\]", "", text)
     return shorten(" ".join(text.split()).rstrip("."), 1000)
-
-
-def device_failure(error: Exception) -> type[Unavailable] | None:
-    """Returns the kind of a GPU's failure, if it is not the request's or the model's fault."""
-    text = str(error)
-    if type(error).__name__ == "DeviceReset" or STICKY_CUDA_ERROR.search(text):
-        return DeviceLost
-    if is_out_of_memory(error) or re.search(r"CUDA failure 2\b|_STATUS_ALLOC_FAILED", text):
-        return DeviceFull
-    is_provider_s = type(error).__name__ == "EPFail" or re.search(
-        r"(CUDA|CUDNN|CUBLAS) (failure|error)", text
-    )
-    return Unavailable if is_provider_s else None
 
 
 def is_out_of_memory(error: Exception) -> bool:

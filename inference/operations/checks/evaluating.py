@@ -72,11 +72,22 @@ class Candidate:
         content, signature = self.content, self.report.signature.with_fixed_axes(self.own)
         with blaming(self), spool_folder() as folder:
             spec = make_spec(content.digest, content.folder / content.entry, options)
-            work = Evaluation(spec, content.folder, signature.to_json(), self.task_settings, job)
+            checker = load_checker()
+            spec, _ = checker.recall_placed(spec)
+            work = Evaluation(
+                spec,
+                content.folder,
+                signature.to_json(),
+                self.task_settings,
+                job,
+                self.report.gpu_form,
+                checker.folder(spec),
+            )
             (folder / "job").write_bytes(pickle.dumps(work))
             function = "inference.operations.checks.evaluation_child:evaluate"
-            checker = load_checker()
-            call_in_child(function, {"folder": str(folder)}, checker.seconds, checker.memory)
+            arguments = {"folder": str(folder)}
+            call = partial(call_in_child, function, arguments, checker.seconds, checker.memory)
+            checker.with_room(spec, call)
             result: Result = pickle.loads((folder / "result").read_bytes())
             return result
 

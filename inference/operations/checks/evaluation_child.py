@@ -11,8 +11,10 @@ from typing import Any
 
 from inference.codecs.exchange import Companion, Runs, Target, TaskSettings
 from inference.codecs.sessions import SessionsExchange
+from inference.engine.onnx.opening import open_on_gpu
 from inference.engine.onnx.runner import Runner
 from inference.engine.onnx.runtime import open_session
+from inference.engine.report import GpuForm
 from inference.engine.spec import ModelSpec
 from inference.errors import ServerError
 from inference.schema.signature import Signature, StoredSignature, Tensors
@@ -28,6 +30,8 @@ class Evaluation:
     signature: StoredSignature
     task_settings: TaskSettings
     job: Callable[[Target, Runs], object]
+    gpu_form: GpuForm
+    check_folder: Path
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,11 @@ def evaluate(folder: str) -> Iterator[dict[str, object]]:
     work: Evaluation = pickle.loads(Path(folder, "job").read_bytes())
     spec, signature = work.spec, Signature.from_json(work.signature)
     options = spec.options.with_session_options(enable_profiling=False, optimized_model_filepath="")
-    runner = Runner(open_session(spec.path, options, spec.gpu, 1), signature)
+    if spec.gpu is None:
+        session = open_session(spec.path, options, None, 1)
+    else:
+        session = open_on_gpu(spec, options, work.gpu_form, work.check_folder)
+    runner = Runner(session, signature, work.gpu_form["input_ranges"])
     target = Target("", "", signature, work.task_settings)
     result = work.job(target, DirectRuns(runner, work.root))
     Path(folder, "result").write_bytes(pickle.dumps(result))

@@ -35,14 +35,7 @@ def test_a_run_that_never_ends_is_stopped_and_holds_up_no_other_model(api, name)
 
 def test_a_run_that_sticks_inside_one_node_gets_a_504_and_its_worker_is_replaced(start):
     server = start()
-    nodes = [
-        node("ConstantOfShape", "size", "image"),
-        node("MaxPool", "image", "y", kernel_shape=[1000, 1000]),
-    ]
-    sticky = server.api.serve(
-        build(nodes, [tensor("size", [4], INT64)], [tensor("y", None)]),
-        preset=server.api.preset(request_timeout=0.5),
-    )
+    sticky = server.api.serve(models.sticky(), preset=server.api.preset(request_timeout=0.5))
     other, workers = server.api.serve(models.times(2)), set(server.workers())
     with (
         traffic(server.api, lambda client: doubles(client, other)) as answers,
@@ -51,7 +44,7 @@ def test_a_run_that_sticks_inside_one_node_gets_a_504_and_its_worker_is_replaced
         refused(api.run(sticky, {"size": [1, 1, 3000, 3000]}), 504, "could not be stopped")
         eventually(lambda: len(set(server.workers()) - workers) == 1 and len(server.workers()) == 2)
     assert all(answers)
-    assert "stuck inside one operator (1 in a row)" in server.log.read_text()
+    assert "stuck inside one operator, and is isolated" in server.log.read_text()
 
 
 def test_a_caller_s_own_short_timeout_never_costs_a_worker(server, api):
