@@ -16,6 +16,7 @@ from benchmarks.comparison import Bench, Comparison
 from benchmarks.housekeeping import measure_housekeeping
 from benchmarks.inputs import HEADINGS as INPUTS_HEADINGS
 from benchmarks.inputs import measure_inputs
+from benchmarks.neighbours import measure_neighbours
 from benchmarks.scale import Row, measure_scale
 from benchmarks.strain import measure_strain
 from inference.engine.onnx import runtime
@@ -39,6 +40,7 @@ def parse_arguments() -> Namespace:
         "--database-url", metavar="URL", help="an empty Postgres database for that part to fill"
     )
     parser.add_argument("--strain", action="store_true", help="overload, and too many models")
+    parser.add_argument("--neighbours", action="store_true", help="isolation, and fair queues")
     parser.add_argument("--inputs", action="store_true", help="see `make bench-inputs`")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--seconds", type=int, default=3, help="the shortest run (default: 3)")
@@ -103,6 +105,7 @@ def main() -> None:
             measure_scale: arguments.scale,
             housekeeping: arguments.scale or arguments.housekeeping,
             measure_strain: arguments.strain,
+            measure_neighbours: arguments.neighbours,
         }
         if chosen := [measure for measure, is_chosen in parts.items() if is_chosen]:
             figures = (row for measure in chosen for row in measure(MODEL_DIR, Path(folder)))
