@@ -1,5 +1,6 @@
 """Carries messages between two processes, with their large arrays in shared memory."""
 
+import io
 import mmap
 import os
 import pickle
@@ -26,6 +27,14 @@ def new_shared_file() -> int:
         return os.memfd_create("ortsite-tensors")
     with tempfile.TemporaryFile() as file:  # macOS lacks it.
         return os.dup(file.fileno())
+
+
+def _reduce_array(array: Any) -> Any:
+    """Keeps a small array of plain numbers in the pickle, at a third of the cost of NumPy's way."""
+    dtype = array.dtype
+    if array.nbytes < WORTH_SHARING and dtype.isbuiltin == 1 and not dtype.hasobject:
+        return np.ndarray, (array.shape, dtype.str, bytearray(array.tobytes()))
+    return array.__reduce_ex__(5)
 
 
 class Region:
@@ -62,35 +71,46 @@ class Channel:
     def __init__(self, sock: socket.socket, outgoing: int, incoming: int) -> None:
         self.sock = sock
         self._outgoing, self._incoming = Region(outgoing), Region(incoming)
+        self._pickled = io.BytesIO()
+        self._large: list[pickle.PickleBuffer] = []
+        self._pickler = pickle.Pickler(self._pickled, 5, buffer_callback=self._large.append)
+        self._pickler.dispatch_table = {np.ndarray: _reduce_array}
 
     @property
     def shared_bytes(self) -> int:
         return len(self._outgoing.bytes) + len(self._incoming.bytes)
 
     def send(self, message: object) -> None:
-        large: list[memoryview] = []
-
-        def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:
-            raw = buffer.raw()
-            if len(raw) >= WORTH_SHARING:
-                large.append(raw)
-            return len(raw) < WORTH_SHARING
-
-        pickled = pickle.dumps(message, 5, buffer_callback=stays_in_pickle)
-        head = HEADER.pack(len(pickled), len(large))
-        if large:
-            sizes = [len(raw) for raw in large]
-            for raw, place in zip(large, self._outgoing.places(sizes, may_grow=True), strict=True):
-                place[:] = np.frombuffer(raw, np.uint8)
-            head += np.array(sizes, np.int64).tobytes()
+        try:
+            self._pickler.dump(message)
+            pickled, large = self._pickled.getvalue(), self._large
+            head = HEADER.pack(len(pickled), len(large))
+            if large:
+                head += self._share([buffer.raw() for buffer in large])
+        finally:
+            self._pickler.clear_memo()
+            self._large.clear()
+            self._pickled.seek(0)
+            self._pickled.truncate()
         self.sock.sendall(head + pickled)
+
+    def _share(self, buffers: Sequence[memoryview]) -> bytes:
+        """Copies them to the region, and returns their sizes."""
+        sizes = [len(raw) for raw in buffers]
+        for raw, place in zip(buffers, self._outgoing.places(sizes, may_grow=True), strict=True):
+            place[:] = np.frombuffer(raw, np.uint8)
+        return np.array(sizes, np.int64).tobytes()
 
     def receive(self, copy: bool) -> Any:
         """Without `copy`, the message's arrays hold their values only until the next one comes."""
-        start = self._read_to(self.sock.recv(FIRST_READ), HEADER.size)
+        start = self.sock.recv(FIRST_READ)
+        if len(start) < HEADER.size:
+            start = self._read_to(start, HEADER.size)
         length, count = HEADER.unpack_from(start)
         offset = HEADER.size + count * SIZE_BYTES
-        whole, buffers = memoryview(self._read_to(start, offset + length)), []
+        if len(start) < offset + length:
+            start = self._read_to(start, offset + length)
+        whole, buffers = memoryview(start), []
         if count:
             sizes = whole[HEADER.size : offset].cast("q").tolist()
             buffers = self._incoming.places(sizes, may_grow=False)
