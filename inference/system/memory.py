@@ -48,39 +48,44 @@ class MemoryAccount:
 
     def hold(self, holding: "Holding", size: int) -> None:
         with self._lock:
-            if size > holding.held and not self._may_hold(holding, size):
+            held, _ = self._counted(holding)
+            fits = size <= held or self._may_hold(holding, size)
+            if not fits and not self._may_be_apart(holding, size):
                 raise self._refusal(holding)
-            self._record(holding, size, 0)
+            self._record(holding, size, 0, is_apart=not fits)
         self._trim()
 
     def work(self, holding: "Holding", size: int) -> None:
-        def is_decided() -> bool:
-            # The first never waits for a later one, which may be waiting for it.
-            return self._may_work(holding, size) or next(iter(self._workers), holding) is holding
+        def is_allowed() -> bool:
+            return self._may_work(holding, size) or self._may_be_apart(holding, holding.held + size)
 
         with self._lock:
-            self._changed.wait_for(is_decided, PATIENCE_SECONDS)
-            if not self._may_work(holding, size):
+            # The first never waits for a later one, which may be waiting for it.
+            self._changed.wait_for(
+                lambda: is_allowed() or next(iter(self._workers), holding) is holding,
+                PATIENCE_SECONDS,
+            )
+            if not is_allowed():
                 raise self._refusal(holding)
-            self._record(holding, holding.held, size)
+            self._record(holding, holding.held, size, is_apart=not self._may_work(holding, size))
         self._trim()
 
+    def _may_be_apart(self, holding: "Holding", size: int) -> bool:
+        return holding is self._oversize or (self._oversize is None and size > self.largest)
+
     def _may_hold(self, holding: "Holding", size: int) -> bool:
-        if size > self.largest:
-            return self._oversize in (None, holding)
         held, working = self._counted(holding)
         own = self._held_by.get(holding.owner, 0) - held + size
         free = self.limit - (self.held - held + size)
         # A caller's only request may pass its share, or the largest bodies could never be sent.
-        if own > free and (own > size or free < self.limit // 8):
+        if own > free and (own > size or size > self.largest or free < self.limit // 8):
             return False
         return self.working - working <= free or self._is_slight(own)
 
     def _may_work(self, holding: "Holding", size: int) -> bool:
-        if holding.held + size > self.largest:
-            return self._oversize in (None, holding)
-        others = self.held + self.working - sum(self._counted(holding))
-        if others + holding.held + size <= self.limit:
+        if holding is self._oversize or holding.held + size > self.largest:
+            return False
+        if self.held + self.working - holding.working + size <= self.limit:
             return True
         return self._is_slight(self._held_by.get(holding.owner, 0) + size)
 
@@ -91,11 +96,11 @@ class MemoryAccount:
     def _counted(self, holding: "Holding") -> tuple[int, int]:
         return (0, 0) if holding is self._oversize else (holding.held, holding.working)
 
-    def _record(self, holding: "Holding", held: int, working: int) -> None:
+    def _record(self, holding: "Holding", held: int, working: int, is_apart: bool) -> None:
         old_held, old_working = self._counted(holding)
         self._moved += abs(held + working - holding.held - holding.working)
         holding.held, holding.working = held, working
-        if held + working > self.largest:
+        if is_apart:
             self._oversize, held, working = holding, 0, 0
         elif holding is self._oversize:
             self._oversize = None

@@ -68,6 +68,8 @@ class Document:
             if not self._is_plain:
                 reader = FastReader(self._body)
                 try:
+                    if self._lazy is None:
+                        raise HandOver
                     result = build(reader, self._lazy, *arguments)
                     reader.confirm(self._body)
                     return result
