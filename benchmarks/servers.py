@@ -127,6 +127,11 @@ def uvicorn(
         yield f"http://127.0.0.1:{port}"
 
 
+def self_sign(folder: Path) -> None:
+    """Writes `cert.pem` and `key.pem` there."""
+    subprocess.run([ROOT / "docker" / "self-sign.sh", folder], check=True, capture_output=True)
+
+
 @dataclass
 class Nginx:
     url: str
@@ -154,12 +159,13 @@ def nginx(*upstream_ports: int, replacing: Mapping[str, str] | None = None) -> I
         for old, new in changes.items():
             assert old in site, old
             site = site.replace(old, new)
-        subprocess.run([ROOT / "docker" / "self-sign.sh", name], check=True, capture_output=True)
+        self_sign(folder)
         folder.chmod(0o755)  # Started by root, nginx's workers are another user.
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         spools = "".join(f"{kind}_temp_path {folder / kind};" for kind in kinds)
         (folder / "nginx.conf").write_text(
-            f"daemon off; pid {folder}/pid; events {{}} http {{ access_log off; {spools}\n{site} }}"
+            f"daemon off; pid {folder}/pid; events {{ worker_connections 16384; }}"
+            f"http {{ access_log off; {spools}\n{site} }}"
         )
         command = [str(find_program("nginx")), "-e", "stderr", "-c", str(folder / "nginx.conf")]
         with running(command, folder / "log", os.environ) as process:

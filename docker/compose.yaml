@@ -8,6 +8,7 @@ services:
       - ${ORTSITE_HTTP:-127.0.0.1:8080}:80
       - ${ORTSITE_HTTPS:-127.0.0.1:8443}:443
     volumes:
+      - ./nginx-main.conf:/etc/nginx/nginx.conf:ro
       - ./nginx.conf:/etc/nginx/conf.d/default.conf:ro
       - ./self-sign.sh:/docker-entrypoint.d/90-self-sign.sh:ro
       - ${ORTSITE_TLS_DIR:-tls}:/etc/nginx/tls
