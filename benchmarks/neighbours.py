@@ -1,101 +1,144 @@
-"""What isolation costs, and what one key's load does to another key's calls."""
+"""What hostile callers cost the others: in latency, and in a worker's memory."""
 
-import statistics
-import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
 
-from benchmarks import load, models, servers
-from benchmarks.cases import CASES, Request, make_request
-from benchmarks.comparison import CONNECTIONS, wait_until_idle
-from benchmarks.inputs import sentences
-from benchmarks.scale import Row, client_for
-from inference.codecs.json.writer import dumps
+from benchmarks import load, servers
+from benchmarks.cases import Request
+from benchmarks.comparison import wait_until_idle
+from benchmarks.scale import Row, client_for, upload_case
+from tests.support import hostile
 
-ROUNDS = 3
-BULK_TEXTS = 256
+MIB = 2**20
+UNFINISHED = 5000
+PAYLOAD_MEBIBYTES = 32
+BOUND_MEBIBYTES = 8 * PAYLOAD_MEBIBYTES
+JSON_BYTES = 60_000_000
 
 
 def measure_neighbours(model_dir: Path, folder: Path) -> Iterator[Row]:
-    data = folder / "neighbours"
-    command = [*servers.ORTSITE, "add", "text", "1", "hf:Xenova/all-MiniLM-L6-v2", "--data-dir"]
-    subprocess.run(
-        [*command, data], env=servers.clean_environment(), check=True, capture_output=True
+    yield from _unfinished(model_dir, folder)
+    yield from _memory(folder)
+    yield from _large_bodies(folder)
+
+
+def _unfinished(model_dir: Path, folder: Path) -> Iterator[Row]:
+    servers.self_sign(folder)
+    flags = ["--tcp-port", "0", "--http-port", "0", "--https-port", "0"]
+    flags += ["--https-cert", str(folder / "cert.pem"), "--https-key", str(folder / "key.pem")]
+    with servers.ortsite(folder / "unfinished", *flags) as server, client_for(server) as client:
+        request = upload_case(client, model_dir, "tiny")
+        key = _new_key(client)
+        kinds = {
+            "http": [
+                *hostile.unfinished_http(request.path).values(),
+                *hostile.unfinished_http(request.path, key).values(),
+            ],
+            "https": [*hostile.unfinished_tls().values()],
+            "tcp": [*hostile.unfinished_tcp().values()],
+        }
+        _latency(server, request)
+        alone = _latency(server, request)
+        with ExitStack() as stack:
+            sockets: list[object] = []
+            # Some kinds are refused and closed, so more are opened until enough have stayed.
+            while (missing := UNFINISHED - _connections(server)) > 0:
+                for protocol, share in (("http", 0.8), ("https", 0.1), ("tcp", 0.1)):
+                    count = int(share * missing) + 100
+                    held = hostile.holding(server.port(protocol), kinds[protocol], count)
+                    sockets += stack.enter_context(held)
+                time.sleep(3)
+            with hostile.trickling(sockets):
+                count, beside = _connections(server), _latency(server, request)
+            threads = max(worker.num_threads() for worker in server.workers())
+    yield (
+        f"tiny's p50 and p99, alone and beside {count:,} unfinished requests that trickle",
+        f"{alone}; {beside}, with {threads} threads in a worker",
     )
-    with servers.ortsite(data) as server, client_for(server) as client:
-        client.post("/api/presets", json={"name": "isolated", "isolate": True})
-        yield from _isolation(server, client, model_dir)
-        first, second = (
-            {"Authorization": f"Bearer {_new_key(client, name)}"} for name in ("bulk", "quiet")
-        )
-        yield from _beside_bulk(server.url, first, second)
-        yield from _shares(server.url, first, second)
 
 
-def _new_key(client: httpx.Client, name: str) -> str:
+def _connections(server: servers.Ortsite) -> int:
+    return sum(len(worker.connections()) for worker in server.workers())
+
+
+def _latency(server: servers.Ortsite, request: Request) -> str:
+    timing = load.wrk(server.url, request, {"Authorization": f"Bearer {server.key}"}, 1, 3)
+    return f"{timing.p50:.3f} and {timing.p99:.3f} ms"
+
+
+def _new_key(client: httpx.Client) -> str:
+    name = f"neighbour{time.monotonic_ns()}"
     return str(client.post("/api/keys", json={"name": name, "scope": "infer"}).json()["key"])
 
 
-def _isolation(server: servers.Ortsite, client: httpx.Client, model_dir: Path) -> Iterator[Row]:
-    headers = {"Authorization": f"Bearer {server.key}"}
-    for name, protocol, seconds in (("tiny", "json", 1), ("resnet18", "binary", 3)):
-        content, requests = models.ensure(model_dir, name).read_bytes(), []
-        for preset in ("auto", "isolated"):
-            client.put(f"/api/models/{name}/versions/{preset}?preset={preset}", content=content)
-            requests.append(make_request(protocol, name, preset, CASES[name].make_tensors()))
-        for connections in (1, CONNECTIONS):
-            rounds = []
-            for _ in range(ROUNDS + 1):  # The first one warms them.
-                wait_until_idle()
-                rounds.append(
-                    [load.wrk(server.url, each, headers, connections, seconds) for each in requests]
-                )
-            shared, own = (statistics.median_low(side) for side in zip(*rounds[1:], strict=True))
-            yield (
-                f"{name}, {connections} at once: in the workers, and isolated",
-                f"{shared.rate:,.0f} and {own.rate:,.0f} a second ({own.rate / shared.rate:.2f}); "
-                f"p50 {shared.p50:.3f} and {own.p50:.3f} ms",
-            )
+def _memory(folder: Path) -> Iterator[Row]:
+    flags = ("--processes", "1", "--request-payload-limit", f"{PAYLOAD_MEBIBYTES}MiB")
+    with servers.ortsite(folder / "memory", *flags) as server, client_for(server) as client:
+        client.put("/api/models/count/versions/1", content=hostile.counting_model("float"))
+        client.put("/api/models/zeros/versions/1", content=hostile.zeros_model())
+        path, port = "/api/sessions/count/1", server.port()
+        keys = [_new_key(client) for _ in range(4)]
 
+        def inflate(key: str) -> None:
+            hostile.send_at_once(port, hostile.inflating(path, key, 31 * MIB), 60)
 
-def _embedding(count: int) -> Request:
-    body = {"model": "text", "input": sentences(count), "truncate": True}
-    return Request("/v1/embeddings", dumps(body))
+        def leave_unread(key: str, binary: bool = True) -> None:
+            message = hostile.large_reply("zeros", key, 40_000_000, binary)
+            with hostile.holding(port, [message], 60) as sockets:
+                for sock in sockets:
+                    sock.recv(1)
 
-
-def _beside_bulk(url: str, bulk: dict[str, str], quiet: dict[str, str]) -> Iterator[Row]:
-    short, long = _embedding(1), _embedding(BULK_TEXTS)
-    load.wrk(url, short, quiet, CONNECTIONS, 2)
-    p99 = {}
-    for calls in (0, 1, 6):
-        wait_until_idle()
-        with ThreadPoolExecutor() as pool:
-            if calls:
-                beside = pool.submit(load.wrk, url, long, bulk, calls, 14)
+        def stall(key: str) -> None:
+            with hostile.holding(port, [hostile.request(path, key, bytes(31 * MIB))[:-1]], 60):
                 time.sleep(1)
-            # wrk gives each worker as many connections, so with two the query meets both.
-            timing = load.wrk(url, short, quiet, 2, 12, pause_ms=40)
-        if calls:
-            beside.result()
-        p99[calls] = timing.p99
-        yield (
-            f"One sentence, beside {calls} calls of {BULK_TEXTS} by another key",
-            f"p50 {timing.p50:.1f} ms, p99 {timing.p99:.1f} ms",
-        )
-    yield "Its p99 beside six, over its p99 beside one", f"{p99[6] / p99[1]:.2f}"
+
+        def mix() -> None:
+            with ThreadPoolExecutor(12) as pool:
+                kinds = (inflate, leave_unread, stall)
+                for each in [pool.submit(kind, key) for key in keys for kind in kinds]:
+                    each.result()
+
+        for what, act in {
+            "60 gzip bodies that inflate to 31 MiB": lambda: inflate(keys[0]),
+            "60 binary replies of 40 MB, not read": lambda: leave_unread(keys[0]),
+            "60 JSON replies of 40 MB, not read": lambda: leave_unread(keys[0], binary=False),
+            "60 bodies of 31 MiB that stall at their last byte": lambda: stall(keys[0]),
+            "Inflating, unread and stalled at once, from each of four keys": mix,
+        }.items():
+            _wait_until_trimmed()
+            with hostile.peak_growth(*server.workers()) as growth:
+                act()
+                grown = growth() / MIB
+            yield what, f"{grown:.0f} MiB, or {grown / BOUND_MEBIBYTES:.2f} times the bound"
 
 
-def _shares(url: str, many: dict[str, str], few: dict[str, str]) -> Iterator[Row]:
-    request = _embedding(8)
+def _large_bodies(folder: Path) -> Iterator[Row]:
+    with (
+        servers.ortsite(folder / "large", "--processes", "1") as server,
+        httpx.Client(base_url=server.url, timeout=120) as client,
+    ):
+        client.headers["Authorization"] = f"Bearer {server.key}"
+        for kind in ("float", "int64", "string"):
+            client.put(f"/api/models/{kind}/versions/1", content=hostile.counting_model(kind))
+            client.post(f"/api/sessions/{kind}/1", json={"x": []}).raise_for_status()
+        for what, (body, kind, status) in hostile.large_bodies(JSON_BYTES).items():
+            _wait_until_trimmed()
+            with hostile.peak_growth(*server.workers()) as growth:
+                reply = client.post(f"/api/sessions/{kind}/1", content=body)
+                assert reply.status_code == status, reply.text
+                yield (
+                    f"A JSON body of 60 MB: {what}",
+                    f"{status} in {reply.elapsed.total_seconds():.1f} s, at a peak of "
+                    f"{growth() / len(body):.1f} times its size",
+                )
+
+
+def _wait_until_trimmed() -> None:
+    """Memory that the last case has left for reuse would hide some of the next one's growth."""
     wait_until_idle()
-    with ThreadPoolExecutor() as pool:
-        flood = pool.submit(load.wrk, url, request, many, 64, 8)
-        modest = load.wrk(url, request, few, 4, 8)
-    yield (
-        "Two keys on one busy model, with 64 connections and with 4",
-        f"{flood.result().rate:.0f} and {modest.rate:.0f} answers a second",
-    )
+    time.sleep(5)

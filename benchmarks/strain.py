@@ -14,6 +14,7 @@ from benchmarks import load, servers
 from benchmarks.cases import Request
 from benchmarks.comparison import CONNECTIONS, wait_until_idle
 from benchmarks.models import Network
+from benchmarks.neighbours import measure_neighbours
 from benchmarks.scale import Row, client_for, seconds, upload_case
 
 MODELS = 200
@@ -33,6 +34,7 @@ def measure_strain(model_dir: Path, folder: Path) -> Iterator[Row]:
         client_for(server) as client,
     ):
         yield from _many_models(server, client)
+    yield from measure_neighbours(model_dir, folder)
 
 
 def _overload(server: servers.Ortsite, request: Request, other: Request) -> Iterator[Row]:

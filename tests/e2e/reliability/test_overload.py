@@ -2,7 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support import models
-from tests.support.clients import eventually, ok, refused
+from tests.support.clients import Api, eventually, ok, refused, traffic
 from tests.support.watching import doubles
 
 
@@ -33,3 +33,15 @@ def test_the_queue_is_bounded_in_bytes_too(start):
         replies = list(pool.map(lambda _: server.api.run(slow, padded), range(10)))
     refused(max(replies, key=lambda reply: reply.status_code), 503, "fill the memory")
     assert sum(reply.is_success for reply in replies) >= 4
+
+
+def test_one_key_s_flood_does_not_get_another_key_refused(start):
+    server = start("--queue-limit", "4", "--processes", "1")
+    name = server.api.serve(models.looping())
+    key = ok(server.api.post("/api/keys", json={"name": "flood", "scope": "infer"}), 201)["key"]
+    with (
+        Api(server.url, key) as flooder,
+        traffic(flooder, lambda api: api.run(name, {"steps": 1000}).status_code, 16) as statuses,
+    ):
+        eventually(lambda: 503 in statuses)
+        assert [ok(server.api.run(name, {"steps": 1})) for _ in range(20)] == [{"y": 128}] * 20

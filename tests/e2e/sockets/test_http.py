@@ -217,25 +217,3 @@ def test_errors_before_the_application_are_json_too(server, api, message):
         assert json.loads(Client(sock).receive()[1])["error_type"] == "bad_request_error"
     refused(api.get("/nowhere"), 404, "/nowhere")
     assert refused(api.put("/api/sessions"), 405) == "this route takes GET, POST, HEAD, not 'PUT'"
-
-
-def test_idle_and_half_sent_connections_hold_no_thread(server, api, name, message):
-    with ExitStack() as stack:
-        for cut in (0, 20, -3) * 150:
-            stack.enter_context(socket.create_connection(("127.0.0.1", server.port()))).sendall(
-                message()[:cut]
-            )
-        with api.fresh() as fresh:
-            assert ok(fresh.run(name, {"x": [1] * 50_000}))["y"][-1] == 2
-        assert max(worker.num_threads() for worker in server.workers()) < 100
-
-
-def test_slow_senders_of_large_bodies_hold_up_no_one(server, api):
-    name = api.serve(models.times(2))
-    head = f"POST /api/sessions/{name}/1 HTTP/1.1\r\nHost: localhost\r\n"
-    head += f"Authorization: Bearer {server.key}\r\n"
-    with ExitStack() as stack, api.fresh() as fresh:
-        for _ in range(260):
-            sock = stack.enter_context(socket.create_connection(("127.0.0.1", server.port())))
-            sock.sendall(f"{head}Content-Length: 1000000\r\n\r\n{{".encode())
-        assert ok(fresh.run(name, {"x": [1] * 50_000}))["y"][-1] == 2

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.support import models
-from tests.support.clients import CREATE, DESTROY, EXECUTE, GET, LIST, Api, Tcp, new_name, ok
+from tests.support.clients import CREATE, DESTROY, EXECUTE, GET, LIST, Api, new_name, ok
 
 
 def test_a_session_s_life_is_shared_with_http_and_https(server, api, tcp, certificate):
@@ -86,18 +86,3 @@ def test_a_frame_that_is_cut_short_gets_an_error_and_leaves_nothing(server, api,
     assert "shorter than its header said" in tcp.receive()[1]["error"]
     assert api.get(f"/api/models/{name}").status_code == 404
     assert not list((server.data / "uploads").glob("*"))
-
-
-def test_frames_that_stall_get_an_error_and_an_idle_connection_stays(server, tcp):
-    stalled = [Tcp(server.port("tcp"), server.key) for _ in range(3)]
-    beginnings = (
-        b"\0\5",
-        struct.pack(">hqqq", EXECUTE, 2**24, 2**24, 0),
-        tcp.frame(CREATE, b"12", model="s", version="1")[:-1],
-    )
-    for client, beginning in zip(stalled, beginnings, strict=True):
-        client.socket.sendall(beginning)
-    for client in stalled:
-        with client:
-            assert "stopped arriving" in client.receive()[1]["error"]
-    assert tcp.call(LIST)[0] == LIST
