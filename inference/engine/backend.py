@@ -29,7 +29,7 @@ class Backend(Protocol):
         """Takes a run slot, and as much of the device as is free."""
 
     def run_lightly(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
-        """Takes a run slot, and as little of the device as it can."""
+        """Takes as little of the device as it can."""
 
     def run_inline(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
         """Takes no slot, and cannot be stopped. It is for runs of microseconds."""

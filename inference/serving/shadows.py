@@ -50,7 +50,7 @@ class Shadows:
 
     def _work(self) -> None:
         while True:
-            answered, started = self._waiting.get(), time.thread_time()
+            answered, started = self._waiting.get(), time.monotonic()
             amounts: dict[int, int] = {ShadowColumn.FAILED: 1}
             largest_difference = 0.0
             with suppress(Exception):  # Whatever a candidate does, it is only counted.
@@ -59,7 +59,7 @@ class Shadows:
             self._counters.row_of(answered.route.counter_id).add(amounts, peak=bits)
             del answered
             # It takes at most a quarter of a CPU, as inline requests load a host without queueing.
-            time.sleep(3 * (time.thread_time() - started))
+            time.sleep(3 * (time.monotonic() - started))
 
     def _compare(self, answered: Answered) -> tuple[dict[int, int], float]:
         """Returns what to add to the alias's counters, and the largest difference."""

@@ -132,9 +132,14 @@ class ProcessBackend:
         self.has_loaded, self.is_lost = True, False
 
     def run(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
-        return self._run(tensors, names, ticket, lightly=False)
+        self._slots.take_permit(ticket.deadline)
+        try:
+            return self._run(tensors, names, ticket, lightly=False)
+        finally:
+            self._slots.return_permit()
 
     def run_lightly(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
+        """It takes no permit of --workers, which a shadow that hangs would keep from production."""
         return self._run(tensors, names, ticket, lightly=True)
 
     def run_inline(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
@@ -150,15 +155,12 @@ class ProcessBackend:
             terms = ticket.deadline, ticket.caller, ticket.priority
             return RUN, model, tensors, names, terms, lightly
 
-        self._slots.take_permit(ticket.deadline)
         try:
             result: RunResult = self._call(message, partial(self._look_after, ticket))
         except Unavailable:
             if time.monotonic() < ticket.deadline:
                 raise
             raise TimedOut("the run could not be stopped at the request's deadline") from None
-        finally:
-            self._slots.return_permit()
         self.is_lost = False
         return result
 
