@@ -1,6 +1,7 @@
 """Requests that never end, and callers that leave, hold nothing that others need."""
 
 import json
+import os
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -48,10 +49,6 @@ def test_all_is_well_beside_unfinished_requests_of_every_kind(server, name, cert
         ):
             stack.enter_context(held)
         assert_all_is_well(server.url, server.key, name)
-
-
-def is_working(worker):
-    return worker.cpu_percent(0.1) > 30
 
 
 def test_no_kind_of_unfinished_request_starts_more_threads_than_its_refusal_needs(start):
@@ -210,10 +207,14 @@ def test_a_restart_works_after_the_master_is_killed_during_a_stalled_upload(tmp_
 
 @pytest.fixture(scope="module")
 def lone(tmp_path_factory, certificate):
-    """One run at a time, of a model that runs for as long as it is told to."""
-    flags = ("--processes", "1", "--workers", "1", "--http-port", "0", "--tcp-port", "0")
+    """It has one CPU, and so one run at a time."""
+    flags = ("--processes", "1", "--http-port", "0", "--tcp-port", "0")
     data = tmp_path_factory.mktemp("lone") / "data"
-    with ortsite(data, *flags, *certificate[0]) as server, Api(server.url, server.key) as api:
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0))), *ORTSITE]
+    with (
+        ortsite(data, *flags, *certificate[0], command=pinned) as server,
+        Api(server.url, server.key) as api,
+    ):
         server.api = api
         yield server
         assert "Traceback" not in server.log.read_text()
@@ -241,8 +242,10 @@ def test_callers_that_queue_and_leave_are_dropped_and_one_that_half_closes_is_no
             needs.program("nginx")
             port = int(stack.enter_context(nginx(port)).url.rpartition(":")[2])
         pool = stack.enter_context(ThreadPoolExecutor())
+        (worker,) = lone.workers()
+        before = sum(worker.cpu_times()[:2])
         blocker = pool.submit(api.post, f"/v2/models/{name}/infer", json=endless)
-        eventually(lambda: is_working(lone.workers()[0]))
+        eventually(lambda: sum(worker.cpu_times()[:2]) > before + 0.2)
         with holding(port, [message], 40, tls):
             time.sleep(0.3)
         (patient,) = stack.enter_context(holding(port, [message], 1, tls))
