@@ -17,7 +17,8 @@ from tests.support import hostile
 MIB = 2**20
 UNFINISHED = 5000
 PAYLOAD_MEBIBYTES = 32
-BOUND_MEBIBYTES = 8 * PAYLOAD_MEBIBYTES
+RUN_MEBIBYTES = 256
+BOUND_MEBIBYTES = 8 * PAYLOAD_MEBIBYTES + RUN_MEBIBYTES
 JSON_BYTES = 60_000_000
 
 
@@ -78,7 +79,8 @@ def _new_key(client: httpx.Client) -> str:
 
 def _memory(folder: Path) -> Iterator[Row]:
     flags = ("--processes", "1", "--request-payload-limit", f"{PAYLOAD_MEBIBYTES}MiB")
-    with servers.ortsite(folder / "memory", *flags) as server, client_for(server) as client:
+    runs = ("--run-memory-limit", f"{RUN_MEBIBYTES}MiB")
+    with servers.ortsite(folder / "memory", *flags, *runs) as server, client_for(server) as client:
         client.put("/api/models/count/versions/1", content=hostile.counting_model("float"))
         client.put("/api/models/zeros/versions/1", content=hostile.zeros_model())
         path, port = "/api/sessions/count/1", server.port()
@@ -114,7 +116,10 @@ def _memory(folder: Path) -> Iterator[Row]:
             with hostile.peak_growth(*server.workers()) as growth:
                 act()
                 grown = growth() / MIB
-            yield what, f"{grown:.0f} MiB, or {grown / BOUND_MEBIBYTES:.2f} times the bound"
+            yield (
+                what,
+                f"{grown:.0f} MiB, or {grown / BOUND_MEBIBYTES:.2f} times the bound of {BOUND_MEBIBYTES}",
+            )
 
 
 def _large_bodies(folder: Path) -> Iterator[Row]:

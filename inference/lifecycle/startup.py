@@ -59,7 +59,7 @@ def _start_threads(worker: WorkerContext) -> None:
     _repeat("warmer", Warmer(worker).follow_catalogue, TICK_SECONDS)
     _repeat("leader", HostLeader(worker.follower.current).poll, 0)
     _repeat("reporter", partial(report_state, worker), REPORT_SECONDS)
-    _repeat("trimmer", Trimmer(worker.engine).trim_when_idle, IDLE_SECONDS)
+    _repeat("trimmer", Trimmer(worker.trim_memory).trim_when_idle, IDLE_SECONDS)
 
 
 def _repeat(name: str, chore: Callable[[], None], seconds: float) -> None:

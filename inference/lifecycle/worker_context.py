@@ -22,6 +22,7 @@ from inference.serving.quarantine import Quarantine
 from inference.system.counters import Column, Counters
 from inference.system.crash_log import CrashLog, watch_dumps
 from inference.system.memory import MemoryAccount
+from inference.system.resources import return_free_memory
 from inference.system.worker_table import WorkerTable
 
 EVENT_COLUMNS = {
@@ -62,7 +63,7 @@ class WorkerContext:
             verify=lambda spec: obtain_content(spec.digest),
             notice=self._count_cache_event,
         )
-        self.memory = MemoryAccount(settings.REQUEST_MEMORY_LIMIT)
+        self.memory = MemoryAccount(settings.REQUEST_MEMORY_LIMIT, self.trim_memory)
         self.health = WorkerHealth(self.table, self.engine)
         self.plane = DataPlane(
             self.follower,
@@ -74,6 +75,11 @@ class WorkerContext:
             self._counters,
             self.status,
         )
+
+    def trim_memory(self) -> None:
+        """Gives back the buffers that are kept for reuse."""
+        self.engine.trim_memory()
+        return_free_memory()
 
     def _count_cache_event(self, event: Event, spec: ModelSpec, reason: str) -> None:
         """Several versions may share the loaded model, and each of them counts the event."""

@@ -6,12 +6,11 @@ with what it needs only while it decodes or encodes. That soon comes back, so it
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from inference.errors import Unavailable
-from inference.system.child import private_memory
 from inference.system.resources import return_free_memory
 from inference.wording import size_text
 
@@ -32,7 +31,7 @@ class MemoryAccount:
     the rest if it comes second. However many fill their shares, there is room for one more.
     """
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, trim: Callable[[], None] = return_free_memory) -> None:
         self.limit = limit
         self.largest = limit * 3 // 4  # for one request
         self.held = self.working = 0
@@ -43,8 +42,8 @@ class MemoryAccount:
         self._oversize: Holding | None = None
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
-        self._moved = 0
-        self._baseline = private_memory()
+        self._trim_allocators = trim
+        self._freed, self._has_been_loaded = 0, False  # since the last trim
 
     def hold(self, holding: "Holding", size: int) -> None:
         with self._lock:
@@ -98,7 +97,10 @@ class MemoryAccount:
 
     def _record(self, holding: "Holding", held: int, working: int, is_apart: bool) -> None:
         old_held, old_working = self._counted(holding)
-        self._moved += abs(held + working - holding.held - holding.working)
+        if (change := held + working - holding.held - holding.working) < 0:
+            self._freed -= change
+        if max(self.held, held, working, holding.held, holding.working) > self.limit // 4:
+            self._has_been_loaded = True
         holding.held, holding.working = held, working
         if is_apart:
             self._oversize, held, working = holding, 0, 0
@@ -122,13 +124,10 @@ class MemoryAccount:
         )
 
     def _trim(self) -> None:
-        """The allocator keeps freed buffers for reuse, and they must not add much to the bound."""
-        if self._moved > self.limit // 16:
-            self._moved, used = 0, private_memory()
-            if used - self._baseline > self.limit // 8:
-                return_free_memory()
-                used = self._baseline = private_memory()
-            self._baseline = min(self._baseline, used)
+        """Allocators keep freed buffers for reuse, which under load must not add to the bound."""
+        if self._freed > self.limit // 8 and self._has_been_loaded:
+            self._freed, self._has_been_loaded = 0, False
+            self._trim_allocators()
 
 
 class Holding:

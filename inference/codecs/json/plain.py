@@ -21,6 +21,9 @@ class Token(float):
     """A bare NaN, Infinity or -Infinity. A plain float that is infinite was a number like 1e999."""
 
 
+_TOKENS = {word: Token(word) for word in ("NaN", "Infinity", "-Infinity")}
+
+
 class Rounded(float):
     """A decimal that is not whole, though the nearest float64 is. It prints as it was written."""
 
@@ -104,7 +107,7 @@ def parse_strict_object(body: bytes) -> dict[str, Any]:
 def _loads(text: str, mark_rounded: bool) -> Any:
     to_float = _float_or_rounded if mark_rounded else float
     return json.loads(
-        text, object_pairs_hook=as_members, parse_constant=Token, parse_float=to_float
+        text, object_pairs_hook=as_members, parse_constant=_TOKENS.get, parse_float=to_float
     )
 
 

@@ -61,7 +61,7 @@ def to_array(
         return np.fromiter(leaves, object, len(leaves)).reshape(shape)
     types = set(map(type, leaves))
     if element.kind == "float":
-        floats = _plain_floats(leaves) if types <= {float, int, bool, NoneType} else None
+        floats = _plain_floats(leaves) if types <= {float, int, bool, NoneType, Token} else None
         if floats is None:
             floats = np.array(each(_float), np.float64)
         try:
@@ -120,7 +120,7 @@ def _refusal(where: str, shape: list[int], leaves: list[Any], at: int, expected:
 
 
 def _plain_floats(numbers: list[Any]) -> Array | None:
-    """Returns None unless each is finite or null, which NumPy makes NaN."""
+    """Returns None unless each is finite, NaN, or null, which NumPy makes NaN."""
     with suppress(OverflowError):
         floats = np.array(numbers, np.float64)
         if not np.isinf(floats).any():
