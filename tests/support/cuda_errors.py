@@ -7,65 +7,23 @@ from functools import partial
 
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
-SOURCE = "/onnxruntime_src/onnxruntime/core"
-CODES = {
-    "Fail": "1 : FAIL",
-    "InvalidArgument": "2 : INVALID_ARGUMENT",
-    "RuntimeException": "6 : RUNTIME_EXCEPTION",
-    "NotImplemented": "9 : NOT_IMPLEMENTED",
-    "EPFail": "11 : EP_FAIL",
-}
-
-
-def status(message, kind="Fail"):
-    return getattr(runtime, kind)(f"[ONNXRuntimeError] : {CODES[kind]} : {message}")
-
-
-def in_node(message, operator="MatMul", name="/encoder/MatMul"):
-    return (
-        f"Non-zero status code returned while running {operator} node. Name:'{name}' "
-        f"Status Message: {message}"
-    )
-
-
-def in_run(message, kind="Fail"):
-    return status(in_node(message), kind)
-
-
-def in_load(message):
-    return status(f"Exception during initialization: {message}", "RuntimeException")
-
-
-def call(library, code, text, expression="cudaStreamSynchronize(stream)"):
-    """Returns what CudaCall says when it returns a status."""
-    return (
-        f"{library} failure {code}: {text} ; GPU=0 ; hostname=host ; "
-        f"file={SOURCE}/providers/cuda/cuda_execution_provider.cc ; line=446 ; expr={expression}; "
-    )
-
-
-def thrown(message):
-    """Returns what CudaCall says when it throws. It catches its exception and throws it again."""
-    function = (
-        "std::conditional_t<THRW, void, onnxruntime::common::Status> onnxruntime::CudaCall(ERRTYPE,"
-        " const char*, const char*, SUCCTYPE, const char*, const char*, int) [with ERRTYPE = "
-        "cudaError; bool THRW = true; SUCCTYPE = cudaError; std::conditional_t<THRW, void, "
-        "common::Status> = void]"
-    )
-    file = f"{SOURCE}/providers/cuda/cuda_call.cc"
-    return f"{file}:154 {function} {file}:146 {function} {message}\n\n"
-
-
-def launch(name, text):
-    """Returns what a kernel says when CUDA has an error after its launch."""
-    return f"CUDA error cudaError{name}:{text}"
-
-
-def arena(message):
-    return (
-        f"{SOURCE}/framework/bfc_arena.cc:358 void* onnxruntime::BFCArena::AllocateRawInternal("
-        f"size_t, bool, onnxruntime::Stream*) {message}\n"
-    )
+from benchmarks.simulated_gpu.errors import (
+    ILLEGAL_ADDRESS,
+    NO_KERNEL_IMAGE,
+    SOURCE,
+    arena,
+    arena_is_full,
+    call,
+    illegal_address,
+    in_load,
+    in_node,
+    in_run,
+    launch,
+    load_is_out_of_memory,
+    no_context,
+    status,
+    thrown,
+)
 
 
 def driver(name):
@@ -76,27 +34,16 @@ def driver(name):
     )
 
 
-def arena_is_full(size=4096):
-    return in_run(arena(f"Failed to allocate memory for requested buffer of size {size}"))
-
-
-def load_is_out_of_memory():
-    return in_load(thrown(call("CUDA", 2, "out of memory", "cudaMalloc((void**)&p, size)")))
-
-
 def run(message, kind="Fail"):
     return partial(in_run, message, kind)
 
-
-ILLEGAL_ADDRESS = "an illegal memory access was encountered"
-NO_KERNEL_IMAGE = "no kernel image is available for execution on the device"
 
 OUT_OF_MEMORY = {
     "arena": arena_is_full,
     "load": load_is_out_of_memory,
     "arena's limit": run(arena("Available memory of 0 is smaller than requested bytes of 4096")),
     "launch": run(launch("MemoryAllocation", "out of memory")),
-    "stream": lambda: RuntimeError(thrown(call("CUDA", 2, "out of memory", "cudaSetDevice(0)"))),
+    "stream": no_context,
     "cublas": lambda: in_load(thrown(call("CUBLAS", 3, "the resource allocation failed"))),
     "cudnn": run(call("CUDNN", 4004, "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED")),
     "curand": run(call("CURAND", 102, "(see curand.h & look for curandStatus)")),
@@ -109,7 +56,7 @@ OUT_OF_MEMORY = {
     ),
 }
 STICKY = {
-    "illegal address": lambda: status(call("CUDA", 700, ILLEGAL_ADDRESS)),
+    "illegal address": illegal_address,
     "launch": run(launch("IllegalAddress", ILLEGAL_ADDRESS)),
     "thrown": run(thrown(call("CUDA", 719, "unspecified launch failure"))),
     "subgraph": run(in_node(launch("Assert", "device-side assert triggered"), "Gather")),
