@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from inference.engine.cuda.memory import used_memory
-from inference.engine.limits import Limits
+from inference.engine.limits import GPU_BUDGET_SHARE, Limits
 from inference.engine.report import LoadReport
 from inference.engine.spec import ModelSpec
 
@@ -37,14 +37,15 @@ class WorkerBudget:
 
 
 class GpuBudget:
-    """A GPU's memory, less all that is on it: contexts, arenas and other programs too."""
+    """A share of what contexts, arenas and other programs have left of a GPU for models."""
 
     def __init__(self, limits: Limits, gpu: int) -> None:
-        self._gpu, self._most = limits.gpus[gpu], limits.budget(gpu)
-        self._threads = limits.gpu_threads
+        self._gpu, self._threads = limits.gpus[gpu], limits.gpu_threads
 
     def cost(self, spec: ModelSpec, report: LoadReport) -> int:
         return report.gpu_memory * (self._threads if report.has_convolutions else 1)
 
     def room(self, counted: int) -> float:
-        return self._most - (used_memory(self._gpu) or counted)
+        # A share of the whole GPU would leave no room at all beside a program that holds as much.
+        free = self._gpu.memory - (used_memory(self._gpu) or counted)
+        return GPU_BUDGET_SHARE * (free + counted) - counted

@@ -126,6 +126,11 @@ class ModelCache:
             if failure.kind is DeviceUnreachable and not self._has_model_on(failure.spec.gpu)
         ]
 
+    def note_unreachable(self, model: LoadedModel, error: DeviceUnreachable) -> None:
+        """Takes a run's failure to load its model again as a load that has failed."""
+        if self._evict(model):
+            self._note_failure(model.spec, error)
+
     def used(self, keys: Container[str] | None = None) -> int:
         """Returns the bytes of the budget that all models, or those with these keys, take."""
         reserved = self._reserved.copy().items()
@@ -161,12 +166,13 @@ class ModelCache:
                 self._evict(model)
 
     def evict_idle(self, but: str = "") -> bool:
-        """Frees what it can of the GPU that this process holds. Says whether it has evicted any."""
-        idle = {key for key, each in self.warm.copy().items() if not each.queue.in_use} - {but}
-        for key in idle:
-            self._evict_and_wait(key)
-        self._loader.trim_memory()
-        return bool(idle)
+        """Frees what it can of the GPU that this process holds. Says whether it had any model."""
+        in_use = {key: each.queue.in_use for key, each in self.warm.copy().items()}
+        for key in in_use:
+            if not in_use[key] and key != but:
+                self._evict_and_wait(key)
+        self._loader.trim_memory()  # A model that is in use may still have much to give back.
+        return bool(in_use)
 
     def make_room_on_gpu(self, spec: ModelSpec) -> bool:
         """Says whether a model that has found its GPU full should try again."""
@@ -192,6 +198,12 @@ class ModelCache:
         return_free_memory()
 
     def _fail(self, spec: ModelSpec, error: Exception) -> None:
+        failure = self._note_failure(spec, error)
+        with self._lock:
+            self._reserved.pop(spec.key, None)
+            self._loading.pop(spec.key).set_exception(failure.kind(failure.reason))
+
+    def _note_failure(self, spec: ModelSpec, error: Exception) -> LoadFailure:
         expected = isinstance(error, ServerError)
         reason = str(error) if expected else "see the log"
         # A worker words the failure, and logs it, also for a model process.
@@ -202,11 +214,11 @@ class ModelCache:
         is_device_s = isinstance(error, DeviceFull | DeviceLost | DeviceUnreachable)
         kind = type(error) if isinstance(error, Unavailable) and is_device_s else Unavailable
         self._notice("failed", spec, reason)
-        with self._lock:
-            self._reserved.pop(spec.key, None)
-            if not self._limits.is_model_process:
-                self._failures[spec.key] = LoadFailure(spec, time.monotonic(), kind, reason)
-            self._loading.pop(spec.key).set_exception(kind(reason))
+        failure = LoadFailure(spec, time.monotonic(), kind, reason)
+        if not self._limits.is_model_process:
+            with self._lock:
+                self._failures[spec.key] = failure
+        return failure
 
     def _build(self, spec: ModelSpec) -> LoadedModel:
         self._verify(spec)
@@ -218,6 +230,8 @@ class ModelCache:
 
     def _make_room(self, spec: ModelSpec, cost: int) -> None:
         with self._making_room:
+            if self._limits.held_gpu is not None and cost > self._budget.room(self.used()):
+                self._loader.trim_memory()  # Buffers cost less to get again than a model does.
             while cost and self.used() and cost > self._budget.room(self.used()):
                 victim = min(self._victims(), key=self._claim_to_stay, default=None)
                 if victim:
@@ -248,12 +262,14 @@ class ModelCache:
             if backend():  # An old error's traceback may lead to it.
                 gc.collect()
 
-    def _evict(self, model: LoadedModel) -> None:
+    def _evict(self, model: LoadedModel) -> bool:
+        """Says whether it was still loaded."""
         with self._lock:
             if self.warm.get(model.spec.key) is not model:
-                return
+                return False
             self._drop(model.spec.key)
         self._notice("evicted", model.spec, "")
+        return True
 
     def _drop(self, key: str) -> LoadedModel:
         del self._reserved[key]

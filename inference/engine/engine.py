@@ -13,6 +13,7 @@ from inference.engine.loaded_model import Companion, LoadedModel
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
 from inference.engine.ticket import Ticket
+from inference.errors import DeviceUnreachable
 from inference.schema.signature import Tensors
 
 
@@ -47,7 +48,11 @@ class Engine:
         if model.placed.gpu is None:
             return model.run_queued(tensors, names, ticket)
         run = partial(model.run_queued, tensors, names, ticket)
-        return retry_if_full(run, partial(self._cache.make_room_on_gpu, model.placed))
+        try:
+            return retry_if_full(run, partial(self._cache.make_room_on_gpu, model.placed))
+        except DeviceUnreachable as error:  # Its process has ended, and the next has no context.
+            self._cache.note_unreachable(model, error)
+            raise
 
     def infer_unqueued(
         self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], ticket: Ticket

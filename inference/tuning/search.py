@@ -78,7 +78,9 @@ class Search:
         return [
             Candidate(form, *settings)
             for form in forms
-            for settings in self._settings(threads=form == ORIGINAL, batches=form != "int8")
+            for settings in self._settings(
+                threads=form == ORIGINAL and self._gpu is None, batches=form != "int8"
+            )
         ]
 
     def _settings(self, threads: bool, batches: bool) -> Iterator[tuple[str, StoredOptions]]:

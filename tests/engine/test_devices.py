@@ -1,7 +1,9 @@
 import pytest
 
+from inference.engine.cuda.node_placement import is_mostly_on_cpu
 from inference.engine.devices import Cuda, Gpu, choose_gpu, find_cuda, find_placement
 from inference.engine.onnx.runtime import cuda_provider_options
+from inference.engine.report import LoadReport
 from inference.errors import DeviceUnreachable, LoadFailed
 from inference.schema.options import clean_request_options, resolve
 from tests.support import models
@@ -41,6 +43,40 @@ def test_a_gpu_that_is_not_there_is_an_error(asked, cuda, reason):
 def test_auto_says_what_it_picked():
     assert "no usable GPU" in find_placement(options({}), NONE).description
     assert find_placement(options(cuda=1), TWO).description == "cuda:1 (B)"
+
+
+@pytest.mark.parametrize(
+    ("on_cpu", "on_gpu", "expected"),
+    [
+        ({"TreeEnsembleClassifier": 1}, {"Cast": 2, "Mul": 1}, True),
+        ({"LinearClassifier": 1, "Normalizer": 1}, {}, True),
+        ({"MatMulInteger": 36, "DynamicQuantizeLinear": 24}, {"MatMul": 12, "Add": 80}, True),
+        ({"StringNormalizer": 1}, {}, True),
+        ({"Gather": 90, "Concat": 40, "Unsqueeze": 70}, {"MatMul": 48}, False),
+        ({"LinearClassifier": 1}, {"Conv": 20}, False),
+        ({"Scaler": 1}, {"Mul": 1}, False),
+    ],
+)
+def test_a_model_is_mostly_on_the_cpu_if_its_heavy_nodes_are(on_cpu, on_gpu, expected):
+    assert is_mostly_on_cpu(on_cpu, on_gpu) == expected
+
+
+@pytest.mark.parametrize(
+    ("chosen", "is_mostly", "expected"),
+    [
+        (options({}), True, "cpu (on the GPU, the runtime would leave 'Scaler' to the CPU)"),
+        (options(cuda=1), True, "cuda:1 (B; 1 of 4 nodes run on the CPU: 'Scaler')"),
+        (
+            options({}),
+            False,
+            "cuda (the workers spread over 2 GPUs; 1 of 4 nodes run on the CPU: 'Scaler')",
+        ),
+        (options(cuda=2), False, "none: GPU 2 was asked for, but the highest is 1"),
+    ],
+)
+def test_a_placement_says_where_the_nodes_went(chosen, is_mostly, expected):
+    nodes = {"gpu_nodes": 3, "cpu_operators": {"Scaler": 1}, "is_mostly_on_cpu": is_mostly}
+    assert find_placement(chosen, TWO, LoadReport({}, {}, 0, **nodes)).description == expected
 
 
 def test_tf32_is_off_unless_it_is_asked_for():

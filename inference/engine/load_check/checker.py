@@ -48,7 +48,7 @@ class LoadChecker:
     root: Path
     seconds: float
     memory: int
-    # This has a GPU's idle models evicted, and says whether there were any.
+    # This has a GPU's idle models evicted, and says whether that may have freed anything.
     free_gpu: Callable[[int], bool] = _free_nothing
 
     def folder(self, spec: ModelSpec) -> Path:

@@ -66,9 +66,7 @@ def check(
     model = inspection.read_model(spec.path)
     inspection.check_loadable(model, spec.path.parent)
     gpu_growth = _watch_gpu(gpu)
-    runner, report = (
-        _load_on_cpu(model, spec) if gpu is None else _load_on_gpu(model, spec, scratch)
-    )
+    runner, report = _load_on_cpu(model, spec) if gpu is None else load_on_gpu(model, spec, scratch)
     report = replace(report, gpu_memory=max(report.gpu_memory, gpu_growth()))
     yield asdict(report)
 
@@ -121,9 +119,7 @@ def _load_on_cpu(model: onnx.ModelProto, spec: ModelSpec) -> tuple[Runner, LoadR
     return Runner(session, signature), report
 
 
-def _load_on_gpu(
-    model: onnx.ModelProto, spec: ModelSpec, scratch: str
-) -> tuple[Runner, LoadReport]:
+def load_on_gpu(model: onnx.ModelProto, spec: ModelSpec, scratch: str) -> tuple[Runner, LoadReport]:
     form = _find_gpu_form(model, Path(scratch))
     options = spec.options.with_default_entries(RECORD_PLACEMENT)
     session = open_on_gpu(spec, options, form, Path(scratch))

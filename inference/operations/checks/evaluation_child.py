@@ -16,7 +16,7 @@ from inference.engine.onnx.runner import Runner
 from inference.engine.onnx.runtime import open_session
 from inference.engine.report import GpuForm
 from inference.engine.spec import ModelSpec
-from inference.errors import ServerError
+from inference.errors import ServerError, Unavailable
 from inference.schema.signature import Signature, StoredSignature, Tensors
 
 MOST_RUNS = 5
@@ -86,6 +86,8 @@ def _answer(signature: Signature, runs: Runs, body: bytes) -> ExampleAnswer:
             outputs = exchange.run(runs)
             timings.append(time.perf_counter() - started)
         signature.check_outputs(exchange.output_names, outputs)
+    except Unavailable:  # The GPU has failed, which says nothing of the example.
+        raise
     except ServerError as error:
         return ExampleAnswer({}, error=error.message)
     named = dict(zip(exchange.output_names, outputs, strict=True))
