@@ -19,6 +19,7 @@ from django.core import serializers
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db.models import Model as Record
 
+from inference.catalogue import snapshot
 from inference.errors import BadRequest, Conflict
 from inference.lifecycle.spool import PREFIX
 from inference.system.folders import held_folder
@@ -26,7 +27,7 @@ from inference.wording import quote_all, size_text
 from models_app import store
 from models_app.models import Host, Revision, StorePlace, Version
 from models_app.reading import consistent_read
-from ortsite.commands.database import migrate
+from ortsite.commands.database import update_tables
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -56,7 +57,9 @@ def run(arguments: Namespace) -> None:
     target: Path = arguments.file
     if target.exists():
         raise Conflict(f"{target} already exists")
-    migrate()
+    # Nothing is published, as changes would wait for that.
+    snapshot.check_database()
+    update_tables()
     if not any(table._default_manager.exists() for table in (Version, apps.get_model("auth.User"))):
         raise BadRequest("there is nothing to back up; check --data-dir and DATABASE_URL")
     with held_folder(settings.DATA_DIR / "uploads", PREFIX) as held:
