@@ -116,10 +116,8 @@ def _memory(folder: Path) -> Iterator[Row]:
             with hostile.peak_growth(*server.workers()) as growth:
                 act()
                 grown = growth() / MIB
-            yield (
-                what,
-                f"{grown:.0f} MiB, or {grown / BOUND_MEBIBYTES:.2f} times the bound of {BOUND_MEBIBYTES}",
-            )
+            share = grown / BOUND_MEBIBYTES
+            yield what, f"{grown:.0f} MiB, or {share:.2f} times the bound of {BOUND_MEBIBYTES}"
 
 
 def _large_bodies(folder: Path) -> Iterator[Row]:
