@@ -44,6 +44,18 @@ def scaling(factor):
     )
 
 
+def growth_of(samples):
+    """Compares the last quarter with the second, by when the caches have filled."""
+    quarter = len(samples) // 4
+    if not quarter:
+        return 0
+    return statistics.median(samples[-quarter:]) - statistics.median(samples[quarter : 2 * quarter])
+
+
+def leaks(growth):
+    return [f"{name} grew by {by:.0f}" for name, by in growth.items() if by > MOST_GROWTH[name]]
+
+
 class Soak:
     def __init__(self, server, seconds):
         self.server, self.api = server, Api(server.url, server.key).fresh()
@@ -77,20 +89,9 @@ class Soak:
             self._stop.set()
         for each in running:
             each.result()
-        self.growth = {name: self._growth(values) for name, values in self.samples.items()}
-        self.faults += [
-            f"{name} grew by {grown:.0f}"
-            for name, grown in self.growth.items()
-            if grown > MOST_GROWTH[name]
-        ]
+        self.growth = {name: growth_of(values) for name, values in self.samples.items()}
+        self.faults += leaks(self.growth)
         return self
-
-    @staticmethod
-    def _growth(values):
-        quarter = len(values) // 4
-        return statistics.median(values[-quarter:]) - statistics.median(
-            values[quarter : 2 * quarter]
-        )
 
     def _repeat(self, chore, pause):
         while not self._stop.wait(pause):
