@@ -17,7 +17,7 @@ test-quick: .venv/installed-dev
 
 test-gpu: .venv/installed-dev
 	$(BIN)/pip install --quiet --constraint requirements.txt "onnxruntime-gpu[cuda,cudnn]"
-	ORTSITE_TEST_REQUIRE=gpu $(BIN)/pytest -m gpu $(ARGS)
+	$(BIN)/python -m benchmarks.gpu_report $(ARGS)
 
 test-big: .venv/installed-dev
 	$(BIN)/pytest -m big $(ARGS)

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from benchmarks import models, report, servers
-from benchmarks.cases import CASES, WIDE_CASES
+from benchmarks import feeding, models, report, servers
+from benchmarks.cases import CASES, GPU_CASES, WIDE_CASES
 from benchmarks.comparison import Bench, Comparison
 from benchmarks.housekeeping import measure_housekeeping
 from benchmarks.inputs import HEADINGS as INPUTS_HEADINGS
 from benchmarks.inputs import measure_inputs
+from benchmarks.load import Timing
 from benchmarks.neighbours import measure_neighbours
 from benchmarks.scale import Row, measure_scale
 from benchmarks.strain import measure_strain
@@ -23,7 +24,7 @@ from inference.engine.onnx import runtime
 from inference.system.resources import usable_cpus
 
 MODEL_DIR = servers.ROOT / ".bench" / "models"
-ALL_CASES = CASES | WIDE_CASES
+ALL_CASES = CASES | WIDE_CASES | GPU_CASES
 
 
 def parse_arguments() -> Namespace:
@@ -42,6 +43,7 @@ def parse_arguments() -> Namespace:
     parser.add_argument("--strain", action="store_true", help="overload, and too many models")
     parser.add_argument("--neighbours", action="store_true", help="isolation, and fair queues")
     parser.add_argument("--inputs", action="store_true", help="see `make bench-inputs`")
+    parser.add_argument("--simulated-gpu", action="store_true", help="how busy the cores keep one")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--seconds", type=int, default=3, help="the shortest run (default: 3)")
     parser.add_argument("--rounds", type=int, default=3, help="the median counts (default: 3)")
@@ -58,13 +60,17 @@ def parse_arguments() -> Namespace:
     arguments = parser.parse_args()
     for unknown in set(arguments.cases) - set(ALL_CASES):
         parser.error(f"there is no case {unknown!r}")
-    if not servers.find_program("wrk"):
+    # A report on a GPU must not wait for it, and so has a client of our own send the load.
+    has_own_client = arguments.device == "cuda" and arguments.only and not arguments.peer
+    if not servers.find_program("wrk") and not has_own_client:
         parser.error("wrk is needed: apt-get install wrk")
     return arguments
 
 
-def compare(arguments: Namespace, folder: Path) -> report.Results:
-    names = arguments.cases or list(WIDE_CASES if arguments.wide else CASES)
+def compare(arguments: Namespace, folder: Path) -> Iterator[tuple[str, dict[str, Timing]]]:
+    usual = CASES if arguments.device == "cpu" else GPU_CASES
+    names = arguments.cases or list(WIDE_CASES if arguments.wide else usual)
+    columns = arguments.only.split("+") if arguments.only else ["baseline", "nginx"]
     paths = {name: models.ensure(MODEL_DIR, ALL_CASES[name].model) for name in names}
     on_cpu = {"CUDA_VISIBLE_DEVICES": ""} if arguments.device == "cpu" else {}
     with ExitStack() as stack:
@@ -77,19 +83,21 @@ def compare(arguments: Namespace, folder: Path) -> report.Results:
             server,
             stack.enter_context(
                 servers.uvicorn("benchmarks.baseline:app", processes, variables, folder / "log")
-            ),
+            )
+            if "baseline" in columns
+            else None,
             stack.enter_context(servers.nginx(server.port())).url
-            if servers.find_program("nginx")
+            if "nginx" in columns and servers.find_program("nginx")
             else None,
             {name: (protocol, url.rstrip("/")) for name, protocol, url in arguments.peer},
             arguments.device,
             arguments.seconds,
             arguments.rounds,
         )
-        return {
-            name: Comparison(bench, ALL_CASES[name], paths[name]).run(arguments.only)
-            for name in tqdm(names, file=sys.stderr, unit="case", disable=None)
-        }
+        for name in tqdm(names, file=sys.stderr, unit="case", disable=None):
+            yield name, Comparison(bench, ALL_CASES[name], paths[name]).run(arguments.only)
+            while bench.notes:
+                tqdm.write(f"{bench.notes.pop()}\n")
 
 
 def main() -> None:
@@ -99,6 +107,11 @@ def main() -> None:
         if arguments.inputs:
             rows = measure_inputs(MODEL_DIR, Path(folder), arguments.seconds, arguments.rounds)
             print(report.table(INPUTS_HEADINGS, rows))
+            return
+        if arguments.simulated_gpu:
+            timing = arguments.seconds, arguments.rounds
+            fed = feeding.measure_feeding(MODEL_DIR, Path(folder), *timing)
+            print(report.table(feeding.HEADINGS, fed))
             return
         housekeeping = partial(measure_housekeeping, database_url=arguments.database_url)
         parts: dict[Callable[[Path, Path], Iterator[Row]], bool] = {
@@ -111,13 +124,12 @@ def main() -> None:
             figures = (row for measure in chosen for row in measure(MODEL_DIR, Path(folder)))
             print(report.table(["What", "Measured"], figures))
             return
-        results = compare(arguments, Path(folder))
-    print(
-        report.rates(results),
-        report.ratios(results),
-        report.targets(results, arguments.device),
-        sep="\n",
-    )
+        results: report.Results = {}
+        try:
+            results.update(compare(arguments, Path(folder)))
+        finally:  # What was measured before a failure or an interruption is still of use.
+            targets = report.targets(results, arguments.device)
+            print(report.rates(results), report.ratios(results), targets, sep="\n")
     if arguments.chart:
         arguments.chart.write_text(report.chart(results))
 

@@ -13,6 +13,7 @@ from inference.engine.onnx.runtime import CPU_PROVIDER, CUDA_PROVIDER
 from inference.schema.signature import Tensors
 
 GPU_BATCHES = (1, 2, 4, 8, 16, 32)
+FEWEST_GPU_RUNS = 4  # a second. A larger batch gains nothing over one that takes so long.
 
 
 def open_bare(path: Path, threads: int, device: str = "cpu") -> Any:
@@ -32,12 +33,14 @@ def expected_outputs(path: Path, tensors: Tensors) -> dict[str, Any]:
     return dict(zip(names, session.run(names, tensors), strict=True))
 
 
-def _loop(
-    path: Path, tensors: Tensors, threads: int, device: str, seconds: float, ready: Any
-) -> float:
-    session = open_bare(path, threads, device)
+def _loop(path: Path, tensors: Tensors, threads: int, seconds: float, ready: Any) -> float:
+    session = open_bare(path, threads)
     session.run(None, tensors)
     ready.wait()
+    return _rate(session, tensors, seconds)
+
+
+def _rate(session: Any, tensors: Tensors, seconds: float) -> float:
     started, runs = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - started) < seconds:
         session.run(None, tensors)
@@ -45,26 +48,32 @@ def _loop(
     return runs / elapsed
 
 
-def bare_rate(
-    path: Path,
-    tensors: Tensors,
-    seconds: float,
-    processes: int,
-    threads: int,
-    device: str = "cpu",
-) -> float:
+def bare_rate(path: Path, tensors: Tensors, seconds: float, processes: int, threads: int) -> float:
     """Runs a second, of so many processes side by side."""
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(processes, context) as pool:
-        arguments = (path, tensors, threads, device, seconds, manager.Barrier(processes))
+        arguments = (path, tensors, threads, seconds, manager.Barrier(processes))
         loops = [pool.submit(_loop, *arguments) for _ in range(processes)]
         return sum(loop.result() for loop in loops)
 
 
-def best_gpu_rate(path: Path, tensors: Tensors, seconds: float) -> float:
-    """Returns requests a second on the GPU, at whichever batch size is best."""
-    rates = []
+def _try_batches(path: Path, tensors: Tensors, seconds: float) -> float:
+    session, best = open_bare(path, 1, "cuda"), 0.0
     for copies in GPU_BATCHES:
         batch = {name: np.concatenate([array] * copies) for name, array in tensors.items()}
-        rates.append(copies * bare_rate(path, batch, seconds / 2, 1, 1, "cuda"))
-    return max(rates)
+        for _ in range(2):  # One run plans for a new shape, and the next lays out its memory.
+            session.run(None, batch)
+        rate = _rate(session, batch, seconds / len(GPU_BATCHES))
+        best = max(best, copies * rate)
+        if rate < FEWEST_GPU_RUNS:
+            break
+    return best
+
+
+def best_gpu_rate(path: Path, tensors: Tensors, seconds: float) -> float:
+    """Returns requests a second on the GPU, at whichever batch size is best.
+
+    A child process measures them all, so that the GPU's memory is free again afterwards.
+    """
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_try_batches, path, tensors, seconds).result()

@@ -58,6 +58,12 @@ CASES = {
     "minilm8x128": Case("minilm", lambda: _sentences(8, 128), is_heavy=True),
     "resnet18": Case("resnet18", lambda: _normal(1, *IMAGE), is_heavy=True),
 }
+# These have the shapes of ResNet-18 and MiniLM, and need no download.
+GPU_CASES = {
+    "convnet": Case("convnet", lambda: _normal(1, *IMAGE)),
+    "encoder8x128": Case("encoder", lambda: {"input_ids": _sentences(8, 128)["input_ids"]}),
+    "encoder1x16": Case("encoder", lambda: {"input_ids": _sentences(1, 16)["input_ids"]}),
+}
 WIDE_CASES = {
     "strings": Case("strings", _words),
     "int64": Case("int64", lambda: {"input": _random().integers(0, 10**9, (100, 500))}),

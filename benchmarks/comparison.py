@@ -4,7 +4,7 @@ import socket
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -14,12 +14,15 @@ import psutil
 from benchmarks import bare, load
 from benchmarks.cases import HEADER_LENGTH, Case, Request, check_answer, make_request
 from benchmarks.load import Timing
-from benchmarks.servers import Ortsite
+from benchmarks.servers import Ortsite, find_program
 from inference.codecs import frames
 from inference.codecs.json.writer import dumps
 from inference.system.resources import usable_cpus
 
 CONNECTIONS = 16
+# They fill a batch for each of the GPU's two threads, and as many more that are on their way.
+GPU_CONNECTIONS = 4 * bare.GPU_BATCHES[-1]
+GPU_WAIT_MS = 2
 # A run is long enough for this many requests, so that those cut off at its end hardly count.
 FEWEST_REQUESTS = 80
 LONGEST_SECONDS = 8
@@ -30,12 +33,13 @@ Measure = Callable[[], Timing]
 @dataclass
 class Bench:
     server: Ortsite
-    baseline: str
+    baseline: str | None
     nginx: str | None
     peers: dict[str, tuple[str, str]]  # name -> protocol, URL
     device: str
     seconds: float
     rounds: int
+    notes: list[str] = field(default_factory=list)
 
     @property
     def headers(self) -> dict[str, str]:
@@ -47,15 +51,37 @@ class Comparison:
         self._bench, self._case, self._path = bench, case, path
         self._version = "2" if case.preset else "1"
         self._tensors = case.make_tensors()
+        self._preset, self._connections = case.preset or "auto", CONNECTIONS
+        if bench.device == "cuda":
+            self._version = self._preset = self._merging_preset()
+            self._connections = GPU_CONNECTIONS
         self._expected = bare.expected_outputs(path, self._tensors)
         self._seconds = bench.seconds
+
+    def _merging_preset(self) -> str:
+        """Returns one that allows the largest batch that the bare runtime is tried with."""
+        rows = bare.GPU_BATCHES[-1] * len(next(iter(self._tensors.values())))
+        name, bench = f"rows{rows}", self._bench
+        options = {"device": "cuda", "max_batch_size": rows, "max_batch_wait_ms": GPU_WAIT_MS}
+        url = f"{bench.server.url}/api/presets/{name}"
+        httpx.put(url, json=options, headers=bench.headers, timeout=60).raise_for_status()
+        return name
+
+    def _describe_runs(self) -> str:
+        bench, model, version = self._bench, self._case.model, self._version
+        with httpx.Client(base_url=bench.server.url, headers=bench.headers, timeout=60) as api:
+            device = api.get(f"/api/sessions/{model}/{version}").json()["device"]
+            (counts,) = api.get(f"/v2/models/{model}/versions/{version}/stats").json()[
+                "model_stats"
+            ]
+        merged = counts["inference_stats"]["success"]["count"] / counts["execution_count"]
+        return f"{model}, with {version}, ran on {device}, with {merged:.1f} requests a run."
 
     def run(self, only: str) -> dict[str, Timing]:
         """Returns the median round of each contender whose name is in `only`, or of all."""
         bench = self._bench
-        preset = self._case.preset or ("cuda" if bench.device == "cuda" else "auto")
         url = f"{bench.server.url}/api/models/{self._case.model}/versions/{self._version}"
-        url += f"?preset={preset}"
+        url += f"?preset={self._preset}"
         httpx.put(
             url, content=self._path.read_bytes(), headers=bench.headers, timeout=600
         ).raise_for_status()
@@ -65,7 +91,11 @@ class Comparison:
             if not only or name in only.split("+")
         }
         self._seconds = 1
-        warming = ("json", "baseline", "binary, 1 connection")
+        warming = (
+            "json",
+            "baseline",
+            "binary" if bench.device == "cuda" else "binary, 1 connection",
+        )
         rates = [measure().rate for name, measure in contenders.items() if name in warming]
         self._seconds = max(
             bench.seconds, min(FEWEST_REQUESTS / max([1, *rates[:2]]), LONGEST_SECONDS)
@@ -75,11 +105,14 @@ class Comparison:
             for name, measure in contenders.items():
                 wait_until_idle()
                 rounds[name].append(measure())
+        if bench.device == "cuda":
+            bench.notes.append(self._describe_runs())
         return {name: statistics.median_low(timings) for name, timings in rounds.items()}
 
     def _contenders(self) -> Iterator[tuple[str, Measure]]:
         bench, case, ours = self._bench, self._case, self._bench.server.url
-        yield "baseline", self._http(bench.baseline, "json")
+        if bench.baseline:
+            yield "baseline", self._http(bench.baseline, "json")
         yield "json", self._http(ours, "json")
         if case.has_v2:
             yield "v2", self._http(ours, "v2")
@@ -104,7 +137,7 @@ class Comparison:
         self,
         url: str,
         protocol: str,
-        connections: int = CONNECTIONS,
+        connections: int | None = None,
         unique_heads: bool = False,
         version: str | None = None,
     ) -> Measure:
@@ -117,7 +150,11 @@ class Comparison:
         check_answer(
             protocol, reply.content, int(reply.headers.get(HEADER_LENGTH, 0)), self._expected
         )
-        return lambda: load.wrk(url, request, headers, connections, self._seconds, unique_heads)
+        count = connections or self._connections
+        if not find_program("wrk"):
+            port, message = httpx.URL(url).port or 80, load.as_bytes(request, headers)
+            return lambda: load.repeat_in_processes(port, message, count, self._seconds)
+        return lambda: load.wrk(url, request, headers, count, self._seconds, unique_heads)
 
     def _bare(self, processes: int, threads: int) -> Timing:
         if self._bench.device == "cuda":
@@ -128,13 +165,9 @@ class Comparison:
         """wrk cannot speak the TCP protocol, so both are driven by the same Python client."""
         server, request = self._bench.server, self._request("json")
         call = {"api_key": server.key, "model": self._case.model, "version": self._version}
-        head = (
-            f"POST {request.path} HTTP/1.1\r\nHost: localhost\r\n"
-            f"Authorization: Bearer {server.key}\r\nContent-Length: {len(request.body)}\r\n\r\n"
-        )
         messages = {
             "tcp": frames.frame(frames.FrameType.EXECUTE, dumps({**call, "data": self._tensors})),
-            "http": head.encode() + request.body,
+            "http": load.as_bytes(request, self._bench.headers),
         }
         for protocol, message in messages.items():
             with socket.create_connection(("127.0.0.1", server.port(protocol))) as sock:
@@ -151,7 +184,7 @@ class Comparison:
             yield f"{protocol}, Python client", measure
 
     def _repeat(self, port: int, message: bytes) -> Timing:
-        return load.repeat_bytes(port, message, CONNECTIONS, self._seconds)
+        return load.repeat_bytes(port, message, self._connections, self._seconds)
 
 
 def wait_until_idle() -> None:

@@ -1,6 +1,7 @@
 """Sends load: wrk for HTTP, and a small client of our own for what wrk cannot speak."""
 
 import json
+import multiprocessing
 import re
 import selectors
 import socket
@@ -8,11 +9,13 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.cases import Request
 from inference.codecs.frames import HEADER, FrameType
+from inference.system.resources import usable_cpus
 
 SCRIPT = """
 wrk.method = "POST"
@@ -36,6 +39,7 @@ function request()
   return before .. "traceparent: " .. count .. "\\r\\n" .. after
 end
 """
+CPUS_A_SENDER, CONNECTIONS_A_SENDER = 4, 16
 PAUSE = "function delay() return math.random(%d) end"
 
 
@@ -44,6 +48,11 @@ class Timing(NamedTuple):
     p50: float = 0  # milliseconds
     p99: float = 0
     refused: float = 0  # a second, and not part of the rate
+
+
+def _senders(connections: int) -> int:
+    """One thread cannot send large bodies as fast as a host with many cores takes them."""
+    return max(1, min(usable_cpus() // CPUS_A_SENDER, connections // CONNECTIONS_A_SENDER))
 
 
 def wrk(
@@ -64,7 +73,8 @@ def wrk(
             + UNIQUE_HEADS * unique_heads
             + (PAUSE % (2 * pause_ms)) * bool(pause_ms)
         )
-        command = ["wrk", "-t1", f"-c{connections}", f"-d{round(seconds)}s", "--timeout", "120s"]
+        command = ["wrk", f"-t{_senders(connections)}", f"-c{connections}"]
+        command += [f"-d{round(seconds)}s", "--timeout", "120s"]
         for name, value in {
             "Content-Type": "application/json",
             **headers,
@@ -84,9 +94,35 @@ def reply_size(start: bytes) -> int:
     if start.startswith(b"HTTP/1.1 200"):
         end = start.index(b"\r\n\r\n")
         return end + 4 + int(start[start.rindex(b" ", 0, end) : end])  # Content-Length comes last.
+    assert not start.startswith(b"HTTP"), start
     task, length, _, _ = HEADER.unpack_from(start)
     assert task == FrameType.EXECUTE, start
     return int(HEADER.size + length)
+
+
+def as_bytes(request: Request, headers: Mapping[str, str]) -> bytes:
+    fields = {
+        "Host": "localhost",
+        **headers,
+        **request.headers,
+        "Content-Length": len(request.body),
+    }
+    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    return f"POST {request.path} HTTP/1.1\r\n{lines}\r\n".encode() + request.body
+
+
+def repeat_in_processes(port: int, message: bytes, connections: int, seconds: float) -> Timing:
+    """Stands in for wrk, where that is not installed. It gives no latencies."""
+    count, context = _senders(connections), multiprocessing.get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(count, context) as pool:
+        arguments = manager.Barrier(count), port, message, connections // count, seconds
+        senders = [pool.submit(_repeat_together, *arguments) for _ in range(count)]
+        return Timing(sum(each.result().rate for each in senders))
+
+
+def _repeat_together(ready: Any, *arguments: Any) -> Timing:
+    ready.wait()
+    return repeat_bytes(*arguments)
 
 
 def repeat_bytes(port: int, message: bytes, connections: int, seconds: float) -> Timing:

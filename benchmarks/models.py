@@ -11,6 +11,7 @@ import onnx
 from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper, numpy_helper
 
+from benchmarks import untrained
 from inference.engine.onnx.small_models import make_model
 
 IMAGE = (3, 224, 224)
@@ -63,10 +64,14 @@ def echo() -> onnx.ModelProto:
     return net.build(IMAGE, IMAGE)
 
 
-def resnet(depth: int) -> onnx.ModelProto:
+def trained_resnet(depth: int) -> onnx.ModelProto:
     from safetensors.numpy import load_file
 
-    net = Network(load_file(hf_hub_download(f"timm/resnet{depth}.a1_in1k", "model.safetensors")))
+    return resnet(load_file(hf_hub_download(f"timm/resnet{depth}.a1_in1k", "model.safetensors")))
+
+
+def resnet(weights: dict[str, Any]) -> onnx.ModelProto:
+    net = Network(weights)
 
     def layer(x: str, convolution: str, norm: str, stride: int = 1) -> str:
         kernel = f"{convolution}.weight"
@@ -166,8 +171,10 @@ BUILDERS: dict[str, Callable[[], onnx.ModelProto | Path]] = {
     "tabular": lambda: forest(zipmap=False),
     "echo": echo,
     "minilm": minilm,
-    "resnet18": lambda: resnet(18),
-    "resnet50": lambda: resnet(50),
+    "resnet18": lambda: trained_resnet(18),
+    "resnet50": lambda: trained_resnet(50),
+    "convnet": lambda: resnet(untrained.resnet18_weights()),
+    "encoder": untrained.encoder,
     "zipmap": lambda: forest(zipmap=True),
     "strings": lambda: identity(TensorProto.STRING),
     "int64": lambda: identity(TensorProto.INT64),

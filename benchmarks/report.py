@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from benchmarks.cases import GPU_CASES
 from benchmarks.load import Timing
 
 Results = dict[str, dict[str, Timing]]  # case -> contender -> timing
@@ -26,7 +27,9 @@ TARGETS = (
     Target(("echo",), "binary", "baseline", 12),
     Target(HEAVY, "binary, 1 connection", "bare, 1 process", 0.8),
 )
-GPU_TARGETS = (Target((*HEAVY, "minilm1x16"), "binary", "bare", 0.9),)
+GPU_TARGETS = (
+    Target((*GPU_CASES, "resnet18", "minilm8x128", "minilm1x16"), "binary", "bare", 0.9),
+)
 # Each is compared with the sessions API, under the same client.
 PROTOCOL_RATIOS = {"v2": "json", "tcp, Python client": "http, Python client", "nginx": "json"}
 
@@ -61,7 +64,9 @@ def ratios(results: Results) -> str:
     for case, timings in results.items():
         json = timings.get("json")
         latency = (
-            [number(json.p50), number(json.p99), f"{json.p99 / json.p50:.1f}"] if json else [""] * 3
+            [number(json.p50), number(json.p99), f"{json.p99 / json.p50:.1f}"]
+            if json and json.p50
+            else [""] * 3
         )
         rows.append([case, *(_ratio(timings, *pair) for pair in pairs.items()), *latency])
     header = [f"{ours} / {theirs}".replace(", Python client", "") for ours, theirs in pairs.items()]
