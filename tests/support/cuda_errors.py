@@ -46,6 +46,12 @@ OUT_OF_MEMORY = {
     "stream": no_context,
     "cublas": lambda: in_load(thrown(call("CUBLAS", 3, "the resource allocation failed"))),
     "cudnn": run(call("CUDNN", 4004, "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED")),
+    "cublas's handle": run(
+        thrown(call("CUBLAS", 1, "the library was not initialized", "cublasCreate(&handle_)"))
+    ),
+    "cudnn's handle": run(
+        thrown(call("CUDNN", 4000, "CUDNN_STATUS_INTERNAL_ERROR", "cudnnCreate(&cudnn_handle_)"))
+    ),
     "curand": run(call("CURAND", 102, "(see curand.h & look for curandStatus)")),
     "cufft": run(call("CUFFT", 2, "CUFFT_ALLOC_FAILED")),
     "driver": run(driver("OUT_OF_MEMORY")),
@@ -87,6 +93,7 @@ OTHER_DEVICE_ERRORS = {
     "launch": run(launch("InvalidConfiguration", "invalid configuration argument")),
     "cublas": run(call("CUBLAS", 13, "the function failed to launch on the GPU")),
     "cudnn": run(call("CUDNN", 5000, "CUDNN_STATUS_EXECUTION_FAILED")),
+    "inside cudnn": run(call("CUDNN", 4000, "CUDNN_STATUS_INTERNAL_ERROR")),
     "cudnn's front end": run(call("CUDNN_FE", 11, "CUDNN_BACKEND_API_FAILED")),
     "no plan": run(
         "Failed to initialize CUDNN Frontend: "

@@ -44,6 +44,9 @@ FAILURES = (
             r"Available memory of \d+ is smaller than requested",
             r"CUBLAS failure 3:",
             r"CUDNN failure \d+: CUDNN_STATUS_(ALLOC|INTERNAL_ERROR_DEVICE_ALLOCATION)_FAILED",
+            # Each new thread makes these two handles, and on a full GPU they fail in vaguer words.
+            r"CUBLAS failure 1:.{0,400}expr=cublas(Lt)?Create\(",
+            r"CUDNN failure \d+: CUDNN_STATUS_INTERNAL_ERROR ;.{0,400}expr=cudnnCreate\(",
             r"CURAND failure 102:",
             r"CUFFT failure 2:",
             r"CUDA ErrorCUDA_ERROR_OUT_OF_MEMORY",
