@@ -70,7 +70,7 @@ def without_private_words(text: str) -> str:
 
 def run_until(ends: float, command: Sequence[str]) -> tuple[bool, str]:
     """Returns whether it has succeeded, and its output. One that is stopped says how far it got."""
-    environment = servers.clean_environment({"ORTSITE_TEST_REQUIRE": "gpu", "COLUMNS": "200"})
+    environment = servers.clean_environment({"ORTSITE_TEST_REQUIRE": "gpu", "COLUMNS": "140"})
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(
             command, stdout=log, stderr=log, env=environment, cwd=servers.ROOT, process_group=0
@@ -105,7 +105,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as data:
         testing = "pytest tests/gpu -m gpu -v --tb=short --durations=5 -p no:cacheprovider"
         timing = "benchmarks --device cuda --only json+binary+bare"
-        timing += " --seconds 2 --rounds 1" if arguments.short else " --seconds 4"
+        timing += " --seconds 2 --rounds 1" if arguments.short else " --seconds 5"
         parts = {
             "doctor": [*servers.ORTSITE, "doctor", "--data-dir", data],
             "tests": [sys.executable, "-m", *testing.split()],

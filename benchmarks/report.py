@@ -70,7 +70,10 @@ def ratios(results: Results) -> str:
         )
         rows.append([case, *(_ratio(timings, *pair) for pair in pairs.items()), *latency])
     header = [f"{ours} / {theirs}".replace(", Python client", "") for ours, theirs in pairs.items()]
-    return table(["Ratios", *header, "json p50, ms", "p99, ms", "p99 / p50"], rows)
+    header = ["Ratios", *header, "json p50, ms", "p99, ms", "p99 / p50"]
+    filled = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    lines = list(zip(*filled, strict=True))
+    return table(lines[0], lines[1:]) if len(filled) > 1 else ""
 
 
 def targets(results: Results, device: str) -> str:

@@ -23,6 +23,7 @@ from inference.engine.limits import Limits
 from inference.engine.load_check import in_child
 from inference.engine.load_check.checker import LoadChecker
 from inference.engine.onnx import cuda_start, runtime
+from inference.engine.onnx.backend import OnnxLoader
 from inference.engine.onnx.gpu_backend import GpuLoader
 from inference.engine.onnx.opening import open_on_gpu
 from inference.engine.report import LoadReport, plain_form
@@ -59,16 +60,18 @@ def cards(tmp_path, monkeypatch):
         each.cache_clear()
 
 
+def check_here(spec):
+    *_, last = in_child.check(spec.digest, str(spec.path), {}, spec.gpu, "")
+    return LoadReport(**last)
+
+
 @pytest.fixture
 def gpu(cards, tmp_path, make_slots, make_spec):
     """An engine, and three models that it has not loaded yet."""
     specs = [
         make_spec(each, gpu=0) for each in (models.wide(1), models.wide(2), models.convolution())
     ]
-    reports = {
-        spec.key: LoadReport(**[*in_child.check(spec.digest, str(spec.path), {}, 0, "")][-1])
-        for spec in specs
-    }
+    reports = {spec.key: check_here(spec) for spec in specs}
 
     class Checker(LoadChecker):
         def report(self, spec):
@@ -194,6 +197,20 @@ def test_without_nvml_the_budget_counts_the_models_alone(cards):
     cards.settings = replace(cards.settings, has_nvml=False)
     budget = GpuBudget(Limits(1, 1, None, 0, (GPU,)), 0)
     assert budget.room(100 * MIB) == pytest.approx(0.9 * GPU.memory - 100 * MIB)
+
+
+def test_under_auto_a_tree_stays_in_the_worker_and_may_run_inline(
+    cards, tmp_path, make_slots, make_spec
+):
+    class Checker(LoadChecker):
+        def report(self, spec):
+            return check_here(spec)
+
+    slots, spec = make_slots(gpus=(GPU,)), make_spec(models.tree(), gpu=0, device="auto")
+    engine = Engine(slots, Checker(tmp_path, 60, 0), OnnxLoader(slots))
+    assert infer(engine, spec, x=np.float32([[1]]))[0] == [[20]]
+    assert engine.may_run_inline(spec)
+    assert not engine.is_on_gpu(spec)
 
 
 def test_the_simulated_gpu_has_the_faults_that_the_server_must_make_up_for(cards, make_spec):

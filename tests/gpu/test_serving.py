@@ -30,6 +30,7 @@ def server(host, tmp_path_factory):
             large=(models.wide(2), "auto"),
             convolution=(models.convolution(), "auto"),
             merged=(models.wide(3), preset(max_batch_size=2, max_batch_wait_ms=10_000)),
+            cold=(models.wide(5), preset(unload_after_idle=0.1)),
             tree=(models.tree(), "auto"),
             int8=(models.dynamic_int8(), "auto"),
             forced=(models.dynamic_int8(), "cuda"),
@@ -108,7 +109,7 @@ def test_many_clients_take_the_memory_of_two_threads_in_one_process(host, server
     with ThreadPoolExecutor(32) as pool:
         answers = list(pool.map(lambda n: ok(api.run("wide", rows(count, n)))["y"], range(96)))
     assert answers == [[[n]] * count for n in range(96)]
-    assert count // 2 <= host.used() - before < 10 * count
+    assert count // 2 <= host.used() - before < 20 * count  # An arena grows in powers of two.
     (process,) = server.model_processes()
     if isinstance(host, SimulatedHost):
         assert len(host.cards.threads(process.pid)) == 2
@@ -152,9 +153,16 @@ def test_a_run_on_a_full_gpu_evicts_and_is_tried_again(host, server, api, name):
     with host.other_program():
         assert ok(api.run(name, rows(count, 5))) == {"y": [[5]] * count}
         eventually(lambda: server.evictions("large") > evictions)
-        refused(api.run(name, rows(6 * host.unit)), 503, "failed on its device")
+        refused(api.run(name, rows(12 * host.unit)), 503, "failed on its device")
         assert ok(api.run(name, rows(2, 7))) == {"y": [[7]] * 2}
     assert server.model_processes() == processes
+
+
+def test_a_load_on_a_full_gpu_takes_the_room_that_another_model_has(host, server, api):
+    fill_arena(api, 2 * host.unit)
+    eventually(lambda: server.metric("warm_workers", 'model="cold"') == 0)
+    with host.other_program():
+        assert ok(api.run("cold", rows(1))) == {"y": [[5]]}
 
 
 def test_an_upload_s_check_on_a_full_gpu_evicts_and_is_tried_again(host, server, api):
