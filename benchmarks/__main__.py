@@ -19,6 +19,7 @@ from benchmarks.inputs import measure_inputs
 from benchmarks.load import Timing
 from benchmarks.neighbours import measure_neighbours
 from benchmarks.scale import Row, measure_scale
+from benchmarks.sharing import measure_sharing
 from benchmarks.strain import measure_strain
 from inference.engine.onnx import runtime
 from inference.system.resources import usable_cpus
@@ -41,7 +42,8 @@ def parse_arguments() -> Namespace:
         "--database-url", metavar="URL", help="an empty Postgres database for that part to fill"
     )
     parser.add_argument("--strain", action="store_true", help="overload, and too many models")
-    parser.add_argument("--neighbours", action="store_true", help="isolation, and fair queues")
+    parser.add_argument("--neighbours", action="store_true", help="only --strain's hostile part")
+    parser.add_argument("--sharing", action="store_true", help="isolation, and fair queues")
     parser.add_argument("--inputs", action="store_true", help="see `make bench-inputs`")
     parser.add_argument("--simulated-gpu", action="store_true", help="how busy the cores keep one")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
@@ -119,6 +121,7 @@ def main() -> None:
             housekeeping: arguments.scale or arguments.housekeeping,
             measure_strain: arguments.strain,
             measure_neighbours: arguments.neighbours,
+            measure_sharing: arguments.sharing,
         }
         if chosen := [measure for measure, is_chosen in parts.items() if is_chosen]:
             figures = (row for measure in chosen for row in measure(MODEL_DIR, Path(folder)))
