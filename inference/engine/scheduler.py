@@ -53,6 +53,7 @@ class Line:
     running: list[str] = field(default_factory=list)  # the caller of each run
     is_gathering: bool = False
     last_start: float = 0
+    last_start_of: dict[str, float] = field(default_factory=dict)  # by caller
     last_ns: int = BRIEF_NS
 
 
@@ -136,7 +137,7 @@ class Scheduler:
     def _start(self, line: Line, job: Job) -> None:
         caller = job.ticket.caller
         line.running.append(caller)
-        line.last_start = time.monotonic()
+        line.last_start = line.last_start_of[caller] = time.monotonic()
         line.is_gathering = line.gathers and job.kind is not None
         self._latest_clock = max(self._latest_clock, self._clocks[caller])
         if line.on_gpu:
@@ -170,7 +171,7 @@ class Scheduler:
         elsewhere = self._on_cpu.get(caller, 0) - line.running.count(caller)
         if elsewhere < self._slots.share:
             return False
-        if time.monotonic() - line.last_start > LONGEST_HOLD_SECONDS:
+        if time.monotonic() - line.last_start_of.get(caller, 0) > LONGEST_HOLD_SECONDS:
             return False
         own = self._clocks[caller]
         return any(self._clocks[other] < own for other in self._on_cpu)

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import strategies as st
@@ -80,6 +81,20 @@ def test_a_long_run_holds_up_the_same_caller_s_other_model_only_briefly(desk, mo
     assert not held.has_turn
     monkeypatch.setattr(module, "LONGEST_HOLD_SECONDS", 0)
     desk.scheduler.grant_turns()
+    assert held.has_turn
+
+
+def test_other_callers_runs_do_not_prolong_that_hold(desk, monkeypatch):
+    now = [1000.0]
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    quick = desk.line()
+    desk.finish(desk.add(quick, "a"), MS)
+    desk.add(desk.line(), "a"), desk.add(desk.line(), "hung")
+    held = desk.add(quick, "a")
+    assert not held.has_turn
+    for _ in range(3):
+        now[0] += module.LONGEST_HOLD_SECONDS / 2
+        desk.finish(desk.add(quick, "steady"), MS)
     assert held.has_turn
 
 
