@@ -10,9 +10,11 @@ from inference.engine.spec import ModelSpec
 from inference.errors import TimedOut
 from inference.system.child import private_memory
 from inference.system.crash_log import CrashLog
+from inference.system.resources import usable_memory
 from inference.system.worker_table import REQUESTS, RUNS, WorkerTable
 
 STUCK_SECONDS = 2  # beyond the request timeout
+KERNEL_KILLS_SHARE = 0.95  # of the usable memory. A process that the kernel kills blames no one.
 
 
 class RunningRun(NamedTuple):
@@ -37,6 +39,7 @@ class RunSlots:
         takes_extra = table.slot % limits.processes < extra
         self.share = max(1, runs + 1 if takes_extra else runs)  # the runs that it may have at once
         self._permits = threading.Semaphore(self.share) if limits.runs_at_once else None
+        self._most_memory = _most_memory(limits)
 
     def count(self, column: int, change: int) -> None:
         """Tells the other workers that this one has more or fewer REQUESTS or RUNS."""
@@ -92,6 +95,10 @@ class RunSlots:
 
     def is_out_of_memory(self) -> bool:
         """Strings are allocated outside the arena, where its limit does not reach."""
-        limits = self.limits
-        most = limits.memory_budget // limits.processes + 2 * (limits.run_memory or 0) + 2**30
-        return bool(self._running) and private_memory() > most
+        return bool(self._running) and private_memory() > self._most_memory
+
+
+def _most_memory(limits: Limits) -> float:
+    allowed = limits.memory_budget // limits.processes + (limits.run_memory or 0)
+    far_beyond = allowed + (limits.run_memory or 0) + 2**30
+    return min(far_beyond, max(allowed, KERNEL_KILLS_SHARE * usable_memory()))
