@@ -1,5 +1,6 @@
 """Turns the culprits of a crash into incidents of the versions that are served."""
 
+import logging
 import os
 from collections.abc import Collection
 
@@ -8,9 +9,11 @@ from django.conf import settings
 from inference.catalogue.follower import CatalogueFollower
 from inference.engine.spec import content_number
 from inference.monitoring.worker_status import WorkerStatus
-from inference.serving.quarantine import record_incident
+from inference.serving.quarantine import forget_incidents, record_incident
 from inference.system.crash_log import Culprit, clear_dump, examine, find_culprits
 from inference.system.shared_files import try_lock
+
+logger = logging.getLogger(__name__)
 
 
 class Incidents:
@@ -20,18 +23,27 @@ class Incidents:
         self._follower, self._status = follower, status
 
     def blame(self, culprits: Collection[Culprit], own_process: str = "") -> None:
+        """It never raises, as a worker must start, and a stuck one must end, in any outage."""
+        for culprit in culprits:
+            try:
+                self._record(culprit, own_process)
+            except Exception:
+                logger.exception("A model %s, and that cannot be recorded", culprit.reason)
+
+    def _record(self, culprit: Culprit, own_process: str) -> None:
         """In a version's own process only it is at fault, and elsewhere all with that content."""
-        loadable = self._follower.current().loadable
-        for number, reason in culprits:
-            versions = [
-                served
-                for served in loadable
-                if content_number(served.record.digest) == number
-                and (served.identity == own_process if own_process else not served.is_shadow)
-            ]
-            record_incident(versions, reason, loadable)
-            for served in versions:
-                self._status.note(served.counter_id, 0, f"the model {reason}")
+        versions = [
+            served
+            for served in self._follower.current().loadable
+            if content_number(served.record.digest) == culprit.number
+            and (served.identity == own_process if own_process else not served.is_shadow)
+        ]
+        record_incident(versions, culprit.reason)
+        for served in versions:
+            self._status.note(served.counter_id, 0, f"the model {culprit.reason}")
+
+    def forget_unserved(self) -> None:
+        forget_incidents(lambda: self._follower.current().loadable)
 
     def examine_slot(self, slot: int) -> None:
         """Deals with the crash of a slot's last worker, if any. The caller holds its lock."""

@@ -14,7 +14,7 @@ class Warmer:
 
     def __init__(self, worker: WorkerContext) -> None:
         self._follower, self._engine, self._health = worker.follower, worker.engine, worker.health
-        self._loader = worker.loader
+        self._loader, self._incidents = worker.loader, worker.incidents
         self._followed: Catalogue | None = None
         self._keys: set[str] = set()  # of the models that it has dealt with
         self._next_rewarm = 0.0
@@ -36,6 +36,7 @@ class Warmer:
         self._loader.favoured = {spec.key for spec in favoured}
         engine.favour(self._loader.favoured)
         engine.retain(self._keys)
+        self._incidents.forget_unserved()
         # The newest are the likeliest to be called.
         for spec in (*favoured, *(each for each in reversed(specs) if each.key not in known)):
             if self._follower.current() is not catalogue:

@@ -2,9 +2,10 @@
 
 import logging
 import os
+from contextlib import suppress
 
 from inference.engine.spec import ModelSpec
-from inference.errors import TimedOut, TooLarge
+from inference.errors import ServerError, TimedOut, TooLarge
 from inference.lifecycle.reporting import report_state
 from inference.lifecycle.worker_context import WorkerContext
 from inference.system.crash_log import Culprit
@@ -20,13 +21,13 @@ class Watchdog:
         self._abandoned: set[int] = set()
 
     def watch(self) -> None:
-        self._worker.incidents.examine_others(self._worker.alarms)
         slots = self._worker.slots
         for thread, spec in slots.stop_overdue_runs().items():
             if thread not in self._abandoned:
                 self._give_up_on(thread, spec)
         if slots.is_out_of_memory():
             self._end_for_memory(slots.running())
+        self._worker.incidents.examine_others(self._worker.alarms)
 
     def _give_up_on(self, thread: int, spec: ModelSpec) -> None:
         engine, health = self._worker.engine, self._worker.health
@@ -50,4 +51,5 @@ class Watchdog:
 
     def _blame(self, spec: ModelSpec, reason: str) -> None:
         self._worker.incidents.blame([Culprit(spec.content_number, reason)])
-        report_state(self._worker)
+        with suppress(OSError, ServerError):  # The worker must end in an outage too.
+            report_state(self._worker)

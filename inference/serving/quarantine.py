@@ -8,7 +8,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Container, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.conf import settings
 from filelock import FileLock
@@ -18,6 +18,7 @@ from inference.catalogue.served_version import ServedVersion
 from inference.engine.spec import content_number
 from inference.system.crash_log import Culprit
 from inference.system.json_files import read_json, write_json
+from inference.system.pacing import paced
 
 logger = logging.getLogger(__name__)
 
@@ -69,18 +70,15 @@ class Quarantine:
         )
 
 
-def record_incident(
-    culprits: Collection[ServedVersion], reason: str, served: Iterable[ServedVersion]
-) -> None:
+def record_incident(culprits: Collection[ServedVersion], reason: str) -> None:
     """Every worker on the host learns of it before its next request.
 
     It is kept under the culprits' content, which isolates all that have it, and under each of their
-    identities, which sets only them aside. It is forgotten once none of `served` has either.
+    identities, which sets only them aside.
     """
-    kept = {key for each in served for key in (each.record.digest, each.identity)}
     with FileLock(settings.RUN_FOLDER.quarantine_lock):
-        incidents = {key: each for key, each in read_incidents().items() if key in kept}
-        for key in {key for each in culprits for key in (each.record.digest, each.identity)}:
+        incidents = read_incidents()
+        for key in _keys_of(culprits):
             incidents[key] = _next_incident(incidents.get(key), reason)
         with suppress(OSError):  # On a full disk, the process must still be replaced.
             write_json(settings.RUN_FOLDER.incidents, incidents)
@@ -89,8 +87,25 @@ def record_incident(
     snapshot.announce()
 
 
+def forget_incidents(served: Callable[[], Iterable[ServedVersion]]) -> None:
+    """Keeps only the incidents of what is served, which is asked under the lock, to be current."""
+    if not read_incidents():
+        return
+    with suppress(OSError), FileLock(settings.RUN_FOLDER.quarantine_lock):
+        incidents, keys = read_incidents(), _keys_of(paced(served()))
+        if not incidents.keys() <= keys:
+            kept = {key: each for key, each in incidents.items() if key in keys}
+            write_json(settings.RUN_FOLDER.incidents, kept)
+
+
+def _keys_of(versions: Iterable[ServedVersion]) -> set[str]:
+    return {key for each in versions for key in (each.record.digest, each.identity)}
+
+
 def _next_incident(last: Incident | None, reason: str) -> Incident:
     now = time.time()
+    if last and now < last.until:  # The call was queued before the pause, which is thus untried.
+        return replace(last, count=last.count + 1, at=now)
     in_a_row = last.in_a_row + 1 if last and now < last.until + ROW_SECONDS else 1
     pause = min(FIRST_PAUSE_SECONDS * 2 ** min(in_a_row - IN_A_ROW, 16), LONGEST_PAUSE_SECONDS)
     until = now + pause if in_a_row >= IN_A_ROW else now
