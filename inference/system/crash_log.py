@@ -6,8 +6,8 @@ import mmap
 import os
 import re
 import threading
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,6 +62,16 @@ class CrashLog:
         """Returns the integer in which this thread keeps the model that it is running, or 0."""
         return self._own.cell or self._claim_cell()
 
+    @contextmanager
+    def blaming(self, number: int) -> Iterator[None]:
+        """A crash of this thread within the block is held against that model."""
+        cell = self.own_cell()
+        cell[0] = number
+        try:
+            yield
+        finally:
+            cell[0] = 0
+
     def _claim_cell(self) -> memoryview:
         with self._lock:
             threads, own = self._cells[0::2].tolist(), threading.get_ident()
@@ -113,14 +123,22 @@ def find_culprits(files: CrashFiles) -> set[Culprit]:
     signal = re.match(r"Fatal Python error: (.*)", dump)
     if not signal:
         return set()
-    cells = _map_cells(files)
-    running = dict(zip(cells[0::2], cells[1::2], strict=True))
+    running = running_models(files)
     if crashed := re.search(r"Current thread (0x\w+)", dump):
         suspects = {running.get(int(crashed[1], 16), 0)} - {0}
     else:  # It was one of the runtime's own threads, or one that the dump had no room for.
-        suspects = set(running.values()) - {0}
+        suspects = set(running.values())
     verb = "crashed" if len(suspects) == 1 else "was among those running at a crash"
     return {Culprit(number, f"{verb} ({signal[1].lower()})") for number in suspects}
+
+
+def running_models(files: CrashFiles) -> dict[int, int]:
+    """Returns the number of the model that each thread is running, or was at the process's end."""
+    try:
+        cells = memoryview(files.running.read_bytes()).cast("q")
+    except FileNotFoundError:
+        return {}
+    return {thread: model for thread, model in zip(cells[::2], cells[1::2], strict=True) if model}
 
 
 def _read_dump(files: CrashFiles) -> bytes:

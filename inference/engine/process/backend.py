@@ -1,6 +1,6 @@
 """The backend of a model that runs in another process."""
 
-import socket
+import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Container, Sequence
@@ -23,6 +23,8 @@ from inference.errors import DeviceLost, ServerError, TimedOut, Unavailable
 from inference.schema.signature import Tensors
 from inference.system.crash_log import Culprit
 from inference.system.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
 
 KEEP_SECONDS = 0.25
 # A process ends itself when a run is stuck. A worker gives up this much later, in case it cannot.
@@ -53,7 +55,7 @@ class ProcessLoader:
             return self._local.load(spec, report, check_folder)
         with self._lock:
             if spec.process not in self._links:
-                self._links[spec.process] = self._new_link(spec), WeakSet()
+                self._links[spec.process] = self._new_link(spec, report), WeakSet()
                 name = [spec.process]
                 threading.Thread(target=self._keep, args=name, name="keeper", daemon=True).start()
             link, backends = self._links[spec.process]
@@ -66,29 +68,47 @@ class ProcessLoader:
         for link, _ in list(self._links.values()):
             link.close_idle()
 
-    def _new_link(self, spec: ModelSpec) -> Link:
+    def _new_link(self, spec: ModelSpec, report: LoadReport) -> Link:
         limits = replace(
             self._slots.limits, runs_at_once=None, is_model_process=True, held_gpu=spec.gpu
         )
+        # The process gets one worker's share, but all the workers have paid for an isolated model.
+        needed = report.memory_per_worker(1) * limits.processes
+        limits = replace(limits, memory_budget=max(limits.memory_budget, needed))
         files, own = self._folder.model_process(spec.process), spec.own_process
         setup = Setup(self._folder, files, limits, self._checker)
-        return Link(setup, lambda culprits: self._blame(culprits, own))
+        return Link(setup, lambda culprits: self._blame(culprits, own), is_own=bool(own))
 
     def _keep(self, process: str) -> None:
         """Tells a process which models this worker wants of it, for as long as there are any."""
         link, backends = self._links[process]
         while self._is_wanted(process):
-            with suppress(OSError, ServerError), closing(link.connect()) as connection:
-                while self._report_to(connection, backends):
-                    time.sleep(KEEP_SECONDS)
-                continue
-            self._lose(backends)
-            link.close_idle()
-            link.examine_end()
-            # The next load starts it again, and so a model that is set aside starts nothing.
-            while self._is_only_lost(backends):
+            try:
+                if not self._report_while_wanted(link, backends):
+                    self._see_to_end(link, backends)
+            except Exception:
+                logger.exception("The keeper of a model process has failed, and will try again")
                 time.sleep(KEEP_SECONDS)
         link.close_idle()
+
+    def _report_while_wanted(self, link: Link, backends: "WeakSet[ProcessBackend]") -> bool:
+        """Returns False if the process has ended first."""
+        with suppress(OSError, ServerError), closing(link.connect()) as connection:
+            try:
+                while self._report_to(connection, backends):
+                    time.sleep(KEEP_SECONDS)
+                return True
+            except TimeoutError:
+                link.kill(connection)
+        return False
+
+    def _see_to_end(self, link: Link, backends: "WeakSet[ProcessBackend]") -> None:
+        self._lose(backends)
+        link.close_idle()
+        link.examine_end()
+        # The next load starts it again, and so a model that is set aside starts nothing.
+        while self._is_only_lost(backends):
+            time.sleep(KEEP_SECONDS)
 
     def _is_wanted(self, process: str) -> bool:
         with self._lock:
@@ -102,7 +122,10 @@ class ProcessLoader:
             wanted = list(backends)
         keys = {each.spec.key for each in wanted}
         loaded = [each for each in wanted if each.has_loaded]
-        missing = connection.call(KEEP, keys, [key for key in keys if key in self.favoured])
+        favoured = [key for key in keys if key in self.favoured]
+        # The runtime may hold the GIL throughout a load, so a sound process can be silent as long.
+        patience = self._checker.seconds + LAST_RESORT_SECONDS
+        missing = connection.call(KEEP, keys, favoured, seconds=patience)
         for backend in loaded:
             backend.is_lost = backend.spec.key in missing
         return bool(wanted)
@@ -166,9 +189,8 @@ class ProcessBackend:
 
     def _look_after(self, ticket: Ticket, connection: Connection) -> None:
         """The wait goes on if the caller has left, or callers could pile up runs by leaving."""
-        if connection.is_reusable and ticket.is_gone():
-            connection.is_reusable = False
-            connection.sock.shutdown(socket.SHUT_WR)  # The process drops it, if it is still queued.
+        if not connection.has_hung_up and ticket.is_gone():
+            connection.hang_up()
         longest = self._slots.limits.request_timeout + LAST_RESORT_SECONDS
         if time.monotonic() > ticket.deadline + longest:
             raise TimeoutError
@@ -184,9 +206,12 @@ class ProcessBackend:
             while not connection.has_reply():
                 waiting(connection)
             return connection.reply()
-        except (OSError, DeviceLost) as error:
-            connection.is_reusable = False
+        except OSError:
             self._link.examine_end()
-            raise Unavailable(ENDED) if isinstance(error, OSError) else error from None
+            raise Unavailable(ENDED) from None
+        except DeviceLost:
+            connection.hang_up()
+            self._link.examine_end()
+            raise
         finally:
             self._link.give_back(connection)

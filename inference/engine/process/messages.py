@@ -14,7 +14,7 @@ from inference.system.run_folder import ProcessFiles, RunFolder
 # A call is a tuple of one of these and its arguments. Each names a method of `Peer`, in server.py.
 LOAD, RUN, KEEP, EVICT_IDLE = "load", "run", "keep", "evict_idle"
 # A reply is a pair of a result and a ServerError, of which one is None. A new connection begins
-# with the caller's token and the two shared files, and gets an empty reply.
+# with the caller's token and the two shared files, and gets the process's id as its reply.
 TOKEN_BYTES = 16
 LONGEST_SOCKET_PATH = 100
 

@@ -58,8 +58,13 @@ class ModelServer:
 
     def accept(self, listener: socket.socket) -> None:
         while True:
-            sock, _ = listener.accept()
-            threading.Thread(target=self._serve, args=[sock], name="request", daemon=True).start()
+            try:
+                self._start_serving(listener.accept()[0])
+            except (OSError, RuntimeError):  # It is out of descriptors or threads, for now.
+                time.sleep(TICK_SECONDS)
+
+    def _start_serving(self, sock: socket.socket) -> None:
+        threading.Thread(target=self._serve, args=[sock], name="request", daemon=True).start()
 
     def _serve(self, sock: socket.socket) -> None:
         with sock, suppress(OSError, ValueError):  # The worker has gone.
@@ -133,7 +138,7 @@ class Peer:
         self._specs: dict[str, ModelSpec] = {}
 
     def answer_calls(self) -> None:
-        reply: tuple[Any, ServerError | None] = None, None
+        reply: tuple[Any, ServerError | None] = os.getpid(), None
         while True:
             try:
                 self._channel.send(reply)

@@ -3,6 +3,9 @@
 import gc
 import os
 import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +14,11 @@ import pytest
 
 from inference.engine.engine import Engine
 from inference.engine.onnx.backend import OnnxLoader
+from inference.engine.process import backend
 from inference.engine.process.backend import ProcessLoader
+from inference.engine.process.link import KILLED, Connection
 from inference.errors import BadRequest, TimedOut, Unavailable
+from inference.system.crash_log import running_models
 from inference.system.run_folder import RunFolder
 from tests.engine.running import infer
 from tests.support import models
@@ -112,3 +118,44 @@ def test_a_run_is_stopped_at_its_deadline_and_a_stuck_one_ends_its_process(host)
     with pytest.raises(TimedOut, match="could not be stopped"):
         infer(engine, sticky, seconds=1, size=np.array([1, 1, 3000, 3000]))
     assert eventually(lambda: host.blamed) == [("stuck inside one operator", "sticky")]
+
+
+def test_a_process_that_is_killed_during_a_run_is_blamed_once(host):
+    engine, other, spec = host.worker(), host.worker(), host.spec(models.looping())
+    infer(engine, spec, steps=np.array(1)), infer(other, spec, steps=np.array(1))
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(infer, engine, spec, seconds=20, steps=np.array(10**12))
+        eventually(lambda: running_models(host.folder.model_process("own").crash))
+        os.kill(*host.processes(), signal.SIGKILL)
+    assert "process ended" in str(call.exception())
+    infer(other, spec, steps=np.array(1)), infer(engine, spec, steps=np.array(1))
+    assert host.blamed == [(KILLED, "own")]
+
+
+def test_a_frozen_process_is_replaced(host, checker, monkeypatch):
+    engine, spec = host.worker(), host.spec(models.dividing())
+    divide(engine, spec)
+    (frozen,) = host.processes()
+    with monkeypatch.context() as patch:
+        patch.setattr(backend, "LAST_RESORT_SECONDS", 1 - checker.seconds)
+        time.sleep(2 * backend.KEEP_SECONDS)
+        os.kill(frozen, signal.SIGSTOP)
+        eventually(lambda: not psutil.pid_exists(frozen))
+    assert (divide(engine, spec), host.blamed) == ([3], [])
+
+
+def test_a_reply_that_could_not_be_read_never_reaches_the_next_caller(host, monkeypatch):
+    engine, spec = host.worker(), host.spec(models.dividing())
+    divide(engine, spec)
+    receive, caller = Connection.receive, threading.current_thread()
+
+    def fail_for_the_caller(connection, copy):
+        if threading.current_thread() is caller:
+            raise MemoryError
+        return receive(connection, copy)
+
+    monkeypatch.setattr(Connection, "receive", fail_for_the_caller)
+    with pytest.raises(MemoryError):
+        divide(engine, spec, 100, 1)
+    monkeypatch.undo()
+    assert divide(engine, spec) == [3]
