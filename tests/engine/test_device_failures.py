@@ -22,12 +22,12 @@ from inference.engine.engine import Engine
 from inference.engine.limits import Limits
 from inference.engine.load_check import in_child
 from inference.engine.load_check.checker import LoadChecker
-from inference.engine.onnx import cuda_start, runtime
+from inference.engine.onnx import cuda_probe, cuda_start, runtime
 from inference.engine.onnx.backend import OnnxLoader
 from inference.engine.onnx.gpu_backend import GpuLoader
 from inference.engine.onnx.opening import open_on_gpu
 from inference.engine.report import LoadReport, plain_form
-from inference.errors import DeviceFull, DeviceLost, DeviceUnreachable, Unavailable
+from inference.errors import DeviceFull, DeviceLost, DeviceUnreachable, LoadFailed, Unavailable
 from tests.engine.running import infer
 from tests.gpu import models
 from tests.support import cuda_errors
@@ -211,6 +211,27 @@ def test_under_auto_a_tree_stays_in_the_worker_and_may_run_inline(
     assert infer(engine, spec, x=np.float32([[1]]))[0] == [[20]]
     assert engine.may_run_inline(spec)
     assert not engine.is_on_gpu(spec)
+
+
+@pytest.mark.parametrize(
+    ("operator", "error", "words"),
+    [
+        ("MatMul", cuda_errors.UNSUPPORTED_ARCHITECTURE["cublas"], "sm_90, is not .* by cuBLAS"),
+        ("Conv", cuda_errors.OTHER_DEVICE_ERRORS["no cudnn"], "a test of cuDNN failed"),
+        ("Add", cuda_errors.UNSUPPORTED_ARCHITECTURE["launch"], "the runtime's own kernels"),
+    ],
+)
+def test_the_probe_names_the_part_that_does_not_work(cards, operator, error, words):
+    cards.fail_next("run", operator, error())
+    with pytest.raises(LoadFailed, match=words):
+        list(cuda_probe.probe())
+
+
+@pytest.mark.parametrize("name", cuda_errors.OUT_OF_MEMORY)
+def test_the_probe_does_not_give_up_a_gpu_that_is_only_full(cards, name):
+    cards.fail_next("run", "Conv", cuda_errors.OUT_OF_MEMORY[name]())
+    *_, found = cuda_probe.probe()
+    assert found["gpus"][0]["problem"].startswith("a test of cuDNN failed")
 
 
 def test_the_simulated_gpu_has_the_faults_that_the_server_must_make_up_for(cards, make_spec):
