@@ -85,7 +85,8 @@ class OnnxBackend:
         return bool(report.shared_memory) or report.private_memory < WORTH_DUPLICATING
 
     def _open(self, options: Options, threads: int) -> Runner:
-        return make_runner(open_session(self._path, options, None, threads), self._report)
+        with self._slots.crash_log.blaming(self._spec.content_number):
+            return make_runner(open_session(self._path, options, None, threads), self._report)
 
     def run(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
         slots, spec = self._slots, self._spec

@@ -83,8 +83,10 @@ class GpuBackend:
         self._idle = [threads.submit(self._open).result()]
 
     def _open(self) -> Runner:
-        session = open_on_gpu(self._spec, self._options, self._report.gpu_form, self._check_folder)
-        return make_runner(session, self._report)
+        spec, report = self._spec, self._report
+        with self._slots.crash_log.blaming(spec.content_number):
+            session = open_on_gpu(spec, self._options, report.gpu_form, self._check_folder)
+            return make_runner(session, report)
 
     def _take(self) -> Runner:
         if self._is_shared:

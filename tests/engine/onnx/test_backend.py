@@ -1,4 +1,5 @@
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -51,3 +52,12 @@ def test_a_run_is_stopped_at_its_deadline(make_slots, make_engine, make_spec):
     with pytest.raises(TimedOut):
         infer(engine, spec, seconds=0.1, steps=np.array(10**12))
     assert infer(engine, spec, steps=np.array(1))[0] == [128]
+
+
+def test_a_crash_in_a_warm_up_would_be_blamed_on_the_model(
+    make_slots, make_engine, make_spec, monkeypatch
+):
+    slots, spec, suspects = make_slots(), make_spec(models.times(2)), []
+    monkeypatch.setattr(Runner, "run", lambda *_: suspects.append(slots.crash_log.own_cell()[0]))
+    make_engine(slots).load(spec, time.monotonic() + 60)
+    assert suspects == [spec.content_number]
