@@ -9,7 +9,7 @@ from django.conf import settings
 from inference.catalogue.follower import CatalogueFollower
 from inference.engine.spec import content_number
 from inference.monitoring.worker_status import WorkerStatus
-from inference.serving.quarantine import forget_incidents, record_incident
+from inference.serving.quarantine import forget_incidents, record_incident, reserve_room
 from inference.system.crash_log import Culprit, clear_dump, examine, find_culprits
 from inference.system.shared_files import try_lock
 
@@ -21,6 +21,7 @@ class Incidents:
 
     def __init__(self, follower: CatalogueFollower, status: WorkerStatus) -> None:
         self._follower, self._status = follower, status
+        reserve_room()
 
     def blame(self, culprits: Collection[Culprit], own_process: str = "") -> None:
         """It never raises, as a worker must start, and a stuck one must end, in any outage."""

@@ -17,7 +17,7 @@ from inference.catalogue import snapshot
 from inference.catalogue.served_version import ServedVersion
 from inference.engine.spec import content_number
 from inference.system.crash_log import Culprit
-from inference.system.json_files import read_json, write_json
+from inference.system.json_files import read_json, reserve_json, write_json
 from inference.system.pacing import paced
 
 logger = logging.getLogger(__name__)
@@ -26,6 +26,7 @@ IN_A_ROW = 3
 ROW_SECONDS = 60  # An incident is in a row with the last if the version has served for no longer.
 FIRST_PAUSE_SECONDS = 10
 LONGEST_PAUSE_SECONDS = 600
+RESERVED_BYTES = 2**16  # enough for the incidents of over a hundred versions
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,7 @@ def record_incident(culprits: Collection[ServedVersion], reason: str) -> None:
         incidents = read_incidents()
         for key in _keys_of(culprits):
             incidents[key] = _next_incident(incidents.get(key), reason)
-        with suppress(OSError):  # On a full disk, the process must still be replaced.
-            write_json(settings.RUN_FOLDER.incidents, incidents)
+        _write_incidents(incidents)
     for each in culprits:
         logger.error("%s/%s %s, and is isolated", each.model, each.label, reason)
     snapshot.announce()
@@ -94,8 +94,19 @@ def forget_incidents(served: Callable[[], Iterable[ServedVersion]]) -> None:
     with suppress(OSError), FileLock(settings.RUN_FOLDER.quarantine_lock):
         incidents, keys = read_incidents(), _keys_of(paced(served()))
         if not incidents.keys() <= keys:
-            kept = {key: each for key, each in incidents.items() if key in keys}
-            write_json(settings.RUN_FOLDER.incidents, kept)
+            _write_incidents({key: each for key, each in incidents.items() if key in keys})
+
+
+def reserve_room() -> None:
+    """A model that crashes while the disk is full must be isolated all the same."""
+    with suppress(OSError), FileLock(settings.RUN_FOLDER.quarantine_lock):
+        reserve_json(settings.RUN_FOLDER.incidents, RESERVED_BYTES)
+
+
+def _write_incidents(incidents: dict[str, Incident]) -> None:
+    write_json(settings.RUN_FOLDER.incidents, incidents)
+    with suppress(OSError):
+        reserve_json(settings.RUN_FOLDER.incidents, RESERVED_BYTES)
 
 
 def _keys_of(versions: Iterable[ServedVersion]) -> set[str]:

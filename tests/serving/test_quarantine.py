@@ -11,6 +11,7 @@ from inference.serving import quarantine
 from inference.serving.quarantine import FIRST_PAUSE_SECONDS, IN_A_ROW, read_incidents
 from inference.system.crash_log import Culprit
 from inference.system.run_folder import RunFolder
+from tests.support.disks import fill, small_disk
 
 
 @pytest.fixture
@@ -55,6 +56,17 @@ def test_a_record_lasts_until_its_content_is_no_longer_served(clock):
     del served[0]
     incidents.forget_unserved()
     assert read_incidents().keys() == {"b", "own-b"}
+
+
+def test_a_crash_is_recorded_on_a_full_disk(clock, tmp_path):
+    with small_disk(tmp_path / "small") as disk:
+        quarantine.settings.RUN_FOLDER = folder = RunFolder(disk)
+        folder.root.mkdir()
+        incidents = incidents_of(lambda: [version("a"), version("b")])
+        for digest in "ab":
+            fill(disk)
+            crash(incidents, digest)
+            assert digest in read_incidents()
 
 
 def test_an_outage_does_not_stop_whoever_reports_a_crash(clock, caplog):
