@@ -147,10 +147,11 @@ class DataPlane:
         self, call: Call, request: InferenceRequest[AnExchange], state: VersionState
     ) -> Answer[AnExchange]:
         name, given = call.caller.name, HOLDING.get()
-        holding = given or Holding(self._memory, name)  # Only our own worker gives one.
-        if holding.owner != name:
+        holding = given or Holding(self._memory, name)
+        if not given:  # Only our own worker gives one.
+            HOLDING.set(holding)
+        elif holding.owner != name:
             holding.hand_to(name)
-        HOLDING.set(holding)
         try:
             size = call.decoded[2] if call.decoded else request.receive()
             if size > holding.held:
@@ -200,7 +201,8 @@ class DataPlane:
             holding.hold(kept := holding.held + sum(map(memory_of, outputs)))
             holding.work(needed)
             body = exchange.encode(outputs)
-            holding.hold(len(body))
+            if holding.working or len(body) > kept:
+                holding.hold(len(body))
         else:
             body, kept = exchange.encode(outputs), size
 

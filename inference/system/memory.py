@@ -34,6 +34,8 @@ class MemoryAccount:
     def __init__(self, limit: int, trim: Callable[[], None] = return_free_memory) -> None:
         self.limit = limit
         self.largest = limit * 3 // 4  # for one request
+        self.slightest_work = limit // 512  # Less is over before another thread has its turn.
+        self._quiet = limit // 4
         self.held = self.working = 0
         self._held_by: dict[str, int] = {}
         self._workers: dict[Holding, None] = {}  # in the order in which they began
@@ -47,6 +49,13 @@ class MemoryAccount:
 
     def hold(self, holding: "Holding", size: int) -> None:
         with self._lock:
+            change, owner = size - holding.held, holding.owner
+            # While the account is nearly empty, no rule can refuse and nothing is waiting.
+            if self.held + size < self._quiet and not (self._workers or self._oversize):
+                holding.held, self.held = size, self.held + change
+                if own := self._held_by.pop(owner, 0) + change:
+                    self._held_by[owner] = own
+                return
             held, _ = self._counted(holding)
             fits = size <= held or self._may_hold(holding, size)
             if not fits and not self._may_be_apart(holding, size):
@@ -99,7 +108,7 @@ class MemoryAccount:
         old_held, old_working = self._counted(holding)
         if (change := held + working - holding.held - holding.working) < 0:
             self._freed -= change
-        if max(self.held, held, working, holding.held, holding.working) > self.limit // 4:
+        if max(self.held, held, working, holding.held, holding.working) > self._quiet:
             self._has_been_loaded = True
         holding.held, holding.working = held, working
         if is_apart:
@@ -145,14 +154,14 @@ class Holding:
 
         Raises NoRoom, and changes nothing, if that is more than before and does not fit.
         """
-        if size > UNCOUNTED:
+        if size <= UNCOUNTED:
+            size = 0
+        if size != self.held or self.working:
             self.account.hold(self, size)
-        elif self.held or self.working:
-            self.account.hold(self, 0)
 
     def work(self, size: int) -> None:
         """Waits for this much beyond what it holds, until the next `hold`. May raise NoRoom."""
-        if size > UNCOUNTED:
+        if size > self.account.slightest_work:
             self.account.work(self, size)
 
     def hand_to(self, owner: str) -> None:

@@ -12,9 +12,10 @@ from inference.errors import BadRequest, ServerError
 BLOCK = 2**20
 # The loop stops reading a body that a thread is streaming when it is this far ahead.
 READ_AHEAD = 2 * BLOCK
-# Up to this size a body stays in the blocks that it came in. Joining those takes twice its memory.
-LARGEST_IN_BLOCKS = 4 * BLOCK
-SMALLEST_BLOCK = 16384
+# A body of up to this size gets one buffer, into which the rest is received with no further copy.
+LARGEST_IN_PLACE = 4 * BLOCK
+SHARE_BEFORE_BUFFER = 1 / 20  # So much must have arrived, as the buffer then counts in full.
+ALIGNMENT = 16
 CHUNKED_HEAD = b"POST / HTTP/1.1\r\nHost: -\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
@@ -30,7 +31,7 @@ class Body(io.RawIOBase):
         self.on_hunger: Callable[[], None] | None = None  # called before a read waits
         self._blocks: deque[bytes | memoryview] = deque()
         self._last = io.BytesIO()
-        self._keeps_blocks = length is not None and length <= LARGEST_IN_BLOCKS
+        self._buffer: memoryview | None = None
         self._wanted = 0
         self._lock = threading.Lock()
         self._fed: threading.Condition | None = None
@@ -42,6 +43,30 @@ class Body(io.RawIOBase):
     @property
     def is_far_ahead(self) -> bool:
         return self.unread >= max(READ_AHEAD, self._wanted)
+
+    @property
+    def size_in_memory(self) -> int:
+        return len(self._buffer) if self._buffer else self.unread
+
+    def room(self) -> memoryview | None:
+        """Returns where the rest may be received, if it has a buffer. No one may be reading."""
+        length = self.length or 0
+        is_worth_it = 0 < length <= min(LARGEST_IN_PLACE, self.arrived / SHARE_BEFORE_BUFFER)
+        if self._buffer is None and is_worth_it:
+            # Binary tensors come last, so with the end aligned they can be used where they lie.
+            import numpy as np  # The master imports this module, and must not load NumPy.
+
+            skipped = -length % ALIGNMENT
+            self._buffer = np.empty(skipped + length, np.uint8).data[skipped:]
+            self._buffer[: self.arrived], self._last = self._last.getvalue(), io.BytesIO()
+        return self._buffer[self.arrived :] if self._buffer else None
+
+    def filled(self, size: int) -> None:
+        """Says that so much has been received into its `room`."""
+        self.arrived = self.unread = self.arrived + size
+        if self._buffer and self.arrived == self.length:
+            self._blocks.append(self._buffer)
+            self._buffer, self.is_whole = None, True
 
     def feed(self, data: bytes) -> bytes:
         """Returns what lies beyond the body's end. Raises BadRequest if that cannot be found."""
@@ -64,11 +89,7 @@ class Body(io.RawIOBase):
             if self.error:
                 return
             self.unread += len(block)
-            if self._keeps_blocks and len(block) >= SMALLEST_BLOCK:
-                self._seal()
-                self._blocks.append(block)
-            else:
-                self._last.write(block)
+            self._last.write(block)
             if self._fed and (is_last or self.unread >= self._wanted):
                 self._fed.notify()
 
@@ -81,6 +102,7 @@ class Body(io.RawIOBase):
         """Lets go of the bytes, and has every read raise the error."""
         with self._lock:
             self.error, self.unread, self._last = self.error or error, 0, io.BytesIO()
+            self._buffer = None
             self._blocks.clear()
             if self._fed:
                 self._fed.notify()
@@ -89,6 +111,9 @@ class Body(io.RawIOBase):
         return True
 
     def read(self, size: int = -1) -> bytes:
+        return bytes(self.read_in_place(size))
+
+    def read_in_place(self, size: int) -> bytes | memoryview:
         """Waits for `size` bytes or the end. The loop's deadlines bound that wait."""
         size = size if size >= 0 else 2**62
         with self._lock:
@@ -110,4 +135,4 @@ class Body(io.RawIOBase):
                     block = memoryview(block)[:size]
                 parts.append(block)
                 size -= len(block)
-        return b"".join(parts)
+        return parts[0] if len(parts) == 1 else b"".join(parts)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from selectors import EVENT_READ, EVENT_WRITE
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from inference.errors import BadRequest, ServerError, Unavailable
 from inference.system.memory import HOLDING, STRANGER, UNCOUNTED, Holding, NoRoom
@@ -24,12 +24,14 @@ LINGER_SECONDS = 2
 SMALL_REQUEST = 65536
 # One client that sends many requests at once must not keep the loop to itself.
 MOST_ANSWERS_IN_A_ROW = 32
+TLS_RECORD, RECORDS_IN_A_ROW = 16_384, 64
 WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 NO_THREAD = "the server is overloaded: this caller has its share of the threads already"
 
 # READY waits for a request, and RECEIVING for a body. A thread has a connection that is BUSY.
 READY, RECEIVING, BUSY, SENDING, LINGERING, SHAKING_HANDS, CLOSED = range(7)
 
+Read = TypeVar("Read", bytes, int)
 Parts = Sequence[bytes | memoryview]
 # What a thread does. It returns the reply.
 Work = Callable[[], Parts]
@@ -148,7 +150,6 @@ class Connection:
             self.state = READY
             raise Unavailable(NO_THREAD)
 
-    @property
     def is_reusable(self) -> bool:
         """A client that was never invited to send its body may send it or not."""
         return self.stays_open and not self._invitation
@@ -194,7 +195,7 @@ class Connection:
     def on_event(self) -> None:
         if self.state > BUSY or self._body:
             self._on_unusual_event()
-        elif block := self._read(SMALL_REQUEST):
+        elif block := self._read(self.sock.recv, SMALL_REQUEST):
             self.received += block
             self.proceed()
 
@@ -266,7 +267,7 @@ class Connection:
             self._postpone(self._shake_hands)  # One may take a millisecond.
             return
         elif self.state == LINGERING:
-            if self._read(BLOCK):
+            if self._read(self.sock.recv, BLOCK):
                 self.deadline = min(time.monotonic() + LINGER_SECONDS, self.since + DRAIN_SECONDS)
         elif self._body:
             self._read_body(self._body)
@@ -284,23 +285,23 @@ class Connection:
             return
         self._watch()
 
-    def _read(self, size: int) -> bytes:
-        """`size` must be at least a TLS record's, as the poller cannot see the rest of one."""
+    def _read(self, receive: Callable[[Any], Read], size_or_room: int | memoryview) -> Read | None:
+        """It must ask for a whole TLS record, as the poller cannot see the rest of one."""
         try:
-            if block := self.sock.recv(size):
-                return block
+            if read := receive(size_or_room):
+                return read
         except WOULD_BLOCK:
-            return b""
+            return None
         except OSError:
             self.close()
-            return b""
+            return None
         self._has_ended = True
         if self.state == BUSY and self._body:
             self.give_up()
         elif self.state == BUSY:
             self._probe()
         self.proceed()
-        return b""
+        return None
 
     def _probe(self) -> None:
         """A client that has stopped sending may still be listening. If not, this gets a reset."""
@@ -326,14 +327,19 @@ class Connection:
                 self.refuse(error)
 
     def _read_body(self, body: Body) -> None:
-        budget = BLOCK
-        while budget > 0 and self._body is body:
-            left = SMALL_REQUEST if body.length is None else body.length - body.arrived
-            block = self._read(min(max(left, SLOWEST_BYTES), BLOCK))
-            if not block:
+        for _ in range(RECORDS_IN_A_ROW if self.is_tls else 1):
+            before = body.arrived
+            if self._then and not self.is_tls and (room := body.room()):
+                if size := self._read(self.sock.recv_into, room):
+                    body.filled(size)
+                self._after_feeding(body, before)
+                return
+            left = SMALL_REQUEST if body.length is None else body.length - before
+            if not (block := self._read(self.sock.recv, min(max(left, TLS_RECORD), BLOCK))):
                 return
             self._feed(body, block)
-            budget -= len(block) if self.is_tls else BLOCK  # TLS gives one record at a time.
+            if self._body is not body:
+                return
 
     def _feed_received(self) -> None:
         if self._body:
@@ -349,11 +355,16 @@ class Connection:
         except BadRequest as error:
             self._break_body(error)
             return
+        self._after_feeding(body, before)
+
+    def _after_feeding(self, body: Body, before: int) -> None:
+        if self._body is not body:  # It has been cut short.
+            return
         if self._then or self.state == BUSY:
             self._count(body.arrived - before)
-            if body.unread > self.holding.held and (self._then or not body.is_whole):
+            if body.size_in_memory > self.holding.held and (self._then or not body.is_whole):
                 try:
-                    self._loop.hold(self, body.unread)
+                    self._loop.hold(self, body.size_in_memory)
                 except NoRoom as error:
                     body.refuse(error)
         if body.is_whole:
@@ -413,7 +424,7 @@ class Connection:
             self.proceed()
 
     def _begin_reply(self, parts: Parts) -> None:
-        self.stays_open = self.is_reusable
+        self.stays_open = self.is_reusable()
         self.state, self._unsent = SENDING, _after(parts, self._sent_early)
         self._sent_early = self._moved = 0
         self.since = time.monotonic()

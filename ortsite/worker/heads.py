@@ -21,7 +21,7 @@ READ_HEADERS = (
     *(b"accept-encoding", b"authorization", b"connection", b"content", b"expect", b"host"),
     *(b"inference-", b"origin", b"script", b"transfer", b"upgrade", b"x-forwarded-"),
 )
-PER_CONNECTION = ("wsgi.input", "wsgi.early_hints", "gunicorn.socket", "REMOTE_PORT")
+PER_CONNECTION = ("wsgi.early_hints", "gunicorn.socket", "REMOTE_PORT")
 STATUSES = {
     errors.LimitRequestLine: 414,
     errors.ExpectationFailed: 417,
@@ -95,7 +95,7 @@ class Heads:
             raise BadHead("an HTTP/1.1 request needs a Host header")
         for name in PER_CONNECTION:
             del environ[name]
-        environ["wsgi.multithread"] = True
+        environ = {**environ, "wsgi.input": None, "wsgi.multithread": True}
         if self._scheme == "https":
             environ["wsgi.url_scheme"] = "https"
         length = getattr(request.body.reader, "length", None)

@@ -91,9 +91,8 @@ class Http:
         end = start + (length or 0)
         if len(received) < end <= SMALL_REQUEST and not invitation:
             return False
-        conn.stays_open = stays_open = stays_open and self._worker.alive
+        conn.stays_open = stays_open and self._worker.alive
         environ = template.copy()
-        environ["ortsite.is_gone"] = conn.is_gone
         if length is None or len(received) < end:
             conn.received = received[start:]
             environ["wsgi.input"] = body = FormBody(length) if is_page else Body(length)
@@ -134,9 +133,10 @@ class Http:
         reply = respond(view)
         if reply.status > 400:
             self._worker.refusals += reply.status in (429, 503)
-        conn.send(_head(reply.status, reply.headers, conn.is_reusable) + reply.body)
+        conn.send(_head(reply.status, reply.headers, conn.is_reusable()) + reply.body)
 
     def _answer_on_thread(self, conn: Connection, view: ApiView, size: int) -> None:
+        view.request.is_gone = conn.is_gone
         try:
             conn.hand_over(view.caller_name(), partial(self._respond, conn, view), size)
         except Unavailable as error:
@@ -147,7 +147,7 @@ class Http:
         return self._closing_head(conn, reply.status, reply.headers), reply.body
 
     def _closing_head(self, conn: Connection, status: int, headers: list[tuple[str, str]]) -> bytes:
-        if not (self._worker.alive and conn.is_reusable):
+        if not (self._worker.alive and conn.is_reusable()):
             conn.stays_open = False
         return _head(status, headers, conn.stays_open)
 

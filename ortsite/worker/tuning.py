@@ -7,7 +7,7 @@ import socket
 from contextlib import suppress
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
-MOST_UNSENT = 2**18
+MOST_UNSENT = 2**20
 
 
 def tune_allocator() -> None:

@@ -52,7 +52,7 @@ def test_work_waits_for_earlier_work_and_a_slight_caller_does_not(account):
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(second.work, 100 * MIB)
         slight.hold(MIB // 2)
-        slight.work(MIB // 2)
+        slight.work(MIB)
         with pytest.raises(TimeoutError):
             waiting.result(0.05)
         first.hold(MIB)

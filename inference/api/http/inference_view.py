@@ -54,6 +54,16 @@ class InferenceView(ApiView, Generic[AnExchange]):
             self._opened = request.worker.plane.refuse(error, caller, request.id)
         return super().refusing(error)
 
+    def dispatch(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        """A call that is open has been through all that DRF's dispatch would do before `post`."""
+        if self._opened is None:
+            return super().dispatch(request, *args, **kwargs)
+        try:
+            reply = self.post(request)
+        except Exception as error:
+            reply = self.handle_exception(error)
+        return self.finalize_response(request, reply)
+
     def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
         if request.method != "POST":  # The data plane authorises an inference.
             super().initial(request, *args, **kwargs)
@@ -91,8 +101,7 @@ class InferenceView(ApiView, Generic[AnExchange]):
         return received
 
     def is_gone(self) -> bool:
-        """Only our own worker can tell."""
-        ask = self.request.META.get("ortsite.is_gone")
+        ask = self.request.is_gone
         return bool(ask and ask())
 
     def reply_to_answer(self, answer: Answer[AnExchange]) -> Reply:

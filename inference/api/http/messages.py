@@ -1,6 +1,7 @@
 """The request and reply that the API's views use. Django's and DRF's own cost more than a run."""
 
 import time
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
@@ -35,6 +36,7 @@ class ApiRequest:
         "META",
         "catalogue",
         "id",
+        "is_gone",
         "left",
         "method",
         "served",
@@ -52,6 +54,7 @@ class ApiRequest:
         self.worker = current_worker()
         self.catalogue = self.worker.follower.current()
         self.user = NOBODY
+        self.is_gone: Callable[[], bool] | None = None  # Only our own worker can tell.
         # The body's bytes that are still unread, or None if it is chunked.
         self.left: int | None = None
         if (length := environ.get("CONTENT_LENGTH", "")).isdecimal():
@@ -59,29 +62,35 @@ class ApiRequest:
         elif not environ.get("wsgi.input_terminated"):
             self.left = 0
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int, method: str = "read") -> bytes:
         """Returns `size` bytes of the body, or fewer only at its end."""
-        if self.left is not None:
-            size = min(size, self.left)
-            self.left -= size
+        if (left := self.left) is not None:
+            size = size if size < left else left
+            self.left = left - size
         try:
-            block: bytes = self.META["wsgi.input"].read(size)
+            block: bytes = getattr(self.META["wsgi.input"], method)(size)
         except ServerError:
             raise
         except (BlockingIOError, TimeoutError):
             raise BadRequest("the body stopped arriving") from None
         except Exception:  # Each WSGI server has its own exceptions for a broken body.
             raise BadRequest("the body was cut short, or its chunks are malformed") from None
-        if self.left is not None and len(block) < size:
+        if left is not None and len(block) < size:
             raise BadRequest("the body ended before its Content-Length")
         return block
+
+    def read_rest(self) -> bytes | memoryview:
+        """Returns the rest of a body of known length. Our own worker gives it with no copy."""
+        is_ours = hasattr(self.META["wsgi.input"], "read_in_place")
+        return self.read(PAYLOAD_LIMIT, "read_in_place" if is_ours else "read")
 
     def check_length(self) -> None:
         if self.left is not None and self.left > PAYLOAD_LIMIT:
             raise too_large()
 
     def body(self) -> bytes:
-        self.check_length()
+        if (self.left or 0) > PAYLOAD_LIMIT:
+            raise too_large()
         body = self.read(PAYLOAD_LIMIT + 1)
         if len(body) > PAYLOAD_LIMIT:
             raise too_large()

@@ -95,7 +95,7 @@ class Infer(InferenceView[V2Exchange]):
         return reply
 
 
-def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes]:
+def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes | memoryview]:
     """Returns the body's JSON (None in a raw request), and its binary tensors."""
     declared = request.META.get("HTTP_INFERENCE_HEADER_CONTENT_LENGTH")
     if declared is None:
@@ -105,12 +105,11 @@ def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes]:
     length = int(declared)
     is_plain = request.left is not None and "HTTP_CONTENT_ENCODING" not in request.META
     if is_plain:
-        # Read apart, the tensors begin at an aligned address, and so they need no copy.
         request.check_length()
-        header, tail = request.read(length), request.body()
+        header, tail = request.read(length), request.read_rest()
     else:
         body = request.body()
-        header, tail = body[:length], body[length:]
+        header, tail = body[:length], memoryview(body)[length:]
     if len(header) < length:
         raise BadRequest(f"{HEADER_LENGTH} is {length}, but the body has only {len(header)} bytes")
     return header or None, tail

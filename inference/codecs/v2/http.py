@@ -20,6 +20,8 @@ from inference.schema.option_kinds import refusal
 from inference.schema.signature import Port, Signature, Tensors, Value
 from inference.wording import is_unicode, quote
 
+Binary = bytes | memoryview
+
 BYTES_A_CLASS = 256
 NO_PARAMETERS: Mapping[str, object] = {}
 # The names that have an effect. Any other is reported as ignored.
@@ -39,7 +41,7 @@ WHOLE = Wanted(False, 0), Wanted(True, 0)
 class V2Exchange(TensorExchange):
     header_length: int | None = None  # of the reply, once it is encoded, if it has a binary tail
 
-    def __init__(self, target: Target, header: bytes | None, tail: bytes) -> None:
+    def __init__(self, target: Target, header: bytes | None, tail: Binary) -> None:
         """`header` is the JSON, or None for a raw request. `tail` is the binary tensors."""
         self._target, signature = target, target.signature
         self._id: Any = None
@@ -49,7 +51,7 @@ class V2Exchange(TensorExchange):
         else:
             open_document(header).read(self._read, signature, tail)
 
-    def _read(self, reader: Reader, value: Any, signature: Signature, tail: bytes) -> None:
+    def _read(self, reader: Reader, value: Any, signature: Signature, tail: Binary) -> None:
         request = reader.members(value, "the body")
         self._id = request.get("id")
         if self._id is not None and (type(self._id) is not str or not is_unicode(self._id)):
@@ -126,7 +128,9 @@ def _memory_to_write(array: Array, wanted: Wanted) -> int:
     return memory_of(array) if wanted.binary else memory_to_dump(array)
 
 
-def _read_inputs(reader: Reader, value: Any, signature: Signature, tail: bytes) -> dict[str, Value]:
+def _read_inputs(
+    reader: Reader, value: Any, signature: Signature, tail: Binary
+) -> dict[str, Value]:
     tensors: dict[str, Value] = {}
     used = 0
     for item in reader.items(value, "inputs"):
@@ -205,7 +209,7 @@ def _read_outputs(
     return wanted
 
 
-def _read_raw(signature: Signature, body: bytes) -> Tensors:
+def _read_raw(signature: Signature, body: Binary) -> Tensors:
     if len(signature.required_inputs) != 1:
         raise BadRequest(
             "a raw binary request needs a model with one input, and this has "

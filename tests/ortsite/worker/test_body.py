@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
+import numpy as np
 import pytest
 from hypothesis import strategies as st
 
@@ -38,6 +39,22 @@ def test_a_thread_reads_what_the_loop_feeds(rows, chunks, packets, reads, is_chu
         for packet in cut(sent + b"NEXT", packets):
             rest += packet if body.is_whole else body.feed(packet)
         assert (read.result(20), rest, body.unread) == (content, b"NEXT", 0)
+
+
+@for_all(st.integers(0, 40), st.sampled_from([1, 4000, 20_000]), steps)
+def test_a_gathered_body_s_last_tensor_is_aligned_where_it_lies(start, count, packets):
+    content = b"h" * start + np.arange(count, dtype=np.float64).tobytes()
+    body = Body(len(content))
+    for packet in cut(content, packets):
+        if room := body.room():
+            room[: len(packet)] = packet
+            body.filled(len(packet))
+        else:
+            body.feed(packet)
+        assert body.size_in_memory <= 20 * body.arrived
+    head, tail = body.read(start), body.read_in_place(10**6)
+    assert head + tail == content
+    assert not room or np.frombuffer(tail).flags.aligned
 
 
 @pytest.mark.parametrize("sent", [b"x\r\n", b"1\r\nabc", b"-1\r\n", b"1;" + b"a" * 10_000])
