@@ -59,6 +59,7 @@ class Loop(Protocol):
     """What a connection needs from its worker. Only `defer` may be called from a thread."""
 
     def watch(self, conn: "Connection", old: int, new: int) -> None: ...
+    def mark_refused(self, conn: "Connection", is_refused: bool) -> None: ...
     def submit(self, conn: "Connection", job: Callable[[], None]) -> bool: ...
     def defer(self, conn: "Connection", step: Callable[[], None]) -> None: ...
     def postpone(self, conn: "Connection", step: Callable[[], None]) -> None: ...
@@ -82,6 +83,7 @@ class Connection:
         self.received = b""  # what has arrived and is not yet part of a request
         self.caller = STRANGER  # who made the latest request
         self.stays_open = True
+        self.is_refused = False  # Its latest request met an overload.
         self.since = time.monotonic()  # when it began to wait for what it waits for now
         self.deadline = self.since + dialect.first_seconds
         self._loop = loop
@@ -99,7 +101,10 @@ class Connection:
 
     # What a dialect calls.
 
-    def send(self, reply: bytes) -> None:
+    def send(self, reply: bytes, is_refusal: bool = False) -> None:
+        """`is_refusal` says that the reply is one for overload."""
+        if is_refusal != self.is_refused:
+            self._loop.mark_refused(self, is_refusal)
         if self._sent_early or self._body or not self.stays_open:
             self._begin_reply([reply])
             return
@@ -126,6 +131,8 @@ class Connection:
 
     def gather(self, caller: str, largest: int, then: Callable[[], None]) -> None:
         """Calls `then` once the body is whole or has failed, or is larger than `largest`."""
+        if self.is_refused:
+            self._loop.mark_refused(self, False)
         self.state, self._then, self._largest_body = RECEIVING, then, largest
         self.caller = caller
         self.holding.hand_to(caller)
@@ -138,6 +145,8 @@ class Connection:
             self.holding.hand_to(caller)
         self.caller = caller
         self._loop.hold(self, size + len(self.received))
+        if self.is_refused:
+            self._loop.mark_refused(self, False)
         self.state, self._is_replying = BUSY, False
         if body := self._body:
             body.on_hunger = partial(self._loop.defer, self, self._on_hunger)
@@ -281,7 +290,7 @@ class Connection:
         except ssl.SSLWantReadError:
             pass
         except ssl.SSLWantWriteError:
-            self._set_events(EVENT_WRITE)
+            self.set_events(EVENT_WRITE)
             return
         self._watch()
 
@@ -425,6 +434,8 @@ class Connection:
 
     def _begin_reply(self, parts: Parts) -> None:
         self.stays_open = self.is_reusable()
+        if self.is_refused:  # There is more to do than to wait for its next request.
+            self._loop.mark_refused(self, False)
         self.state, self._unsent = SENDING, _after(parts, self._sent_early)
         self._sent_early = self._moved = 0
         self.since = time.monotonic()
@@ -485,7 +496,7 @@ class Connection:
     # Polling.
 
     def _postpone(self, step: Callable[[], None]) -> None:
-        self._set_events(0)
+        self.set_events(0)
         self._loop.postpone(self, step)
 
     def _watch(self) -> None:
@@ -498,12 +509,14 @@ class Connection:
             events, self.deadline = 0, math.inf
         elif state == BUSY and len(self.received) > UNCOUNTED:
             events = 0
-        self._set_events(events)
+        self.set_events(events)
 
-    def _set_events(self, events: int) -> None:
-        if events != self._events:
-            old, self._events = self._events, events
+    def set_events(self, events: int) -> int:
+        """Returns what it was being watched for."""
+        old, self._events = self._events, events
+        if events != old:
             self._loop.watch(self, old, events)
+        return old
 
 
 class Stalled(BadRequest):

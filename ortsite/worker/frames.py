@@ -58,7 +58,7 @@ class Frames:
         conn.received = received[end:]
         if frame.is_inline():
             conn.caller = frame.caller_name()
-            conn.send(b"".join(frame.reply(conn.address)))
+            conn.send(b"".join(frame.reply(conn.address)), frame.status in (429, 503))
         else:
             self._answer_on_thread(conn, header, frame, frame.caller_name())
         return True

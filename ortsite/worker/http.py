@@ -131,9 +131,8 @@ class Http:
 
     def _answer_inline(self, conn: Connection, view: ApiView) -> None:
         reply = respond(view)
-        if reply.status > 400:
-            self._worker.refusals += reply.status in (429, 503)
-        conn.send(_head(reply.status, reply.headers, conn.is_reusable()) + reply.body)
+        head = _head(reply.status, reply.headers, conn.is_reusable())
+        conn.send(head + reply.body, reply.status in (429, 503))
 
     def _answer_on_thread(self, conn: Connection, view: ApiView, size: int) -> None:
         view.request.is_gone = conn.is_gone

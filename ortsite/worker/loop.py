@@ -28,8 +28,9 @@ CHORE_SECONDS = 0.25
 SWEEP_SECONDS = 1
 # How long a worker leaves a new connection to one that has fewer.
 DEFERENCE_SECONDS = 0.003
-# Refusals are sent in bunches, as waking for each would take the CPU from the runs.
-REFUSAL_PAUSE_SECONDS = 0.003
+# A connection that was last refused for overload is looked at only this often. Its requests are
+# then refused in bunches, as waking for each would take the CPU from the runs.
+REFUSED_SECONDS = 0.02
 # How long postponed steps may take in one turn of the loop.
 POSTPONED_SECONDS = 0.0002
 # A worker that is stopping keeps an idle connection this long, for a request that is on its way.
@@ -43,7 +44,6 @@ class Worker(base.Worker):  # type: ignore[misc]
     """Owns the connections and the poller. It is the Loop of each connection."""
 
     alive: bool
-    refusals = 0  # for overload, in this turn of the loop
 
     def init_process(self) -> None:
         tune_allocator()
@@ -76,8 +76,10 @@ class Worker(base.Worker):  # type: ignore[misc]
         self._postponed: deque[tuple[Connection, Step]] = deque()
         self._is_accepting = False
         self._deferred: Any = None
-        self._deferring_until = self._next_sweep = 0.0
+        self._deferring_until = self._next_sweep = self._next_refusals = 0.0
         self._poller = selectors.DefaultSelector()
+        self._refused_poller = selectors.DefaultSelector()
+        self._refused: set[Connection] = set()
         self._poller.register(self._calls.fileno(), selectors.EVENT_READ, self._run_deferred)
         tune_collector()
 
@@ -113,15 +115,13 @@ class Worker(base.Worker):  # type: ignore[misc]
         select, postponed = self._poller.select, self._postponed
         ends, was_alive = time.monotonic() + CHORE_SECONDS, self.alive
         while True:
-            self.refusals = 0
-            events = select(0 if postponed else 0.001 if self._deferred else CHORE_SECONDS)
+            seconds = 0 if postponed else 0.001 if self._deferred else CHORE_SECONDS
+            events = self._select_with_refused(seconds) if self._refused else select(seconds)
             for key, _ in events:
                 try:
                     key.data()
                 except Exception as error:
                     self._fail(getattr(key.data, "__self__", None), error)
-            if self.refusals and 2 * self.refusals > len(events):
-                time.sleep(REFUSAL_PAUSE_SECONDS)
             now = time.monotonic()
             while postponed and time.monotonic() < now + POSTPONED_SECONDS:
                 self._attempt(*postponed.popleft())
@@ -135,6 +135,15 @@ class Worker(base.Worker):  # type: ignore[misc]
             self._next_sweep = now + SWEEP_SECONDS
             for conn in [conn for conn in self._connections if conn.deadline < now]:
                 self.postpone(conn, partial(self._expire, conn))
+            for conn in [conn for conn in self._refused if conn.since < now - SWEEP_SECONDS]:
+                self.mark_refused(conn, False)
+
+    def _select_with_refused(self, seconds: float) -> list[tuple[selectors.SelectorKey, int]]:
+        events = self._poller.select(min(seconds, self._next_refusals - time.monotonic()))
+        if (now := time.monotonic()) >= self._next_refusals:
+            self._next_refusals = now + REFUSED_SECONDS
+            events += self._refused_poller.select(0)
+        return events
 
     def _expire(self, conn: Connection) -> None:
         if conn.deadline < time.monotonic():
@@ -228,12 +237,20 @@ class Worker(base.Worker):  # type: ignore[misc]
     # What a connection calls.
 
     def watch(self, conn: Connection, old: int, new: int) -> None:
+        poller = self._refused_poller if conn.is_refused else self._poller
         if not old:
-            self._poller.register(conn.sock, new, conn.on_event)
+            poller.register(conn.sock, new, conn.on_event)
         elif new:
-            self._poller.modify(conn.sock, new, conn.on_event)
+            poller.modify(conn.sock, new, conn.on_event)
         else:
-            self._poller.unregister(conn.sock)
+            poller.unregister(conn.sock)
+
+    def mark_refused(self, conn: Connection, is_refused: bool) -> None:
+        if conn.state != CLOSED:
+            events = conn.set_events(0)
+            conn.is_refused = is_refused
+            (self._refused.add if is_refused else self._refused.discard)(conn)
+            conn.set_events(events)
 
     def submit(self, conn: Connection, job: Step) -> bool:
         def lend() -> None:
@@ -277,6 +294,7 @@ class Worker(base.Worker):  # type: ignore[misc]
 
     def forget(self, conn: Connection) -> None:
         self._connections.discard(conn)
+        self._refused.discard(conn)
         self._strangers.pop(conn, None)
         self._table.own[CONNECTIONS] = len(self._connections)
 

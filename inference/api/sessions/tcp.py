@@ -61,6 +61,7 @@ class Frame:
     _version: str | None = None
     _served: ServedVersion | None = None
     _opened: Answer[SessionsExchange] | Call | Failure | None = None
+    status = 200  # of its reply, as HTTP would give it
     _refusal: ServerError | None = None
     _document: Document | LargeDocument | None = None
 
@@ -100,11 +101,11 @@ class Frame:
             self._execute() if self._kind == EXECUTE else self._manage(posted)
         )
         if isinstance(result, bytes):
-            reply, status = (header(self._kind, len(result)), result), 200
+            reply = header(self._kind, len(result)), result
         else:
-            reply, status = (error_frame(result), b""), result.status
+            reply, self.status = (error_frame(result), b""), result.status
         if access_log.IS_ON:
-            self._log(address, status, sum(map(len, reply)), time.perf_counter() - started)
+            self._log(address, self.status, sum(map(len, reply)), time.perf_counter() - started)
         return reply
 
     def address(self, catalogue: Catalogue) -> Address:
