@@ -12,6 +12,7 @@ from inference.api.http.messages import ApiRequest
 from inference.codecs.exchange import Exchange, Target
 from inference.errors import BadRequest, TooLarge
 from inference.schema.option_kinds import Group
+from inference.system import memory
 from inference.tasks.table import TASKS
 from inference.tasks.task import FileInput
 
@@ -64,7 +65,8 @@ def decode_files(request: ApiRequest, body: bytes, target: Target) -> Exchange:
     task = next(supported, next(iter(FILE_INPUTS)))
     files, given = [body], request.query()
     if body[:2] == b"--":
-        files = _read_form(request, body, FILE_INPUTS[task], task.noun, given)
+        with memory.working(2 * len(body)):
+            files = _read_form(request, body, FILE_INPUTS[task], task.noun, given)
     options = FILE_INPUTS[task].options.clean(given, "the query or form")
     return task.decode_files(target, files, options)
 

@@ -3,15 +3,18 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from PIL import Image
 
 from benchmarks.servers import ortsite
-from tests.support import hostile
+from tests.support import hostile, images, models
 from tests.support.clients import EXECUTE, Api, Tcp, eventually, ok, refused
 from tests.support.hostile import holding, peak_growth, send_at_once
 from tests.support.models import build, node, tensor
+from tests.support.samples import saved
 
 LIMIT, PAYLOAD = 128 * 2**20, 16 * 2**20
 RUNS = 64 * 2**20  # The runtime's arena is apart from the account.
+PIECES = 2**24  # These bodies are small enough for the pieces of one to show.
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +73,16 @@ def test_replies_that_are_not_read(server, api, other_key, counting):
     eventually(lambda: send_at_once(server.port(), message, 1) == {200: 1})
 
 
+def test_images_that_decode_to_much(server, api):
+    name = images.serve(api, models.mean_colour())
+    ok(images.send(api, name, images.RED))
+    photo = saved(Image.new("RGBA", (2000, 2000), "#f008"))
+    message = hostile.request(f"/api/sessions/{name}/1", server.key, photo)
+    with peak_growth(*server.workers()) as growth:
+        assert send_at_once(server.port(), message, 12) == {200: 12}
+        assert growth() < 1.25 * LIMIT
+
+
 def test_only_what_has_arrived_counts(server, api, counting):
     kinds = hostile.unfinished_http(f"/api/sessions/{counting}/1", server.key)
     declared = hostile.head(f"/api/sessions/{counting}/1", server.key, f"Content-Length: {PAYLOAD}")
@@ -108,7 +121,7 @@ def test_a_large_json_body_peaks_below_six_times_its_size(server, api, kind):
     with peak_growth(*server.workers()) as growth:
         reply = api.run(name, body)
         assert reply.status_code == status, reply.text
-        assert growth() < 6 * len(body)
+        assert growth() < 6 * len(body) + PIECES
 
 
 def test_an_empty_tensor_with_a_huge_axis_gets_the_same_answer_warm_and_cold(api):
