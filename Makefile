@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
@@ -50,7 +51,7 @@ reference: .bench/reference/installed
 	.bench/reference/bin/python -m tests.support.record_reference
 
 # The tools are resolved first, so that users run the very versions that are tested.
-COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version $(PYTHON_VERSION) \
 	--no-annotate --custom-compile-command "make lock"
 lock: .venv/installed-dev
 	$(COMPILE) --group dev --output-file requirements-dev.txt $(ARGS)
@@ -61,15 +62,20 @@ runtime: .venv/installed-dev
 	$(MAKE) lock ARGS="--upgrade-package onnxruntime==$(VERSION) --upgrade-package onnxruntime-gpu==$(VERSION)"
 	$(MAKE) test ARGS="tests/engine tests/schema tests/conformance tests/operations tests/e2e/commands/test_doctor.py"
 
-.venv/installed: requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ortsite needs Python 3.11 or later: make PYTHON=python3.12")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+.venv/installed: requirements.txt pyproject.toml .python-version
+	@$(PYTHON) -V 2>&1 | grep -qF " $(PYTHON_VERSION)." || \
+		{ echo "ortsite needs Python $(PYTHON_VERSION): make PYTHON=/path/to/python" >&2; exit 1; }
+	$(BIN)/python -V 2>&1 | grep -qF " $(PYTHON_VERSION)." || $(PYTHON) -m venv --clear .venv
 	@echo "Installing ortsite's dependencies (about 400 MB)..."
 	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
 	@touch $@
 
+# KServe's client works on this Python, but does not say so yet. onnxruntime-extensions has no build
+# for it, and the tests take only its library of custom operators.
 .venv/installed-dev: .venv/installed requirements-dev.txt
-	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps --ignore-requires-python --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps --upgrade --python-version 3.13 --target .venv/extensions \
+		onnxruntime-extensions==0.15.2
 	@touch $@
 
 # PyTorch and its libraries, which the tasks are compared with. They need another `tokenizers`.

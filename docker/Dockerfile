@@ -1,6 +1,9 @@
 # From the repository's root: docker build -f docker/Dockerfile --build-arg VARIANT=cuda13 .
 ARG VARIANT=cpu
 
+# Ubuntu 24.04's own Python is too old. This one needs only libraries that Ubuntu has too.
+FROM python:3.14-slim-bookworm AS python
+
 # Each CUDA base is the version that its wheel was built against. A newer one would only raise the
 # lowest driver that works. `make runtime` rewrites these lines.
 FROM ubuntu:24.04 AS cpu
@@ -18,16 +21,18 @@ FROM ${VARIANT} AS base
 # hadolint ignore=DL3008
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        ca-certificates curl locales python3 tzdata \
+        ca-certificates curl libexpat1 libffi8 libreadline8t64 libsqlite3-0 locales tzdata \
     && locale-gen en_US.UTF-8 \
     && rm -rf /var/lib/apt/lists/*
+COPY --from=python /usr/local /usr/local
+RUN ldconfig
 
 FROM base AS build
 # The compiler is for the dependencies that have no wheel, such as gunicorn's parser.
 # hadolint ignore=DL3008
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        g++ python3-dev python3-venv \
+        g++ \
     && rm -rf /var/lib/apt/lists/*
 WORKDIR /src
 COPY requirements.txt docker/install.sh ./

@@ -6,13 +6,12 @@ import subprocess
 import sys
 import tempfile
 from argparse import ArgumentParser
-from itertools import product
 from pathlib import Path
 
 DOCKERFILE, DOCS = Path("docker/Dockerfile"), Path("docs/deploying.md")
 CPU, GPU = "onnxruntime", "onnxruntime-gpu"
 AMD64, ARM64 = "x86_64-manylinux_2_36", "aarch64-manylinux_2_36"
-LOWEST_PYTHON, IMAGES_PYTHON = "3.11", "3.12"
+PYTHON = (Path(__file__).parents[1] / ".python-version").read_text().strip()
 # Each wheel that we need: its package, its platform, and what it is for.
 NEEDED = (
     (CPU, AMD64, "the cpu image"),
@@ -23,11 +22,11 @@ NEEDED = (
 )
 
 
-def install(pin: str, platform: str, python: str, *more: str) -> str:
+def install(pin: str, platform: str, *more: str) -> str:
     """Returns what uv says if it fails, or ""."""
     command = [sys.executable, "-m", "uv", "pip", "install", pin, "--no-deps", "--no-build"]
     command += ["--python", sys.executable, "--python-platform", platform]
-    command += ["--python-version", python, *more]
+    command += ["--python-version", PYTHON, *more]
     variables = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "26.0"}  # Any macOS's wheel will do.
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     return done.stderr if done.returncode else ""
@@ -35,10 +34,10 @@ def install(pin: str, platform: str, python: str, *more: str) -> str:
 
 def check_wheels(version: str, folder: str) -> None:
     missing, failure = [], ""
-    for (package, platform, use), python in product(NEEDED, (LOWEST_PYTHON, IMAGES_PYTHON)):
+    for package, platform, use in NEEDED:
         pin = f"{package}=={version}"
-        if said := install(pin, platform, python, "--dry-run", "--target", folder):
-            missing.append(f"\n  {package} for {platform} and Python {python}, needed by {use}")
+        if said := install(pin, platform, "--dry-run", "--target", folder):
+            missing.append(f"\n  {package} for {platform} and Python {PYTHON}, needed by {use}")
             failure = said
     if missing:
         raise SystemExit(
@@ -48,7 +47,7 @@ def check_wheels(version: str, folder: str) -> None:
 
 def built_against(version: str, folder: str) -> str:
     """Returns the version of CUDA, such as 13.0, as the wheel itself records it."""
-    if failure := install(f"{GPU}=={version}", AMD64, IMAGES_PYTHON, "--target", folder):
+    if failure := install(f"{GPU}=={version}", AMD64, "--target", folder):
         raise SystemExit(failure)
     record = Path(folder, "onnxruntime/capi/build_and_package_info.py").read_text()
     return str(re.findall(r"cuda_version = '(\d+\.\d+)", record)[0])

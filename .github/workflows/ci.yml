@@ -16,7 +16,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
-        with: { python-version: "3.12" }
+        with: { python-version-file: .python-version }
       - uses: mamba-org/setup-micromamba@v2
       - name: Use the runner's Chrome, as Ubuntu's Chromium is a snap
         run: command -v chromium || sudo ln -s "$(command -v google-chrome)" /usr/local/bin/chromium

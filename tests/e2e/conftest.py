@@ -3,6 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from benchmarks.servers import ROOT
 from tests.support import needs
 from tests.support.clients import Api, Tcp
 from tests.support.pages import logged_in
@@ -22,8 +23,10 @@ def tcp(server):
 
 @pytest.fixture(scope="session")
 def custom_ops(server):
-    extensions = pytest.importorskip("onnxruntime_extensions")
-    shutil.copy(extensions.get_library_path(), server.extensions / "ortextensions.so")
+    library = next((ROOT / ".venv" / "extensions").glob("onnxruntime_extensions/*.so"), None)
+    if not library:
+        needs.lacking("programs", "`make test` installs onnxruntime-extensions")
+    shutil.copy(library, server.extensions / "ortextensions.so")
     return "ortextensions.so"
 
 

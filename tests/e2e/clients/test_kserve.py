@@ -1,5 +1,6 @@
 import asyncio
 
+import kserve
 import numpy as np
 import pytest
 
@@ -14,8 +15,6 @@ def name(api):
 
 @pytest.mark.parametrize("binary", [True, False])
 def test_kserve_s_client(server, name, auth, binary):
-    kserve = pytest.importorskip("kserve")
-
     async def use():
         client = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2"))
         assert await client.is_server_live(server.url)
