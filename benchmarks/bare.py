@@ -2,6 +2,7 @@
 
 import multiprocessing
 import time
+from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ def bare_rate(path: Path, tensors: Tensors, seconds: float, processes: int, thre
         return sum(loop.result() for loop in loops)
 
 
-def _try_batches(path: Path, tensors: Tensors, seconds: float) -> float:
+def _try_batches(path: Path, tensors: Mapping[str, Any], seconds: float) -> float:
     session, best = open_bare(path, 1, "cuda"), 0.0
     for copies in GPU_BATCHES:
         batch = {name: np.concatenate([array] * copies) for name, array in tensors.items()}

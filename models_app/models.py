@@ -91,7 +91,7 @@ class Version(models.Model):
         return f"{self.model.name}/{self.label}"
 
     @property
-    def serving(self) -> "Session | None":
+    def serving(self) -> Session | None:
         """Returns its session, if it has one. Django's own `session` raises if it has not."""
         return getattr(self, "session", None)
 

@@ -185,7 +185,7 @@ def _rows(shapes: Shapes) -> int:
 def _arenas_to_shrink(options: Any) -> str:
     try:
         return str(options.get_run_config_entry(SHRINKING))
-    except (AttributeError, RuntimeError):  # There are no options, or they lack the entry.
+    except AttributeError, RuntimeError:  # There are no options, or they lack the entry.
         return ""
 
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import TypeAlias
 
 from django.conf import settings
 
@@ -40,7 +39,7 @@ class Route:
         return served is self.main and random.random() < self.shadow_share
 
 
-Routes: TypeAlias = dict[tuple[str, str | None], Route]
+type Routes = dict[tuple[str, str | None], Route]
 
 
 class UnknownModel(NotFound):
@@ -65,7 +64,7 @@ class Catalogue:
         self,
         snapshot: Snapshot,
         worker: int = 0,
-        previous: "Catalogue | None" = None,
+        previous: Catalogue | None = None,
         crashed: Container[str] = (),
     ) -> None:
         """`crashed` has the digests of the models that have ended a process on this host."""

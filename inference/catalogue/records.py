@@ -82,7 +82,7 @@ class Snapshot:
     by_line: Mapping[bytes, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
-    def parse(cls, text: bytes, previous: "Snapshot | None" = None) -> Self:
+    def parse(cls, text: bytes, previous: Snapshot | None = None) -> Self:
         """A line that `previous` had is not parsed again, as inferences wait for this."""
         known, by_line = previous.by_line if previous else {}, {}
         # The text outside the records' lines is JSON too. An earlier release wrote only that.

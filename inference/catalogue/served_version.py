@@ -86,7 +86,7 @@ class ServedVersion:
         return self.options.isolate or self.has_crashed or self.is_shadow
 
     @cached_property
-    def as_shadow(self) -> "ServedVersion":
+    def as_shadow(self) -> ServedVersion:
         """A shadow gets inputs that it has never been tried on, and so it is always isolated."""
         return replace(self, is_shadow=True)
 

@@ -74,9 +74,9 @@ def read(previous: Snapshot | None = None) -> Snapshot:
     if not marks()[UNSAVED]:
         try:
             return Snapshot.parse(settings.RUN_FOLDER.snapshot.read_bytes(), previous)
-        except (FileNotFoundError, orjson.JSONDecodeError):  # A power cut may leave it empty.
+        except FileNotFoundError, orjson.JSONDecodeError:  # A power cut may leave it empty.
             return Snapshot()
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             pass
     # This has a thread of its own, as the caller's connection may be in use.
     with ThreadPoolExecutor(1) as thread:

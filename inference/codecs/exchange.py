@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, Protocol, Self
 
 from inference.codecs.json.budget import memory_of
 from inference.codecs.json.writer import memory_to_dump
@@ -16,9 +16,8 @@ from inference.wording import size_text
 
 _shape_of = attrgetter("shape")
 
-Companion = TypeVar("Companion")
 # By task, a version's settings for it, as they are stored. Only the task reads its own.
-TaskSettings: TypeAlias = Mapping[str, Mapping[str, Any]]
+type TaskSettings = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Runs(Protocol):
     def run(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
         """Returns the outputs that have these names."""
 
-    def companion(self, name: str, load: Callable[[Path], Companion]) -> Companion:
+    def companion[Companion](self, name: str, load: Callable[[Path], Companion]) -> Companion:
         """Returns what `load` makes of a file of the version's, and keeps that while it is warm."""
 
 

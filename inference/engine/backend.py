@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from inference.engine.report import LoadReport
 from inference.engine.spec import ModelSpec
@@ -10,7 +10,7 @@ from inference.engine.ticket import Ticket
 from inference.schema.signature import Tensors
 
 # A run's outputs, its nanoseconds, and the requests in it. That is 0 if another request led it.
-RunResult: TypeAlias = tuple[list[Any], int, int]
+type RunResult = tuple[list[Any], int, int]
 
 
 class Backend(Protocol):

@@ -6,15 +6,12 @@ import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cache
-from typing import TypeVar
 
 from inference.engine.report import LoadReport
 from inference.errors import DeviceFull, DeviceUnreachable, LoadFailed, ServerError
 from inference.schema.options import Options
 from inference.system.child import call_in_child
 from inference.wording import quote_all
-
-Result = TypeVar("Result")
 
 DRIVER_LIBRARY = "libcuda.so.1"
 PROBE_SECONDS = 120
@@ -78,7 +75,7 @@ def belongs_on_cpu(options: Options, report: LoadReport) -> bool:
     return options.device == "auto" and report.is_mostly_on_cpu
 
 
-def retry_if_full(attempt: Callable[[], Result], make_room: Callable[[], bool]) -> Result:
+def retry_if_full[Result](attempt: Callable[[], Result], make_room: Callable[[], bool]) -> Result:
     """Tries once more on a GPU that had no memory left, if `make_room` says that that may help."""
     try:
         return attempt()

@@ -9,7 +9,7 @@ from inference.engine.backend import Loader, RunResult
 from inference.engine.cache import LoadFailure, ModelCache, Notice, Verify
 from inference.engine.devices import retry_if_full
 from inference.engine.load_check.checker import LoadChecker
-from inference.engine.loaded_model import Companion, LoadedModel
+from inference.engine.loaded_model import LoadedModel
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
 from inference.engine.ticket import Ticket
@@ -96,7 +96,7 @@ class Engine:
             raise Busy
         return model.backend.run_lightly(tensors, names, ticket)
 
-    def companion(
+    def companion[Companion](
         self, spec: ModelSpec, path: Path, load: Callable[[Path], Companion], deadline: float
     ) -> Companion:
         """Loads the model if need be, which also makes sure of its files."""

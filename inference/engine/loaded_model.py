@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from inference.engine.backend import Backend, RunResult
 from inference.engine.batch_queue import BatchQueue
@@ -16,8 +16,6 @@ from inference.engine.ticket import Ticket
 from inference.schema.signature import Tensors
 from inference.system.child import private_memory
 from inference.system.resources import return_free_memory
-
-Companion = TypeVar("Companion")
 
 # Other threads allocate while a companion is measured, so the figure is held within these multiples
 # of its file's size. The tokenizers of BERT, RoBERTa and XLM-RoBERTa take 11, 15 and 34 times that.
@@ -56,7 +54,9 @@ class LoadedModel:
             job.rows, job.kind = rows_and_kind(tensors, self._signature)
         return self.queue.submit(job)
 
-    def companion(self, path: Path, load: Callable[[Path], Companion]) -> tuple[Companion, int]:
+    def companion[Companion](
+        self, path: Path, load: Callable[[Path], Companion]
+    ) -> tuple[Companion, int]:
         """Returns what `load` makes of a file, such as a tokenizer. It is freed with the model.
 
         With it come the bytes that it takes, or 0 if an earlier call has loaded it.

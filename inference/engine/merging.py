@@ -34,7 +34,7 @@ def _named_axes_agree(shapes: Mapping[str, tuple[int, ...]], signature: Signatur
     return True
 
 
-def join(requests: Sequence[Tensors]) -> dict[str, Any]:
+def join(requests: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {name: np.concatenate([each[name] for each in requests]) for name in requests[0]}
 
 

@@ -38,7 +38,7 @@ class ModelSpec:
     def content_number(self) -> int:
         return content_number(self.digest)
 
-    def on_cpu(self) -> "ModelSpec":
+    def on_cpu(self) -> ModelSpec:
         return replace(self, gpu=None)
 
 

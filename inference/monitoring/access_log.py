@@ -20,7 +20,7 @@ def _restart_ids() -> None:
     _ids = map("{:016x}".format, itertools.count(secrets.randbits(63)))
 
 
-_ids: "map[str]"
+_ids: map[str]
 _restart_ids()
 os.register_at_fork(after_in_child=_restart_ids)
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import zip_longest
-from typing import Any, TypeVar
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -28,7 +28,6 @@ ROWS_IN_A_STATEMENT = 25
 TURN_SECONDS = 0.03
 FORGETTING_SECONDS = 0.3  # The leader has changes to follow, and will come back to the rest.
 
-Row = TypeVar("Row", Usage, KeyUsage)
 Gains = Mapping[int, Sequence[int]]  # what has been counted since the last flush, by counter id
 
 
@@ -98,7 +97,7 @@ def _add_to_keys(gains: Mapping[str, Sequence[int]], minute: datetime) -> None:
     _update(KeyUsage, "key_id", by_key, minute, add, ["requests", "errors", "refusals"])
 
 
-def _update(
+def _update[Row: (Usage, KeyUsage)](
     table: type[Row],
     owner: str,
     gains: Mapping[Any, Sequence[int]],

@@ -1,14 +1,14 @@
 """The one table of element types. Decoding, encoding, metadata and the tests derive from it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Kind: TypeAlias = Literal["float", "integer", "boolean", "string"]
+type Array = NDArray[Any]
+type Kind = Literal["float", "integer", "boolean", "string"]
 
 
 @dataclass(eq=False, slots=True)

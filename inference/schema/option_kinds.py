@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from inference.errors import BadRequest, unexpected
 from inference.wording import describe, quote, suggestion
 
 LONGEST_TEXT = 1024
-Schema: TypeAlias = dict[str, object]  # in OpenAPI's dialect of JSON Schema
+type Schema = dict[str, object]  # in OpenAPI's dialect of JSON Schema
 
 
 def refusal(where: str, expected: str, value: object) -> BadRequest:

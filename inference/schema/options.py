@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, TypeAlias, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 from inference.schema.option_kinds import (
     Choice,
@@ -165,7 +165,7 @@ class OwnOptions(TypedDict, total=False):
 
     preset: str
     cuda: Literal[False] | dict[str, int | str]
-    session_options: "StoredOptions"
+    session_options: StoredOptions
     extensions: list[str]
     input_shape: dict[str, list[int]]
     output_shape: dict[str, list[int]]
@@ -173,7 +173,7 @@ class OwnOptions(TypedDict, total=False):
 
 
 # A preset's options, as PRESET_OPTIONS has cleaned them and as they are stored.
-StoredOptions: TypeAlias = Mapping[str, Any]
+type StoredOptions = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -196,13 +196,13 @@ class Options:
         """Returns those that are set, in the form of a preset."""
         return {name: value for name, value in asdict(self).items() if value}
 
-    def overridden(self, changes: StoredOptions) -> "Options":
+    def overridden(self, changes: StoredOptions) -> Options:
         return Options(**_overlay(self.to_json(), changes))
 
-    def with_session_options(self, **changes: object) -> "Options":
+    def with_session_options(self, **changes: object) -> Options:
         return self.overridden({"session_options": changes})
 
-    def with_default_entries(self, entries: Mapping[str, str]) -> "Options":
+    def with_default_entries(self, entries: Mapping[str, str]) -> Options:
         """Adds config entries, except where the user has set them."""
         chosen = self.session_options.get("config_entries", {})
         return self.with_session_options(config_entries={**entries, **chosen})

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Literal, NotRequired, Self, TypeAlias, TypedDict
+from typing import Any, Literal, NotRequired, Self, TypedDict
 
 from inference.errors import BadRequest
 from inference.schema.element_types import BY_NAME, Array, ElementType
@@ -12,11 +12,11 @@ from inference.schema.options import OwnOptions
 from inference.wording import quote, suggestion
 
 # A fixed size, the name of a dynamic axis, or None for a dynamic axis with no name.
-Axis: TypeAlias = int | str | None
-Container: TypeAlias = Literal["tensor", "sequence", "map", "sequence of maps"]
+type Axis = int | str | None
+type Container = Literal["tensor", "sequence", "map", "sequence of maps"]
 # What one input holds: a tensor, a map, or a sequence of either.
-Value: TypeAlias = Array | dict[int | str, float] | list[Array] | list[dict[int | str, float]]
-Tensors: TypeAlias = Mapping[str, Value]  # one run's inputs, by name
+type Value = Array | dict[int | str, float] | list[Array] | list[dict[int | str, float]]
+type Tensors = Mapping[str, Value]  # one run's inputs, by name
 # Exporters write these for "unknown". They do not promise that two axes are equal.
 PLACEHOLDER_AXES = {"", "?", "*", "-1", "None", "none", "unk", "unknown", "dynamic"}
 
@@ -184,7 +184,7 @@ class Signature:
         yield "input_shape", own.get("input_shape", {}), self.inputs
         yield "output_shape", own.get("output_shape", {}), self.outputs
 
-    def with_fixed_axes(self, own: OwnOptions) -> "Signature":
+    def with_fixed_axes(self, own: OwnOptions) -> Signature:
         """Applies a session's `input_shape` and `output_shape`."""
         fixed = replace(
             self,

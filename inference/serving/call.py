@@ -5,7 +5,7 @@ Nothing changes them. They are not frozen, as that would add a microsecond to ev
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue, Route
@@ -13,16 +13,14 @@ from inference.catalogue.served_version import ServedVersion
 from inference.codecs.exchange import Exchange, Target
 from inference.errors import ServerError
 
-AnExchange = TypeVar("AnExchange", bound=Exchange, covariant=True)
-
 # Who is calling, the model, its version or None for the default, and the size of the body. The
 # size is None unless it is known before the body is read, and says what the request will cost.
-Address: TypeAlias = tuple[Caller, str, str | None, int | None]
+type Address = tuple[Caller, str, str | None, int | None]
 # A request's exchange, that exchange's cost key, the body's size, and the nanoseconds it has taken.
-Decoded: TypeAlias = tuple[Any, Hashable, int, int]
+type Decoded = tuple[Any, Hashable, int, int]
 
 
-class InferenceRequest(Protocol[AnExchange]):
+class InferenceRequest[AnExchange: Exchange](Protocol):
     """A request in some protocol. The data plane calls these in order, and each may raise."""
 
     def address(self, catalogue: Catalogue) -> Address:
@@ -51,7 +49,7 @@ class Call:
 
 
 @dataclass(slots=True)
-class Answer(Generic[AnExchange]):
+class Answer[AnExchange: Exchange]:
     version: ServedVersion
     exchange: AnExchange
     outputs: list[Any]

@@ -17,7 +17,7 @@ from inference.engine.ticket import Ticket
 from inference.errors import RateLimited, Unavailable
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
-from inference.serving.call import AnExchange, Answer, Call, Decoded, Failure, InferenceRequest
+from inference.serving.call import Answer, Call, Decoded, Failure, InferenceRequest
 from inference.serving.failures import as_server_error
 from inference.serving.key_limits import KeyLimiter
 from inference.serving.quarantine import Quarantine
@@ -94,7 +94,7 @@ class DataPlane:
             return self._fail(error, caller, None, request_id, nanoseconds=0)
         return None
 
-    def answer(
+    def answer[AnExchange: Exchange](
         self, call: Call | Failure, request: InferenceRequest[AnExchange]
     ) -> Answer[AnExchange] | Failure:
         """Takes what `open` has returned for this request."""
@@ -103,7 +103,7 @@ class DataPlane:
             outcome = self.attempt(outcome, request)
         return outcome
 
-    def attempt(
+    def attempt[AnExchange: Exchange](
         self, call: Call, request: InferenceRequest[AnExchange]
     ) -> Answer[AnExchange] | Call | Failure:
         """An inline call comes back as one to be queued, if it decodes to something unfamiliar."""
@@ -143,7 +143,7 @@ class DataPlane:
         except Unavailable as error:
             return str(error)
 
-    def _queue(
+    def _queue[AnExchange: Exchange](
         self, call: Call, request: InferenceRequest[AnExchange], state: VersionState
     ) -> Answer[AnExchange]:
         name, given = call.caller.name, HOLDING.get()
@@ -176,7 +176,7 @@ class DataPlane:
             holding.hold(max(size, exchange.memory()))
         return exchange, exchange.cost_key(), size, time.perf_counter_ns() - started
 
-    def _infer(
+    def _infer[AnExchange: Exchange](
         self,
         call: Call,
         request: InferenceRequest[AnExchange],

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from inference.catalogue.served_version import ServedVersion
-from inference.codecs.exchange import Companion
 from inference.engine.backend import RunResult
 from inference.engine.engine import Engine
 from inference.engine.spec import ModelSpec
@@ -47,7 +46,7 @@ class TimedRuns:
             served.signature.check_outputs(names, outputs)
         return outputs
 
-    def companion(self, name: str, load: Callable[[Path], Companion]) -> Companion:
+    def companion[Companion](self, name: str, load: Callable[[Path], Companion]) -> Companion:
         spec = self._served.spec
         return self._engine.companion(
             spec, store.local_path(spec.digest, name), load, self.deadline

@@ -127,7 +127,7 @@ class KeyCells(dict[int, memoryview]):
     The interpreter changes threads only at calls and loops, so that statement is atomic.
     """
 
-    def __init__(self, counters: "Counters") -> None:
+    def __init__(self, counters: Counters) -> None:
         self._counters = counters
 
     def __missing__(self, key: int) -> memoryview:

@@ -11,7 +11,7 @@ def read_json(path: Path) -> Any:
     """Returns None if there is no such file, or if a power cut has left it empty."""
     try:
         return orjson.loads(path.read_bytes())
-    except (FileNotFoundError, orjson.JSONDecodeError):
+    except FileNotFoundError, orjson.JSONDecodeError:
         return None
 
 

@@ -47,7 +47,7 @@ class MemoryAccount:
         self._trim_allocators = trim
         self._freed, self._has_been_loaded = 0, False  # since the last trim
 
-    def hold(self, holding: "Holding", size: int) -> None:
+    def hold(self, holding: Holding, size: int) -> None:
         with self._lock:
             change, owner = size - holding.held, holding.owner
             # While the account is nearly empty, no rule can refuse and nothing is waiting.
@@ -63,7 +63,7 @@ class MemoryAccount:
             self._record(holding, size, 0, is_apart=not fits)
         self._trim()
 
-    def work(self, holding: "Holding", size: int) -> None:
+    def work(self, holding: Holding, size: int) -> None:
         def is_allowed() -> bool:
             return self._may_work(holding, size) or self._may_be_apart(holding, holding.held + size)
 
@@ -78,10 +78,10 @@ class MemoryAccount:
             self._record(holding, holding.held, size, is_apart=not self._may_work(holding, size))
         self._trim()
 
-    def _may_be_apart(self, holding: "Holding", size: int) -> bool:
+    def _may_be_apart(self, holding: Holding, size: int) -> bool:
         return holding is self._oversize or (self._oversize is None and size > self.largest)
 
-    def _may_hold(self, holding: "Holding", size: int) -> bool:
+    def _may_hold(self, holding: Holding, size: int) -> bool:
         held, working = self._counted(holding)
         own = self._held_by.get(holding.owner, 0) - held + size
         free = self.limit - (self.held - held + size)
@@ -90,7 +90,7 @@ class MemoryAccount:
             return False
         return self.working - working <= free or self._is_slight(own)
 
-    def _may_work(self, holding: "Holding", size: int) -> bool:
+    def _may_work(self, holding: Holding, size: int) -> bool:
         if holding is self._oversize or holding.held + size > self.largest:
             return False
         if self.held + self.working - holding.working + size <= self.limit:
@@ -101,10 +101,10 @@ class MemoryAccount:
         """A caller that has next to nothing does not wait for the work of those that have much."""
         return size < self.limit // 128
 
-    def _counted(self, holding: "Holding") -> tuple[int, int]:
+    def _counted(self, holding: Holding) -> tuple[int, int]:
         return (0, 0) if holding is self._oversize else (holding.held, holding.working)
 
-    def _record(self, holding: "Holding", held: int, working: int, is_apart: bool) -> None:
+    def _record(self, holding: Holding, held: int, working: int, is_apart: bool) -> None:
         old_held, old_working = self._counted(holding)
         if (change := held + working - holding.held - holding.working) < 0:
             self._freed -= change
@@ -125,7 +125,7 @@ class MemoryAccount:
             self._workers.pop(holding, None)
             self._changed.notify_all()
 
-    def _refusal(self, holding: "Holding") -> NoRoom:
+    def _refusal(self, holding: Holding) -> NoRoom:
         own = self._held_by.get(holding.owner, 0)
         return NoRoom(
             "the server is overloaded: requests and unread replies fill the memory for them "

@@ -2,15 +2,12 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 STRETCH_SECONDS = 0.0002
 PAUSE_SECONDS = 0.00005
 
 
-def paced(items: Iterable[Item]) -> Iterator[Item]:
+def paced[Item](items: Iterable[Item]) -> Iterator[Item]:
     """Yields the items, and lets go of the GIL after each short stretch of the caller's work.
 
     Python would take it away only after 5 ms, and a request needs it anew after each system call.

@@ -97,7 +97,7 @@ def _unpack(path: Path, folder: Path) -> None:
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     with (folder / name).open("wb") as file:
                         shutil.copyfileobj(content, file, 2**20)
-    except (tarfile.TarError, EOFError):
+    except tarfile.TarError, EOFError:
         raise BadRequest(f"{path} is not a whole tar") from None
     if not (folder / RECORDS).exists():
         raise BadRequest(f"{path} was not written by `ortsite backup`")

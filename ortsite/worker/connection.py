@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from selectors import EVENT_READ, EVENT_WRITE
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from inference.errors import BadRequest, ServerError, Unavailable
 from inference.system.memory import HOLDING, STRANGER, UNCOUNTED, Holding, NoRoom
@@ -31,7 +31,6 @@ NO_THREAD = "the server is overloaded: this caller has its share of the threads 
 # READY waits for a request, and RECEIVING for a body. A thread has a connection that is BUSY.
 READY, RECEIVING, BUSY, SENDING, LINGERING, SHAKING_HANDS, CLOSED = range(7)
 
-Read = TypeVar("Read", bytes, int)
 Parts = Sequence[bytes | memoryview]
 # What a thread does. It returns the reply.
 Work = Callable[[], Parts]
@@ -42,7 +41,7 @@ class Dialect(Protocol):
     idle_seconds: float
     cut_short: str  # what a client is told if its request stops arriving
 
-    def advance(self, conn: "Connection") -> bool:
+    def advance(self, conn: Connection) -> bool:
         """Takes the first request in `conn.received`, or returns False if more must arrive first.
 
         It must not block. It ends by having the connection `send`, `gather` or `hand_over`.
@@ -58,13 +57,13 @@ class Dialect(Protocol):
 class Loop(Protocol):
     """What a connection needs from its worker. Only `defer` may be called from a thread."""
 
-    def watch(self, conn: "Connection", old: int, new: int) -> None: ...
-    def mark_refused(self, conn: "Connection", is_refused: bool) -> None: ...
-    def submit(self, conn: "Connection", job: Callable[[], None]) -> bool: ...
-    def defer(self, conn: "Connection", step: Callable[[], None]) -> None: ...
-    def postpone(self, conn: "Connection", step: Callable[[], None]) -> None: ...
-    def hold(self, conn: "Connection", size: int) -> None: ...
-    def forget(self, conn: "Connection") -> None: ...
+    def watch(self, conn: Connection, old: int, new: int) -> None: ...
+    def mark_refused(self, conn: Connection, is_refused: bool) -> None: ...
+    def submit(self, conn: Connection, job: Callable[[], None]) -> bool: ...
+    def defer(self, conn: Connection, step: Callable[[], None]) -> None: ...
+    def postpone(self, conn: Connection, step: Callable[[], None]) -> None: ...
+    def hold(self, conn: Connection, size: int) -> None: ...
+    def forget(self, conn: Connection) -> None: ...
     def note(self, error: Exception) -> None: ...
 
 
@@ -294,7 +293,9 @@ class Connection:
             return
         self._watch()
 
-    def _read(self, receive: Callable[[Any], Read], size_or_room: int | memoryview) -> Read | None:
+    def _read[Read: (bytes, int)](
+        self, receive: Callable[[Any], Read], size_or_room: int | memoryview
+    ) -> Read | None:
         """It must ask for a whole TLS record, as the poller cannot see the rest of one."""
         try:
             if read := receive(size_or_room):

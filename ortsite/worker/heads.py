@@ -65,7 +65,7 @@ class Heads:
         """A tracing header makes every head unique, so what nothing reads is left out."""
         try:
             parsed = gunicorn_h1c.parse_request(text)
-        except (gunicorn_h1c.ParseError, gunicorn_h1c.IncompleteError):
+        except gunicorn_h1c.ParseError, gunicorn_h1c.IncompleteError:
             return self.parse(text, address)
         headers = parsed["headers"]
         lines = [b"%s: %s" % pair for pair in headers if pair[0].lower().startswith(READ_HEADERS)]
@@ -87,7 +87,7 @@ class Heads:
             _, environ = wsgi.create(request, recorder, client, self._server, self._cfg)
         except errors.ParseException as error:
             raise BadHead(str(error), STATUSES.get(type(error), 400)) from None
-        except (errors.NoMoreData, StopIteration):
+        except errors.NoMoreData, StopIteration:
             raise BadHead("this is not the head of an HTTP request") from None
         if request.unreader.take_buffered():
             raise BadHead("each line of a request's head must end with CR LF")

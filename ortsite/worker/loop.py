@@ -200,7 +200,7 @@ class Worker(base.Worker):  # type: ignore[misc]
         dialect, tls = self._listeners[listener]
         try:
             sock, client = listener.accept()
-        except (BlockingIOError, ConnectionError):  # Another worker took it, or it has gone.
+        except BlockingIOError, ConnectionError:  # Another worker took it, or it has gone.
             return
         except OSError:  # There is no descriptor left.
             self._poll_listeners(self._evict())

@@ -1,7 +1,7 @@
 """The view through which an HTTP request reaches the data plane."""
 
 from contextlib import suppress
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from inference.api.http.ignored import report_ignored
 from inference.api.http.messages import NOBODY, PAYLOAD_LIMIT, ApiRequest, Reply
@@ -11,10 +11,8 @@ from inference.codecs.exchange import Exchange, Target
 from inference.errors import ServerError
 from inference.serving.call import Address, Answer, Call, Failure
 
-AnExchange = TypeVar("AnExchange", bound=Exchange)
 
-
-class InferenceView(ApiView, Generic[AnExchange]):
+class InferenceView[AnExchange: Exchange](ApiView):
     """Its POST is an InferenceRequest. A subclass supplies `receive` and `decode`."""
 
     scopes = {**ApiView.scopes, "POST": INFER}

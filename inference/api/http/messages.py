@@ -71,7 +71,7 @@ class ApiRequest:
             block: bytes = getattr(self.META["wsgi.input"], method)(size)
         except ServerError:
             raise
-        except (BlockingIOError, TimeoutError):
+        except BlockingIOError, TimeoutError:
             raise BadRequest("the body stopped arriving") from None
         except Exception:  # Each WSGI server has its own exceptions for a broken body.
             raise BadRequest("the body was cut short, or its chunks are malformed") from None

@@ -21,7 +21,7 @@ class Moment(Option):
             moment = datetime.fromisoformat(value)
             if moment.tzinfo:
                 return moment.astimezone(UTC)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             pass
         raise refusal(where, "a time with its zone, such as 2030-01-31T12:00:00Z", value)
 

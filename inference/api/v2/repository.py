@@ -105,5 +105,5 @@ def _done(unused_fields: Iterable[str], unused_parameters: Iterable[str]) -> Rep
 def _decode(name: str, content: Any) -> bytes:
     try:
         return base64.b64decode(content)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise BadRequest(f"parameters, {quote(name)}: expected a file in base64") from None

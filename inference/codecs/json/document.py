@@ -12,7 +12,7 @@ A large body is cut into pieces, and each of those is read in that way.
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import simdjson
@@ -26,13 +26,11 @@ from inference.errors import BadRequest
 from inference.schema.element_types import Array, ElementType
 from inference.system.memory import HOLDING
 
-Result = TypeVar("Result")
-
 SMALL_BODY = 8192  # Threads take turns at decoding, so few of these are ever being read at once.
 LARGEST_WHOLE = 4 * 2**20
 
 
-def open_document(body: bytes) -> "Document | LargeDocument":
+def open_document(body: bytes) -> Document | LargeDocument:
     """Waits for the memory that reading it takes, which the request keeps until it next holds."""
     if len(body) > SMALL_BODY:
         holding = HOLDING.get()
@@ -62,7 +60,7 @@ class Document:
                 inner = self._lazy.encode()
                 self._body, self._lazy = inner, simdjson.Parser().parse(inner)
 
-    def read(self, build: Callable[..., Result], *arguments: Any) -> Result:
+    def read[Result](self, build: Callable[..., Result], *arguments: Any) -> Result:
         """Returns `build(reader, the top-level value, *arguments)`, which may be called again."""
         try:
             if not self._is_plain:
@@ -73,7 +71,7 @@ class Document:
                     result = build(reader, self._lazy, *arguments)
                     reader.confirm(self._body)
                     return result
-                except (HandOver, BadRequest):
+                except HandOver, BadRequest:
                     self._lazy = None
                 self._plain, self._is_plain = parse_json(self._body, False, self._offset), True
             return build(Reader(self._body), self._plain, *arguments)
@@ -94,11 +92,11 @@ class LargeDocument:
             inner, self._outline.value = self._outline.value.encode(errors="surrogatepass"), None
             self._outline = Outline(inner, budget)
 
-    def peek(self, build: Callable[..., Result], *arguments: Any) -> Result:
+    def peek[Result](self, build: Callable[..., Result], *arguments: Any) -> Result:
         """Reads as `read` does, but leaves unchecked the arrays that `build` passes over."""
         return build(PieceReader(self._outline, self._budget), self._outline.value, *arguments)
 
-    def read(self, build: Callable[..., Result], *arguments: Any) -> Result:
+    def read[Result](self, build: Callable[..., Result], *arguments: Any) -> Result:
         result = self.peek(build, *arguments)
         for piece in self._outline.pieces:
             if not piece.is_read:
@@ -193,7 +191,9 @@ class PieceReader(Reader):
         self._budget.spend(sum(cells.nbytes for each in columns.values() for cells in each))
         return {name: np.concatenate(columns.pop(name)) for name in list(columns)}
 
-    def _read_part(self, part: Any, build: Callable[..., Result], *arguments: Any) -> Result:
+    def _read_part[Result](
+        self, part: Any, build: Callable[..., Result], *arguments: Any
+    ) -> Result:
         """Gives `build` an array of the part's items."""
         if type(part) is Piece:
             return _open(self._outline, part).read(build, *arguments)

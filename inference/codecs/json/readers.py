@@ -148,10 +148,10 @@ class FastReader(Reader):
             flat = cast_floats(np.frombuffer(value.as_buffer(of_type="d")), element)
         elif element.kind == "boolean":
             # If all the values are booleans, this leaves just a t or an f for each.
-            initials = value.mini.translate(None, b"[],rueals")  # type: ignore[call-arg,arg-type]
-            if initials.translate(None, b"tf"):  # type: ignore[call-arg,arg-type]
+            initials = value.mini.translate(None, b"[],rueals")
+            if initials.translate(None, b"tf"):
                 raise TypeError
-            flat = np.frombuffer(initials, np.uint8) == ord("t")  # type: ignore[call-overload]
+            flat = np.frombuffer(initials, np.uint8) == ord("t")
         elif element.name == "uint64":
             flat = np.frombuffer(value.as_buffer(of_type="u"), np.uint64)
         else:
@@ -210,7 +210,7 @@ class FastReader(Reader):
         if self._buffered and _brackets(body) != self._arrays:
             # Some other part of the body has brackets, so each tensor is counted on its own.
             for value, arrays in self._buffered:
-                if _brackets(value.mini) != arrays:  # type: ignore[arg-type]
+                if _brackets(value.mini) != arrays:
                     raise HandOver
 
 

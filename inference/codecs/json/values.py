@@ -56,7 +56,7 @@ def to_array(
     if element.kind == "string":
         try:
             "".join(leaves).encode()
-        except (TypeError, UnicodeEncodeError):
+        except TypeError, UnicodeEncodeError:
             each(_string)
         return np.fromiter(leaves, object, len(leaves)).reshape(shape)
     types = set(map(type, leaves))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from onnx import AttributeProto, GraphProto, helper
 
@@ -112,7 +112,7 @@ def as_plain(value: Value | None) -> Tensor:
     return tensor
 
 
-Infer: TypeAlias = Callable[[Node], Value | Sequence[Value]]
+type Infer = Callable[[Node], Value | Sequence[Value]]
 
 
 @dataclass(frozen=True)

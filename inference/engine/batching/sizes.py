@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import count
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from inference.engine.batching.errors import USES_ROW_COUNT, NodeUnproved
 
@@ -22,7 +22,7 @@ class Symbol(NamedTuple):
     clips: str = ""
 
 
-Monomial: TypeAlias = tuple[Symbol, ...]
+type Monomial = tuple[Symbol, ...]
 _ROW_COUNT = Symbol("rows", 1)
 _serial_numbers = count()
 
@@ -53,16 +53,16 @@ class Size:
     def __hash__(self) -> int:
         return hash(frozenset(self.terms.items()) if self.number is None else self.number)
 
-    def __add__(self, other: "Size | int") -> "Size":
+    def __add__(self, other: Size | int) -> Size:
         terms = defaultdict(int, self.terms)
         for monomial, factor in size(other).terms.items():
             terms[monomial] += factor
         return Size(terms)
 
-    def __sub__(self, other: "Size | int") -> "Size":
+    def __sub__(self, other: Size | int) -> Size:
         return self + size(other) * -1
 
-    def __mul__(self, other: "Size | int") -> "Size":
+    def __mul__(self, other: Size | int) -> Size:
         terms: dict[Monomial, int] = defaultdict(int)
         for left, left_factor in self.terms.items():
             for right, right_factor in size(other).terms.items():
@@ -79,7 +79,7 @@ class Size:
             total += factor * math.prod(symbol.least for symbol in monomial)
         return total
 
-    def divided_by(self, divisor: "Size") -> "Size | None":
+    def divided_by(self, divisor: Size) -> Size | None:
         """Returns the quotient, if the division is exact whatever the symbols stand for."""
         if divisor == 0:
             return None

@@ -7,7 +7,7 @@ assumes the claims about its node's inputs, and must make true ones about its ou
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,8 @@ from inference.engine.batching.sizes import ONE, ROWS, ZERO, Size, product, size
 HIGHEST_RANK = 32
 MOST_ITEMS = 256
 
-Shape: TypeAlias = tuple[Size, ...]
-Items: TypeAlias = NDArray[Any]  # of Size objects
+type Shape = tuple[Size, ...]
+type Items = NDArray[Any]  # of Size objects
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Tensor:
         if self.axis in [self.position(axis) for axis in axes]:
             raise NodeUnproved(MIXES_ROWS)
 
-    def require_aligned(self, other: "Tensor", axis: int | None) -> None:
+    def require_aligned(self, other: Tensor, axis: int | None) -> None:
         """Checks that `other` has on `axis` the rows that this has on its batch axis, if any."""
         if self.axis is None and other.axis is None:
             return
@@ -86,16 +86,16 @@ class Tensor:
         if (other.shape[axis], other.outer) != (self.shape[self.axis], self.outer):
             raise NodeUnproved(MISALIGNED)
 
-    def with_shape(self, shape: Iterable[Size]) -> "Tensor":
+    def with_shape(self, shape: Iterable[Size]) -> Tensor:
         """Returns a tensor of other elements, whose rows lie on the same axis."""
         return Tensor(tuple(shape), self.axis, self.outer)
 
-    def resized(self, lengths: Mapping[int, Size]) -> "Tensor":
+    def resized(self, lengths: Mapping[int, Size]) -> Tensor:
         """Returns a tensor of other elements, in which some axes have other lengths."""
         changed = {self.position(axis): length for axis, length in lengths.items()}
         return self.with_shape(changed.get(axis, old) for axis, old in enumerate(self.shape))
 
-    def rearranged(self, axes: Sequence[int | Size]) -> "Tensor":
+    def rearranged(self, axes: Sequence[int | Size]) -> Tensor:
         """Returns a tensor of other elements.
 
         Each axis is one of this tensor's, or a new one's length.
@@ -108,7 +108,7 @@ class Tensor:
             raise NodeUnproved(MIXES_ROWS)
         return Tensor(shape, kept.index(self.axis), self.outer)
 
-    def holding(self, source: "Tensor") -> "Tensor":
+    def holding(self, source: Tensor) -> Tensor:
         """Returns this tensor, filled with elements of `source` that stay in their rows."""
         return replace(self, row_step=source.row_step, bounds=source.bounds)
 
@@ -136,7 +136,7 @@ class TensorList:
     tensors: tuple[Tensor, ...]
 
 
-Value: TypeAlias = Tensor | RowCoordinates | PaddedTokens | TensorList
+type Value = Tensor | RowCoordinates | PaddedTokens | TensorList
 
 
 def position(axis: int, rank: int) -> int:

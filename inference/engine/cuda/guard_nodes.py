@@ -15,7 +15,7 @@ class Apply:
     """An operator and its inputs. It becomes a node only if a guard comes to need it."""
 
     operator: str
-    inputs: tuple["Term", ...]
+    inputs: tuple[Term, ...]
     # A string for a value refers to an attribute of the function that the node is in.
     attributes: tuple[tuple[str, int | str], ...] = ()
 

@@ -56,7 +56,7 @@ def infer_types(model: onnx.ModelProto) -> GraphProto:
     )
     try:
         return onnx.shape_inference.infer_shapes(outline).graph
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+    except onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError:
         return outline.graph
 
 

@@ -116,7 +116,7 @@ def _constant(tensor: TensorProto) -> Value:
     )
     try:
         elements = numpy_helper.to_array(tensor) if is_readable else None
-    except (KeyError, TypeError, ValueError):  # The runtime will refuse it, and say why.
+    except KeyError, TypeError, ValueError:  # The runtime will refuse it, and say why.
         elements = None
     value = Value(tensor.data_type, tuple(tensor.dims), elements)
     return replace(value, origin="small constant") if size <= LARGEST_ON_HOST else value

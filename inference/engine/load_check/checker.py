@@ -11,7 +11,6 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
@@ -22,8 +21,6 @@ from inference.engine.report import LoadReport
 from inference.engine.spec import ModelSpec
 from inference.system.child import call_in_child
 from inference.system.folders import clear_abandoned, held_folder, stamps
-
-Result = TypeVar("Result")
 
 REPORT_FILE = "report.json"
 SCRATCH_PREFIX = "check-"
@@ -77,7 +74,7 @@ class LoadChecker:
                 os.utime(self.folder(spec))
         return report
 
-    def with_room(self, spec: ModelSpec, attempt: Callable[[], Result]) -> Result:
+    def with_room[Result](self, spec: ModelSpec, attempt: Callable[[], Result]) -> Result:
         """Returns what a child process makes of a model. On a full GPU, idle ones make room."""
         return retry_if_full(attempt, lambda: spec.gpu is not None and self.free_gpu(spec.gpu))
 
@@ -107,7 +104,7 @@ class LoadChecker:
             kept = json.loads((self.folder(spec) / REPORT_FILE).read_text())
             if stamps(self.folder(spec), but=REPORT_FILE) == kept["stamps"]:
                 return LoadReport(**kept["report"])
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             pass
         shutil.rmtree(self.folder(spec), ignore_errors=True)  # If it is there, it is damaged.
         return None

@@ -37,7 +37,7 @@ class OnnxLoader:
         if limits.run_memory:
             self._arena = Arena(limits.run_memory + limits.memory_budget // limits.processes)
 
-    def load(self, spec: ModelSpec, report: LoadReport, check_folder: Path) -> "OnnxBackend":
+    def load(self, spec: ModelSpec, report: LoadReport, check_folder: Path) -> OnnxBackend:
         path, options = spec.path, serving_options(spec.options)
         if report.shared_memory:
             path, options = check_folder / SHARED_MODEL, shared_weights.loading_options(options)

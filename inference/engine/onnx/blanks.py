@@ -33,7 +33,8 @@ class BlankCheck:
 
     def run(self, run: Run, tensors: Tensors, names: Sequence[str], options: Any) -> list[Any]:
         if self._joins:
-            if _has_nan(np.concatenate([tensors[name] for name in self._floats], axis=None)):
+            columns: list[Any] = [tensors[name] for name in self._floats]
+            if _has_nan(np.concatenate(columns, axis=None)):
                 return self._run_with_blanks(run, tensors, names, options)
         else:
             for name in self._floats:

@@ -91,7 +91,7 @@ class ProcessLoader:
                 time.sleep(KEEP_SECONDS)
         link.close_idle()
 
-    def _report_while_wanted(self, link: Link, backends: "WeakSet[ProcessBackend]") -> bool:
+    def _report_while_wanted(self, link: Link, backends: WeakSet[ProcessBackend]) -> bool:
         """Returns False if the process has ended first."""
         with suppress(OSError, ServerError), closing(link.connect()) as connection:
             try:
@@ -102,7 +102,7 @@ class ProcessLoader:
                 link.kill(connection)
         return False
 
-    def _see_to_end(self, link: Link, backends: "WeakSet[ProcessBackend]") -> None:
+    def _see_to_end(self, link: Link, backends: WeakSet[ProcessBackend]) -> None:
         self._lose(backends)
         link.close_idle()
         link.examine_end()
@@ -117,7 +117,7 @@ class ProcessLoader:
                 return False
             return True
 
-    def _report_to(self, connection: Connection, backends: "WeakSet[ProcessBackend]") -> bool:
+    def _report_to(self, connection: Connection, backends: WeakSet[ProcessBackend]) -> bool:
         with self._lock:
             wanted = list(backends)
         keys = {each.spec.key for each in wanted}
@@ -130,12 +130,12 @@ class ProcessLoader:
             backend.is_lost = backend.spec.key in missing
         return bool(wanted)
 
-    def _lose(self, backends: "WeakSet[ProcessBackend]") -> None:
+    def _lose(self, backends: WeakSet[ProcessBackend]) -> None:
         with self._lock:
             for backend in backends:
                 backend.is_lost = True
 
-    def _is_only_lost(self, backends: "WeakSet[ProcessBackend]") -> bool:
+    def _is_only_lost(self, backends: WeakSet[ProcessBackend]) -> bool:
         with self._lock:
             return bool(backends) and all(each.is_lost for each in backends)
 

@@ -60,7 +60,7 @@ class ModelServer:
         while True:
             try:
                 self._start_serving(listener.accept()[0])
-            except (OSError, RuntimeError):  # It is out of descriptors or threads, for now.
+            except OSError, RuntimeError:  # It is out of descriptors or threads, for now.
                 time.sleep(TICK_SECONDS)
 
     def _start_serving(self, sock: socket.socket) -> None:

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Self, TypeVar
+from typing import Self
 
 from inference.catalogue.loading import load_checker, make_spec, options_in_effect
 from inference.codecs.exchange import Runs, Target, TaskSettings
@@ -24,8 +24,6 @@ from inference.system.child import call_in_child
 from inference.tasks.task import Task
 from inference.wording import quote, suggestion
 from models_app.models import DEFAULT_PRESET, Check, Example, Model, Preset, Version
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Candidate:
                 self.content, self.preset.options if self.preset else None, self.own
             )
 
-    def run_in_child(self, job: Callable[[Target, Runs], Result]) -> Result:
+    def run_in_child[Result](self, job: Callable[[Target, Runs], Result]) -> Result:
         """The job and its result are pickled."""
         options = options_in_effect(self.preset.options if self.preset else None, self.own)
         content, signature = self.content, self.report.signature.with_fixed_axes(self.own)

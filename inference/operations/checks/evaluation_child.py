@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from inference.codecs.exchange import Companion, Runs, Target, TaskSettings
+from inference.codecs.exchange import Runs, Target, TaskSettings
 from inference.codecs.sessions import SessionsExchange
 from inference.engine.onnx.opening import open_on_gpu
 from inference.engine.onnx.runner import Runner
@@ -53,7 +53,7 @@ class DirectRuns:
     def run(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
         return self._runner.run(tensors, names)
 
-    def companion(self, name: str, load: Callable[[Path], Companion]) -> Companion:
+    def companion[Companion](self, name: str, load: Callable[[Path], Companion]) -> Companion:
         return load(self._root / name)
 
 
