@@ -3,6 +3,8 @@ PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
+# Many tests wait for a server, so two files at once take little more than half the time.
+PARALLEL ?= --numprocesses 2 --dist loadfile
 
 .PHONY: run test test-quick test-gpu test-big test-cuda12 lint conformance soak bench bench-inputs reference lock runtime
 
@@ -11,10 +13,10 @@ run: .venv/installed
 
 # Here even the tests that run in one process use Postgres, where it is installed.
 test: .venv/installed-dev
-	ORTSITE_TEST_DATABASE=postgres $(BIN)/pytest -m "not big" $(ARGS)
+	ORTSITE_TEST_DATABASE=postgres $(BIN)/pytest $(PARALLEL) -m "not big" $(ARGS)
 
 test-quick: .venv/installed-dev
-	$(BIN)/pytest -m "not slow and not big and not gpu" --ignore tests/e2e $(ARGS)
+	$(BIN)/pytest $(PARALLEL) -m "not slow and not big and not gpu" --ignore tests/e2e $(ARGS)
 
 test-gpu: .venv/installed-dev
 	$(BIN)/pip install --quiet --constraint requirements.txt "onnxruntime-gpu[cuda,cudnn]"
@@ -27,7 +29,7 @@ test-big: .venv/installed-dev
 CUDA12_RUNTIME := $(shell sed -n '/AS cuda12/{n;s/.*RUNTIME=//p;}' docker/Dockerfile)
 test-cuda12: .venv/installed-dev
 	test -d .venv/$(CUDA12_RUNTIME) || $(BIN)/pip install --quiet --no-deps --target .venv/$(CUDA12_RUNTIME) $(CUDA12_RUNTIME)
-	PYTHONPATH=$(CURDIR)/.venv/$(CUDA12_RUNTIME) $(BIN)/pytest -m "not big" $(or $(ARGS),tests/engine tests/schema)
+	PYTHONPATH=$(CURDIR)/.venv/$(CUDA12_RUNTIME) $(BIN)/pytest $(PARALLEL) -m "not big" $(or $(ARGS),tests/engine tests/schema)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -31,6 +31,7 @@ from inference.errors import DeviceFull, DeviceLost, DeviceUnreachable, LoadFail
 from tests.engine.running import infer
 from tests.gpu import models
 from tests.support import cuda_errors
+from tests.support.clients import eventually
 
 GPU = devices.Gpu(NAME, 256 * MIB, str(uuid_of(0)))
 CACHES = (
@@ -115,7 +116,7 @@ def test_a_load_that_is_out_of_memory_evicts_and_is_tried_just_once_more(cards, 
     with pytest.raises(DeviceFull):
         gpu.run(2)
     assert len(cards.pending_faults()) == 1
-    assert cards.used() == cards.settings.context_bytes
+    eventually(lambda: cards.used() == cards.settings.context_bytes)
 
 
 def test_a_session_that_has_failed_to_load_is_freed_before_the_next_try(cards, gpu):

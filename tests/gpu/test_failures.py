@@ -25,7 +25,9 @@ def host(tmp_path_factory):
 def server(host, tmp_path_factory):
     with host.server(tmp_path_factory.mktemp("gpu") / "data") as server:
         server.first = server.api.preset(cuda_options={"device_id": 0})
-        server.serve_all(wide=(models.wide(), server.first), other=(plain.times(2), server.first))
+        # In a container a check measures the whole GPU, so these must not overlap.
+        server.serve_all(wide=(models.wide(), server.first))
+        server.serve_all(other=(plain.times(2), server.first))
         yield server
 
 

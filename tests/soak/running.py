@@ -23,7 +23,7 @@ WIDTH = 800
 MOST_GROWTH = {"memory, MiB": 32, "descriptors": 24}
 LEAKS = {
     "memory": "leaked.append(bytearray(b'1' * 2**19))",
-    "descriptors": "len(leaked) < 5000 and leaked.append(open('/dev/null'))",
+    "descriptors": "len(leaked) < 5000 and leaked.append(open('/dev/null', 'rb', 0))",
 }
 PLANT = """
 from inference.serving.data_plane import DataPlane

@@ -47,8 +47,9 @@ _skips_children = ContextVar("skips_children", default=False)
 def set_up_django():
     """Gives Django a temporary data folder, and leaves the environment as it was."""
     stack = ExitStack()
-    atexit.register(stack.close)
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+    # The last to register runs first, and Python's own clean-up would take Postgres's folder away.
+    atexit.register(stack.close)
     for name in ("models", "extensions"):
         (folder / name).mkdir()
     variables = {

@@ -14,7 +14,7 @@ def test_aliases_and_sessions_change_through_the_same_operations(page, api):
         page.get_by_role("link", name=f"{name}/{label}", exact=True).click()
 
     def delete(is_way_back=False):
-        page.get_by_role("link", name="Delete").click()
+        page.get_by_role("button", name="Delete").click()
         if is_way_back:
             expect(page.locator(".errornote")).to_contain_text("production would roll back")
         page.get_by_role("button", name="Do without" if is_way_back else "Yes").click()
@@ -40,5 +40,5 @@ def test_aliases_and_sessions_change_through_the_same_operations(page, api):
     assert ok(api.get(f"/api/models/{name}"))["versions"] == ["2"]
     page.goto("/admin/models_app/preset/?q=auto")
     page.get_by_role("link", name="auto", exact=True).click()
-    page.get_by_role("link", name="Delete").click()
+    page.get_by_role("button", name="Delete").click()
     expect(page.locator("#content")).to_contain_text(f"{name}/2")

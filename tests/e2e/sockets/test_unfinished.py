@@ -14,6 +14,7 @@ from benchmarks.servers import ORTSITE, free_port, nginx, ortsite
 from tests.support import hostile, models, needs
 from tests.support.clients import CREATE, EXECUTE, LIST, Api, Tcp, eventually, new_name, ok, refused
 from tests.support.hostile import connect, holding, read_reply
+from tests.support.injection import injecting
 from tests.support.watching import doubles
 
 
@@ -110,8 +111,19 @@ def test_at_the_connection_limit_the_greediest_caller_makes_way(tmp_path):
             assert b"too many connections" in read_reply(sockets[0])[1]
 
 
-def test_what_trickles_or_stops_is_cut_off_and_what_is_only_slow_is_not(server, api, name):
-    path, zeros = path_of(name), api.serve(hostile.zeros_model())
+IMPATIENT = """
+from ortsite.worker import connection, http
+connection.STALL_SECONDS = http.Http.first_seconds = 5
+"""
+
+
+def test_what_trickles_or_stops_is_cut_off_and_what_is_only_slow_is_not(
+    start, certificate, tmp_path
+):
+    flags = ("--http-port", "0", "--tcp-port", "0", *certificate[0])
+    server = start(*flags, environment=injecting(tmp_path / "site", IMPATIENT))
+    api = server.api
+    path, zeros = path_of(api.serve(models.times(2))), api.serve(hostile.zeros_model())
     kinds = hostile.unfinished_http(path, server.key)
     expected = {"half a head": 408, "a login": 408, "a large body": 400, "chunks": 400}
     model = models.dense(150)[0]
@@ -121,9 +133,10 @@ def test_what_trickles_or_stops_is_cut_off_and_what_is_only_slow_is_not(server, 
     frames = [*list(hostile.unfinished_tcp().values())[:3], hostile.frame(CREATE, create, 2)]
 
     def slowly():
-        for start in range(0, len(model), len(model) // 34):
-            time.sleep(1)
-            yield model[start : start + len(model) // 34]
+        # This outlasts two periods, since an unread reply fills the sockets' buffers in its first.
+        for at in range(0, len(model), len(model) // 34):
+            time.sleep(0.45)
+            yield model[at : at + len(model) // 34]
 
     with (
         holding(server.port(), [kinds[kind] for kind in expected], len(expected)) as sockets,

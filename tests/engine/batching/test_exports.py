@@ -117,7 +117,7 @@ def test_minilm_is_proved_quickly():
     [
         benchmark_models.tiny,
         benchmark_models.columns,
-        lambda: needs.from_hub(benchmark_models.resnet, 18),
+        lambda: needs.from_hub(benchmark_models.trained_resnet, 18),
     ],
     ids=["perceptron", "columns", "ResNet"],
 )
