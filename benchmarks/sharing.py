@@ -90,7 +90,7 @@ def _beside_bulk(url: str, bulk: dict[str, str], quiet: dict[str, str]) -> Itera
 
 
 def _shares(url: str, many: dict[str, str], few: dict[str, str]) -> Iterator[Row]:
-    request = _embedding(8)
+    request = _embedding(1)
     wait_until_idle()
     with ThreadPoolExecutor() as pool:
         flood = pool.submit(load.wrk, url, request, many, 64, 8)

@@ -55,6 +55,7 @@ class Line:
     last_start: float = 0
     last_start_of: dict[str, float] = field(default_factory=dict)  # by caller
     last_ns: int = BRIEF_NS
+    last_ns_of: dict[str, int] = field(default_factory=dict)  # by caller
 
 
 class Scheduler:
@@ -102,7 +103,7 @@ class Scheduler:
         """Ends a job's turn. `batch` has all the jobs that have shared its run."""
         caller = job.ticket.caller
         line.running.remove(caller)
-        line.last_ns = nanoseconds
+        line.last_ns = line.last_ns_of[caller] = nanoseconds
         for each in batch:
             self._clocks[each.ticket.caller] += nanoseconds // len(batch)
         if line.on_gpu:
@@ -162,8 +163,12 @@ class Scheduler:
         )
 
     def _most_runs(self, line: Line, caller: str) -> int:
-        """One run may overlap the others if they are brief, or long and other callers'."""
-        overlaps = not line.merges if line.last_ns < BRIEF_NS else caller not in line.running
+        """One run may overlap the others if its caller has none, or if its caller's are brief."""
+        if line.merges:  # A brief wait makes for a larger batch.
+            overlaps = caller not in line.running and line.last_ns >= BRIEF_NS
+        else:
+            is_brief = line.last_ns_of.get(caller, BRIEF_NS) < BRIEF_NS
+            overlaps = is_brief or caller not in line.running
         return self._slots.share + overlaps
 
     def _must_give_way(self, line: Line, caller: str) -> bool:

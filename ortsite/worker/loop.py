@@ -17,10 +17,11 @@ from gunicorn.workers.gthread import PollableMethodQueue
 
 from inference.errors import ServerError, Unavailable
 from inference.system.memory import STRANGER, Holding, NoRoom
+from inference.system.resources import tune_allocator
 from inference.system.worker_table import CONNECTIONS, LISTENING
 from ortsite.worker.connection import BUSY, CLOSED, READY, Connection, Dialect
 from ortsite.worker.threads import Threads
-from ortsite.worker.tuning import tune_allocator, tune_collector, tune_socket
+from ortsite.worker.tuning import tune_collector, tune_socket
 
 # Between these, a heartbeat and a check of the parent are not worth doing.
 CHORE_SECONDS = 0.25

@@ -1,22 +1,11 @@
-"""Settings of the allocator, the collector, the scheduler and sockets that suit serving tensors."""
+"""Settings of the collector, the scheduler and sockets that suit serving tensors."""
 
-import ctypes
 import gc
 import os
 import socket
 from contextlib import suppress
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 MOST_UNSENT = 2**20
-
-
-def tune_allocator() -> None:
-    """Reuses freed buffers. glibc would give each back, and fault in 1,400 new pages an image."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(M_TRIM_THRESHOLD, 512 * 2**20)  # Housekeeping trims once the worker is idle.
-        # A thread's own arena is trimmed whatever the threshold, and keeps its own spare memory.
-        mallopt(M_ARENA_MAX, 1)
 
 
 def tune_collector() -> None:

@@ -111,6 +111,15 @@ def test_a_newcomer_starts_beside_a_long_run_and_a_third_waits_for_one_run(desk)
     assert desk.running() == [second, third]
 
 
+def test_one_caller_s_brief_run_does_not_let_another_s_long_ones_overlap(desk):
+    line = desk.line()
+    bulk = [desk.add(line, "bulk") for _ in range(6)]
+    for _ in range(2):
+        query = desk.add(line, "quiet")
+        assert desk.running() == [bulk[0], query]
+        desk.finish(query, MS)
+
+
 def test_idle_time_earns_only_a_little_credit(desk):
     line = desk.line(merges=True)
     desk.finish(desk.add(line, "late"), MS)

@@ -27,7 +27,7 @@ def test_a_key_is_shown_once_and_revoking_or_expiry_ends_it(page, server):
         eventually(
             lambda: page.reload() and "20" in page.locator(".field-last_used_at").inner_text()
         )
-        page.get_by_role("link", name="Revoke").click()
+        page.get_by_role("button", name="Revoke").click()
         page.get_by_role("button", name="Revoke").click()
         expect(page.locator(".messagelist")).to_contain_text("is revoked")
         refused(caller.get("/api/sessions"), 401, "revoked")
