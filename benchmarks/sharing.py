@@ -94,6 +94,7 @@ def _shares(url: str, many: dict[str, str], few: dict[str, str]) -> Iterator[Row
     wait_until_idle()
     with ThreadPoolExecutor() as pool:
         flood = pool.submit(load.wrk, url, request, many, 64, 8)
+        time.sleep(0.2)  # Opened among the flood's, its few connections might all reach one worker.
         modest = load.wrk(url, request, few, 4, 8)
     yield (
         "Two keys on one busy model, with 64 connections and with 4",
