@@ -41,14 +41,15 @@ USERS_OF_CHILDREN = (
     "inference.tasks.text.settings",
 )
 
+# A forked child drops its exit functions. With no other reference, that would stop Postgres.
+_until_exit = ExitStack()
 _skips_children = ContextVar("skips_children", default=False)
 
 
 def set_up_django():
     """Gives Django a temporary data folder, and leaves the environment as it was."""
-    stack = ExitStack()
+    stack = _until_exit
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-    # The last to register runs first, and Python's own clean-up would take Postgres's folder away.
     atexit.register(stack.close)
     for name in ("models", "extensions"):
         (folder / name).mkdir()
