@@ -8,21 +8,9 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
-from benchmarks.report import table
 from tests.soak.neighbour import soak_beside_a_hostile_key
-from tests.soak.running import LEAKS, leaks, soak
+from tests.soak.running import LEAKS, report, soak
 from tests.support.postgres import find_binaries, running_postgres
-
-
-def report(name, run, folder, minutes, database):
-    """Prints what one soak has found, and returns the number of its faults."""
-    done = run(folder, minutes * 60, database)
-    faults = list(dict.fromkeys([*done.faults, *leaks(done.growth)]))
-    rows = [[what, f"{count:,}"] for what, count in sorted(done.counts.items())]
-    rows += [[f"growth of a worker's {what}", f"{by:+.1f}"] for what, by in done.growth.items()]
-    text = table([f"{name}, {minutes:g} minutes", "Count"], [*rows, ["faults", str(len(faults))]])
-    print(text, *faults[:20], sep="\n", flush=True)
-    return len(faults)
 
 
 def main():

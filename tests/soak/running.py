@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import numpy as np
 
+from benchmarks.report import table
 from benchmarks.scale import private_mebibytes
 from benchmarks.servers import ortsite
 from tests.support import models
@@ -189,3 +190,14 @@ def soak(folder, seconds, database, leak=None):
         if "Traceback" in server.log.read_text():
             done.faults.append(server.log.read_text().partition("Traceback")[2][:3000])
         return done
+
+
+def report(name, run, folder, minutes, database):
+    """Prints what one soak has found, and returns the number of its faults."""
+    done = run(folder, minutes * 60, database)
+    faults = list(dict.fromkeys([*done.faults, *leaks(done.growth)]))
+    rows = [[what, f"{count:,}"] for what, count in sorted(done.counts.items())]
+    rows += [[f"growth of a worker's {what}", f"{by:+.1f}"] for what, by in done.growth.items()]
+    text = table([f"{name}, {minutes:g} minutes", "Count"], [*rows, ["faults", str(len(faults))]])
+    print(text, *faults[:20], sep="\n", flush=True)
+    return len(faults)
