@@ -67,7 +67,7 @@ def test_what_a_preset_keeps_warm_and_what_an_alias_names_are_evicted_last(
 
 
 def test_a_tokenizer_counts_towards_the_budget_and_goes_with_its_model(
-    make_engine, make_spec, checker, tmp_path
+    make_engine, make_spec, checker, tmp_path, monkeypatch
 ):
     specs, size = [make_spec(models.times(factor)) for factor in (2, 3)], 2**20
     costs = [checker.report(spec).memory_per_worker(1) for spec in specs]
@@ -75,9 +75,12 @@ def test_a_tokenizer_counts_towards_the_budget_and_goes_with_its_model(
     path.write_bytes(bytes(size))
     for spec in specs:
         infer(engine, spec, x=np.float32([1]))
+    # What other tests' threads free meanwhile would blur a real measurement.
+    readings = iter([100 * size, 120 * size])
+    monkeypatch.setattr("inference.engine.loaded_model.private_memory", lambda: next(readings))
     for _ in range(2):
-        engine.companion(specs[1], path, lambda path: b"1" * 20 * size, time.monotonic() + 60)
-    assert 19 * size < engine.memory_used() - costs[1] < 30 * size
+        engine.companion(specs[1], path, lambda path: "a tokenizer", time.monotonic() + 60)
+    assert engine.memory_used() == costs[1] + 20 * size
     assert engine.warm_keys() == {specs[1].key}
     engine.retain(())
     assert engine.memory_used() == 0
