@@ -50,6 +50,7 @@ def set_up_django():
     """Gives Django a temporary data folder, and leaves the environment as it was."""
     stack = _until_exit
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+    # The last to register runs first, and tempfile's own clean-up would remove Postgres's folder.
     atexit.register(stack.close)
     for name in ("models", "extensions"):
         (folder / name).mkdir()
