@@ -38,7 +38,9 @@ class LoadedModel:
         self.backend = backend
         self.last_used = time.monotonic()
         self._signature = report.signature
-        self._batch_rows = 0 if report.unmerged_because else spec.options.max_batch_size
+        # Merging changes no answer, and the preset has not turned it off. It may still not pay.
+        self.may_merge = not report.unmerged_because and spec.options.max_batch_size != 1
+        self._batch_rows = spec.options.max_batch_size if self.may_merge else 0
         wait = spec.options.max_batch_wait_ms / 1000 if self._batch_rows else 0
         self.may_run_inline = backend.may_run_inline and not wait
         on_gpu = placed.gpu is not None

@@ -78,7 +78,7 @@ def check(
         report, inputs, expected = _probe(runner, report)
         report = replace(report, gpu_memory=max(report.gpu_memory, gpu_growth()))
         yield asdict(report)
-        if spec.options.max_batch_size and not unproved:
+        if not unproved:
             assert report.probe_size
             with suppress(Exception):
                 why = merge_probe.why_unbatchable(

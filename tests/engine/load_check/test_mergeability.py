@@ -30,7 +30,7 @@ def softmax(axis):
     ids=["softmax", "scikit-learn", "MiniLM"],
 )
 def test_a_model_that_keeps_rows_apart_is_merged(checker, make_spec, content):
-    report = checker.report(make_spec(content(), max_batch_size=8))
+    report = checker.report(make_spec(content()))
     assert (report.unproved_because, report.unmerged_because) == ("", "")
 
 
