@@ -9,14 +9,14 @@ import os
 import pkgutil
 import re
 import signal
-import subprocess
+import socket
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
 from typing import IO, Any
 
 import psutil
@@ -30,9 +30,9 @@ from inference.errors import (
     ServerError,
     Unavailable,
 )
+from inference.system.fork_server import Child, ForkServer
 from inference.wording import shorten, size_text
 
-PACKAGE_PARENT = Path(__file__).parents[2]
 POLL_SECONDS = 0.01
 # These are no fault of the model's. A child's lost context is nothing to its parent.
 DEVICE_ERRORS: dict[str, type[ServerError]] = {
@@ -40,20 +40,24 @@ DEVICE_ERRORS: dict[str, type[ServerError]] = {
     DeviceLost.__name__: Unavailable,
 }
 
+fork_server = ForkServer(f"{__name__}:answer_call", preload="inference.engine.load_check.in_child")
+
 
 def call_in_child(
     function: str, arguments: Mapping[str, Any], seconds: float, memory: int | None = None
 ) -> dict[str, Any]:
     """Calls `module:function`. With no answer, raises LoadFailed, or Unavailable for a GPU."""
     with tempfile.TemporaryFile() as answers, tempfile.TemporaryFile() as log:
-        command = [sys.executable, "-m", __name__, function]
-        with subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=answers, stderr=log, cwd=PACKAGE_PARENT
-        ) as child:
-            assert child.stdin
-            child.stdin.write(json.dumps(arguments).encode() + b"\n")
-            child.stdin.flush()
-            ending = _supervise(child, seconds, memory)
+        # The environment may have changed since the fork server was started.
+        call = json.dumps([function, arguments, dict(os.environ)]).encode() + b"\n"
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            child = fork_server.fork([theirs.fileno(), answers.fileno(), log.fileno()])
+            try:
+                theirs.close()
+                ending = _supervise(child, partial(ours.sendall, call), seconds, memory)
+            finally:
+                child.kill()
         answers.seek(0)
         whole = [line for line in answers if line.endswith(b"\n")]
         if not whole:
@@ -65,22 +69,23 @@ def call_in_child(
         return answer
 
 
-def _supervise(child: subprocess.Popen[bytes], seconds: float, memory: int | None) -> str:
-    """Waits for the child, killing it at a limit, and says how it ended."""
-    deadline = time.monotonic() + seconds
-    try:
-        while child.poll() is None:
-            if time.monotonic() > deadline:
-                return f"loading took more than {seconds:g} seconds (--load-timeout)"
-            # Polled, since an address-space limit would stop CUDA from starting.
-            with suppress(psutil.Error):
-                if memory and private_memory(child.pid) > memory:
-                    return f"loading needed more than {size_text(memory)} of memory"
-            time.sleep(POLL_SECONDS)
-    finally:
-        child.kill()
-    if child.returncode < 0:
-        return f"loading crashed ONNX Runtime ({signal.strsignal(-child.returncode)})"
+def _supervise(child: Child, begin: Callable[[], None], seconds: float, memory: int | None) -> str:
+    """Waits until the child has ended or has passed a limit, and says which."""
+    deadline, code, has_begun = time.monotonic() + seconds, None, False
+    while code is None:
+        if time.monotonic() > deadline:
+            return f"loading took more than {seconds:g} seconds (--load-timeout)"
+        # Polled, since an address-space limit would stop CUDA from starting.
+        with suppress(psutil.Error):
+            if memory and private_memory(child.pid) > memory:
+                return f"loading needed more than {size_text(memory)} of memory"
+        if not has_begun:  # A quick child would be done before the first look at its memory.
+            has_begun = True
+            with suppress(ConnectionError):  # How it has ended will say why.
+                begin()
+        code = child.wait(POLL_SECONDS)
+    if code < 0:
+        return f"loading crashed ONNX Runtime ({signal.strsignal(-code)})"
     return "loading failed"
 
 
@@ -97,26 +102,24 @@ def _last_complaint(log: IO[bytes], anything: bool = False) -> str:
     return f" ({shorten(lines[-1], 300)})" if lines else ""
 
 
-def _exit_with_parent() -> None:
+def _exit_with_caller() -> None:
     sys.stdin.read()
     os._exit(1)
 
 
-def _main() -> None:
+def answer_call() -> None:
+    """Is all that a child does."""
     # Libraries print to standard output, which must carry only the answers.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    arguments = json.loads(sys.stdin.readline())
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    function, arguments, environment = json.loads(sys.stdin.readline())
+    os.environ.clear()
+    os.environ.update(environment)
+    threading.Thread(target=_exit_with_caller, daemon=True).start()
     try:
-        for answer in pkgutil.resolve_name(sys.argv[1])(**arguments):
+        for answer in pkgutil.resolve_name(function)(**arguments):
             print(json.dumps(answer), file=answers)
     except ServerError as error:
         print(json.dumps({"refusal": str(error), "kind": type(error).__name__}), file=answers)
     except Exception as error:
         print(repr(error), file=sys.stderr, flush=True)
-    os._exit(0)  # Tearing sessions down in order takes time, and gains nothing.
-
-
-if __name__ == "__main__":
-    _main()

@@ -26,7 +26,8 @@ from inference.operations.creating import create_session
 from inference.operations.keys import create_key
 from inference.operations.triton_repository import load_folder
 from inference.operations.upgrade import recheck_versions
-from inference.system.child import PACKAGE_PARENT
+from inference.system.child import fork_server
+from inference.system.fork_server import PACKAGE_PARENT
 from inference.wording import quote
 from models_app import bucket, store
 from models_app.models import Scope
@@ -63,6 +64,7 @@ def run(arguments: Namespace) -> None:
     settings.RUN_FOLDER.url.write_text(urls.get("http") or urls["https"])  # for health checks
     print("\n".join(_banner(urls, named)), flush=True)
     connection.close()
+    fork_server.stop()
 
     # A fresh process: this one has loaded ONNX Runtime, whose threads would not survive the forks.
     os.environ[FLAGS["processes"].variable] = str(limits().processes)

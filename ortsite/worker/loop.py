@@ -16,6 +16,7 @@ from gunicorn.workers import base
 from gunicorn.workers.gthread import PollableMethodQueue
 
 from inference.errors import ServerError, Unavailable
+from inference.system.child import fork_server
 from inference.system.memory import STRANGER, Holding, NoRoom
 from inference.system.resources import tune_allocator
 from inference.system.worker_table import CONNECTIONS, LISTENING
@@ -89,6 +90,7 @@ class Worker(base.Worker):  # type: ignore[misc]
             self._serve_briefly()
         self._stop()
         context.engine.retain(())  # Profiles are written when their session is dropped.
+        fork_server.stop()
         # Python would crash on its way out if a thread were still inside the runtime.
         logging.shutdown()
         os._exit(0)

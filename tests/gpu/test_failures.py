@@ -137,7 +137,8 @@ def test_a_worker_that_is_replaced_while_the_gpu_is_full_goes_on_using_it(host, 
     for _ in range(4):  # Each of the GPU's threads has its buffers then.
         ok(api.run("wide", rows(1)))
     with host.other_program(leaving=8):
-        kill(worker := max(server.workers(), key=lambda each: not each.children()))
+        parents = [each.parent() for each in server.model_processes()]
+        kill(worker := max(server.workers(), key=lambda each: each not in parents))
         eventually(lambda: len(set(server.workers()) - {worker}) == 2)
         warm_everywhere(server, "wide")
         before = host.cards.work(0).runs

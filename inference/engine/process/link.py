@@ -27,8 +27,8 @@ from inference.engine.process.messages import (
 )
 from inference.engine.spec import process_name
 from inference.errors import Unavailable
-from inference.system.child import PACKAGE_PARENT
 from inference.system.crash_log import Culprit, clear_dump, examine, has_dump, running_models
+from inference.system.fork_server import PACKAGE_PARENT
 from inference.system.run_folder import RunFolder
 from inference.system.shared_files import try_lock
 

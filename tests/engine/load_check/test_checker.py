@@ -17,7 +17,7 @@ def test_a_model_that_crashes_the_runtime_is_refused(checker, make_spec):
 
 @pytest.mark.parametrize(
     ("limit", "message"),
-    [({"seconds": 0.01}, "--load-timeout"), ({"memory": 2**20}, "more than 1 MiB")],
+    [({"seconds": 1e-9}, "--load-timeout"), ({"memory": 2**20}, "more than 1 MiB")],
 )
 def test_a_load_check_is_ended_at_its_limits(checker, make_spec, limit, message):
     with pytest.raises(LoadFailed, match=message):
