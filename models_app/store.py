@@ -73,6 +73,11 @@ def put(digest: str, folder: Path, names: Collection[str], repair: bool) -> None
         _share(digest)
 
 
+def has(digest: str) -> bool:
+    """Says whether the files are whole on this host, and have been given to any bucket."""
+    return _is_whole(digest) and (not settings.STORE or _is_shared(digest))
+
+
 def obtain(digest: str) -> str:
     """Makes sure that this host has the right files. Returns what is wrong with them, or ""."""
     if _is_whole(digest):

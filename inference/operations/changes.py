@@ -1,8 +1,9 @@
 """The transaction in which every change is made."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 from django.db import Error as DatabaseError
@@ -17,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 RACE = "was changed by someone else meanwhile; try again"
 
+_is_postponed = ContextVar("is_postponed", default=False)
+
 
 @contextmanager
 def changing() -> Iterator[None]:
@@ -25,8 +28,37 @@ def changing() -> Iterator[None]:
         Revision.objects.update(token=random_id())
         snapshot.wake_other_hosts()
         yield
+    _publish(snapshot.publish)
+
+
+def ensure_in_effect() -> None:
+    """Is for a change that has been made already, perhaps on another host a moment ago."""
+    _publish(snapshot.publish_if_behind)
+
+
+@contextmanager
+def published_together() -> Iterator[None]:
+    """This host serves the block's changes once it has ended, even if it ends in an error.
+
+    Each snapshot lists every session, so one for each of many changes would take quadratic time.
+    """
+    token = _is_postponed.set(True)
     try:
-        snapshot.publish()
+        yield
+    except Exception:
+        with suppress(DatabaseError, OSError):  # The first error is the one to report.
+            snapshot.publish_if_behind()
+        raise
+    finally:
+        _is_postponed.reset(token)
+    ensure_in_effect()
+
+
+def _publish(publish: Callable[[], None]) -> None:
+    if _is_postponed.get():
+        return
+    try:
+        publish()
     except (DatabaseError, OSError) as error:
         logger.error("A change could not be published: %s", error)
         raise Unavailable(

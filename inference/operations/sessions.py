@@ -1,5 +1,6 @@
 """Starts, changes and ends the serving of a version."""
 
+import json
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from inference.engine.report import LoadReport
 from inference.errors import Conflict, NotFound
 from inference.monitoring.cluster_status import other_hosts
 from inference.operations import names
-from inference.operations.changes import RACE, changing, record
+from inference.operations.changes import RACE, changing, ensure_in_effect, record
 from inference.operations.checks import gates
 from inference.operations.checks.evaluating import Candidate
 from inference.operations.ingest.staging import Content, Staged, storage_failures_explained
@@ -26,6 +27,7 @@ from inference.operations.load_check import (
 from inference.operations.lookups import find_version, get_version
 from inference.operations.task_settings import DetectedTasks, detect_tasks, save_tasks
 from inference.schema.options import OwnOptions
+from inference.tasks.table import TASKS
 from inference.wording import quote
 from models_app import store
 from models_app.models import Alias, Model, Origin, Preset, Scope, Session, Version
@@ -74,6 +76,9 @@ def serve(
     replacement = _replacement(known, digest)
     try:
         checked = check_session(known, staged, preset, own)
+        if known and staged and _changes_nothing(known, staged, preset, own, checked):
+            ensure_in_effect()
+            return known, False
         with storage_failures_explained(), _storing(staged) as is_stored, changing(), around():
             version = check_servable(name, label, staged, exist_ok, overwrite)
             is_as_checked = (version or staged) and _replacement(version, digest) == replacement
@@ -107,7 +112,7 @@ def check_servable(
     version = find_version(name, label)
     if version and version.serving and not exist_ok:
         raise Conflict(f"the session {version} already exists")
-    if staged:
+    if staged and not (version and version.digest == staged.content.digest):
         names.check_label_may_take(name, label, staged, overwrite)
     return version
 
@@ -124,13 +129,42 @@ def check_session(
     # What an earlier release has accepted may be served again as it is, at a start or a reload.
     if not (session and (session.preset, session.option) == (preset, own)):
         check_options_fit(report, options, own)
-    is_current = known and not staged and known.rules_edition == RULES_EDITION
+    is_current = known and _has_current_tasks(known, staged)
     stated = staged.stated if staged else {}
     tasks = None if is_current else find_tasks(known, content, stated, report)
     if known and tasks and known.digest != content.digest:
         candidate = Candidate(known.model, known.label, content, preset, own, tasks.in_effect)
         gates.check_replacement(candidate, known)
     return CheckedSession(report, SessionFindings.of(report, options, own), tasks)
+
+
+def _has_current_tasks(known: Version, staged: Staged | None) -> bool:
+    if known.rules_edition != RULES_EDITION:
+        return False
+    if staged is None:
+        return True
+    # A task may have been refused for a passing reason, such as that its check ran out of time.
+    has_refusal = any(TASKS[name].why_unsupported(known.adapters) for name in known.adapters)
+    is_same = known.digest == staged.content.digest and not staged.stated
+    return is_same and staged.origin != Origin.UPLOAD and not has_refusal
+
+
+def _changes_nothing(
+    known: Version, staged: Staged, preset: Preset | None, own: OwnOptions, checked: CheckedSession
+) -> bool:
+    """Says whether it is served just so already, as the files named at a start mostly are."""
+    session = known.serving
+    wanted = {"option": own, **vars(checked.findings)}
+    wanted = json.loads(json.dumps(wanted))  # The database gives lists for tuples.
+    return (
+        checked.tasks is None  # It is so only for the same content, which is not an upload.
+        and session is not None
+        and session.preset == preset
+        and all(getattr(session, name) == value for name, value in wanted.items())
+        and known.triton_config == staged.content.triton_config
+        and known.unloaded_session is None
+        and store.has(known.digest)
+    )
 
 
 def _replacement(version: Version | None, digest: str) -> object:

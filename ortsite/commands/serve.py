@@ -21,7 +21,7 @@ from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.loading import limits, load_checker
 from inference.catalogue.served_version import specs_of
 from inference.errors import BadRequest, blaming
-from inference.operations.changes import record
+from inference.operations.changes import published_together, record
 from inference.operations.creating import create_session
 from inference.operations.keys import create_key
 from inference.operations.triton_repository import load_folder
@@ -46,17 +46,15 @@ MOST_LISTED = 10
 def run(arguments: Namespace) -> None:
     entries = prepare_model.parse(FLAGS["prepare_model"].value())
     sockets = listeners.bind()
+    if (entries or arguments.files or arguments.example) and not settings.CONTENT_DIR.exists():
+        fork_server.start()  # There will be checks, and it can get ready during the migrations.
     migrate()
     if settings.STORE:
         _join_store()
-    recheck_versions()
-    named = _serve_files(arguments.files, arguments.example)
-    for entry in entries:
-        if entry.model == prepare_model.EVERYTHING:
-            load_folder(OPERATOR)
-            continue
-        with blaming(f"{entry.model}:{entry.version}"):
-            create_session(OPERATOR, entry.model, entry.version, entry.option, exist_ok=True)
+    with published_together():
+        recheck_versions()
+        named = _serve_files(arguments.files, arguments.example)
+        _prepare(entries)
     load_checker().sweep(specs_of(Catalogue(snapshot.read(), 0, None).sessions), spare_recent=False)
     listeners.listen(sockets)
     os.set_inheritable(data_folder.mark_running(), True)
@@ -94,6 +92,15 @@ def _join_store() -> None:
             f"{settings.STORE} has none of this database's models; check --store. If they are "
             "lost, `ortsite add` one of them again"
         )
+
+
+def _prepare(entries: list[prepare_model.Entry]) -> None:
+    for entry in entries:
+        if entry.model == prepare_model.EVERYTHING:
+            load_folder(OPERATOR)
+            continue
+        with blaming(f"{entry.model}:{entry.version}"):
+            create_session(OPERATOR, entry.model, entry.version, entry.option, exist_ok=True)
 
 
 def _serve_files(files: list[Path], example: bool) -> list[str]:

@@ -28,6 +28,7 @@ MODEL_FILE = "model.onnx"
 MOST_FILES = 10_000
 DEEPEST = 16
 BLOCK = 2**20
+EXTERNAL_KEY = b"location"
 JUNK = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__"}
 COMPANIONS = (LABELS, triton_config.FILE)
 
@@ -192,9 +193,25 @@ def staging() -> Iterator[Stage]:
 
 def external_data(model: Path) -> list[str]:
     """Returns the files in which a model keeps its weights, relative to its folder."""
+    if not _may_name_files(model):
+        return []
     function, limits = "inference.engine.load_check.inspection:list_external_files", load_checker()
     found = call_in_child(function, {"path": str(model.absolute())}, limits.seconds, limits.memory)
     return list(dict.fromkeys(map(_clean_name, found["files"])))
+
+
+def _may_name_files(model: Path) -> bool:
+    """Looks for the key under which a tensor names its file. That needs no parsing, so no child."""
+    try:
+        with model.open("rb") as file:
+            end = b""
+            while block := file.read(BLOCK):
+                if EXTERNAL_KEY in (window := end + block):
+                    return True
+                end = window[-len(EXTERNAL_KEY) :]
+    except PermissionError:  # Adding the file will say so.
+        pass
+    return False
 
 
 def check_size(size: int) -> None:
