@@ -18,8 +18,9 @@ from benchmarks.inputs import HEADINGS as INPUTS_HEADINGS
 from benchmarks.inputs import measure_inputs
 from benchmarks.load import Timing
 from benchmarks.neighbours import measure_neighbours
-from benchmarks.scale import Row, measure_scale
+from benchmarks.scale import Row, measure_beside, measure_scale
 from benchmarks.sharing import measure_sharing
+from benchmarks.start_up import measure_start_up
 from benchmarks.strain import measure_strain
 from inference.engine.onnx import runtime
 from inference.system.resources import usable_cpus
@@ -41,6 +42,8 @@ def parse_arguments() -> Namespace:
     parser.add_argument(
         "--database-url", metavar="URL", help="an empty Postgres database for that part to fill"
     )
+    parser.add_argument("--start-up", action="store_true", help="with one model, and with many")
+    parser.add_argument("--beside", action="store_true", help="only --scale's tiny beside MiniLM")
     parser.add_argument("--strain", action="store_true", help="overload, and too many models")
     parser.add_argument("--neighbours", action="store_true", help="only --strain's hostile part")
     parser.add_argument("--sharing", action="store_true", help="isolation, and fair queues")
@@ -119,6 +122,8 @@ def main() -> None:
         parts: dict[Callable[[Path, Path], Iterator[Row]], bool] = {
             measure_scale: arguments.scale,
             housekeeping: arguments.scale or arguments.housekeeping,
+            measure_start_up: arguments.start_up,
+            measure_beside: arguments.beside,
             measure_strain: arguments.strain,
             measure_neighbours: arguments.neighbours,
             measure_sharing: arguments.sharing,

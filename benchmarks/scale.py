@@ -67,6 +67,11 @@ def measure_scale(model_dir: Path, folder: Path) -> Iterator[Row]:
         yield from _lists(server, client, model_dir)
 
 
+def measure_beside(model_dir: Path, folder: Path) -> Iterator[Row]:
+    with servers.ortsite(folder / "beside") as server, client_for(server) as client:
+        yield from _beside_a_slow_model(server, client, model_dir)
+
+
 def _start_up(folder: Path) -> Iterator[Row]:
     for which in ("First", "Later"):
         started = time.perf_counter()
@@ -131,12 +136,13 @@ def _beside_a_slow_model(
     load.wrk(server.url, quick, headers, CONNECTIONS, 1)
     alone = load.wrk(server.url, quick, headers, 1, 3)
     with ThreadPoolExecutor() as pool:
-        pool.submit(load.wrk, server.url, slow, headers, CONNECTIONS, 6)
+        heavy = pool.submit(load.wrk, server.url, slow, headers, CONNECTIONS, 6)
         time.sleep(1)
         beside = load.wrk(server.url, quick, headers, 1, 4)
     wait_until_idle()
     yield "tiny at one connection: p50, p99", f"{alone.p50:.2f} ms, {alone.p99:.2f} ms"
     yield "The same, beside minilm8x128 at 16", f"{beside.p50:.2f} ms, {beside.p99:.2f} ms"
+    yield "minilm8x128 meanwhile, requests a second", f"{heavy.result().rate:.1f}"
 
 
 def _through_nginx(server: servers.Ortsite, client: httpx.Client, model_dir: Path) -> Iterator[Row]:

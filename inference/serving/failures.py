@@ -5,17 +5,18 @@ import logging
 import sqlite3
 
 from django.db import InterfaceError, OperationalError
-from psycopg.errors import DiskFull
 
 from inference.errors import ServerError, Unavailable
 
 logger = logging.getLogger(__name__)
 
+POSTGRES_DISK_FULL = "53100"  # Importing psycopg for its class would slow every start on SQLite.
+
 
 def is_disk_full(error: BaseException) -> bool:
     cause = error.__cause__  # Django wraps the database driver's own error.
     return (
-        isinstance(cause, DiskFull)
+        getattr(cause, "sqlstate", None) == POSTGRES_DISK_FULL
         or getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
         or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
     )

@@ -29,9 +29,9 @@ def in_folder(site, model):
 
 @pytest.mark.parametrize("is_text", [False, True])
 def test_unchanged_files_start_no_child_and_change_nothing(site, monkeypatch, is_text):
-    name = in_folder(site, models.words() if is_text else models.times(2))
+    name = in_folder(site, models.times(2))
     if is_text:
-        models.write(site.models / name / "1", models.sentence_files())
+        models.write(site.models / name / "1", models.words() | models.sentence_files())
     first, revision = prepare(name), Revision.objects.get().token
     assert bool(first.adapters) == is_text
     for module in (checker, staging, text_settings):
