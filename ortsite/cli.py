@@ -96,15 +96,19 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
     tune.add_argument("name", metavar="NAME")
     tune.add_argument("version", metavar="VERSION")
     tune.add_argument(
-        "--inputs", nargs="+", type=Path, required=True, metavar="BODY.json",
-        help="typical request bodies, as the sessions API takes them",
+        "--inputs", nargs="+", type=Path, default=[], metavar="FILE",
+        help="typical request bodies, photos, .txt or .jsonl files, or folders of them "
+        "(default: the model's examples)",
     )  # fmt: skip
+    tune.add_argument(
+        "--examples", action="store_true", help="use the model's examples besides --inputs"
+    )
     tune.add_argument(
         "--seconds",
         type=flags.seconds,
         default=2,
         metavar="S",
-        help="for each attempt (default: 2)",
+        help="for timing each trial (default: 2)",
     )
     tune.add_argument(
         "--concurrency",

@@ -66,8 +66,12 @@ def add_version(
     staged: Staged,
     preset: str | None = None,
     overwrite: bool = False,
+    own: OwnOptions | None = None,
 ) -> tuple[Version, bool]:
-    """Stores and serves a version, and says whether it is new. With no preset it keeps its own."""
+    """Stores and serves a version, and says whether it is new. With no preset it keeps its own.
+
+    `own` are options for a session that is new. They must have been checked already.
+    """
     check_upload(actor, name, label, preset)
     known = find_version(name, label)
     session = known and known.serving
@@ -78,7 +82,7 @@ def add_version(
         and (not session or chosen != session.preset)
     ):
         actor.require(Scope.MANAGE, name)  # This would undo what someone with that scope did.
-    own: OwnOptions = session.option.copy() if session else {}
+    own = session.option.copy() if session else own or {}
     if session and chosen != session.preset:
         own.pop("preset", None)
     around = partial(_keeping_default, actor, name, label)

@@ -1,1 +1,5 @@
-"""`ortsite tune`: looks for faster settings and forms of a model, on the user's own inputs."""
+"""Looks for faster settings and forms of a version, on the user's own inputs.
+
+`search` is shared by `ortsite tune` and the background `jobs`. It does all heavy work in child
+processes, which run `steps` and know nothing of Django.
+"""

@@ -1,74 +1,140 @@
-"""Times a model through the real engine."""
+"""Times a model through the real engine, in turns with the one that it is compared with."""
 
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from itertools import cycle
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from inference.catalogue.loading import limits
+from inference.codecs.exchange import Exchange, Target, TensorExchange
 from inference.engine.engine import Engine
-from inference.engine.load_check.checker import LoadChecker
-from inference.engine.onnx.gpu_backend import local_loader
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
 from inference.engine.ticket import Ticket
+from inference.errors import blaming
 from inference.schema.signature import Tensors
-from inference.system.run_folder import RunFolder
-from inference.system.worker_table import REQUESTS, WorkerTable
+from inference.system.worker_table import REQUESTS
+from inference.tuning.inputs import Input
+from inference.tuning.traffic import BUSY, Yielding
+
+ROUNDS = 3
+FEWEST_ALONE = 3
+# The two turns of a round may differ by this much in the load of traffic beside them.
+SAME_LOAD = 0.05
 
 
 class Speed(NamedTuple):
     rate: float  # requests a second, with all the callers at once
+    speedup: float
     alone: float  # the median seconds, for a single caller
 
 
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A model with its options. It is the `Runs` of each input, and is safe from any thread."""
+
+    engine: Engine
+    spec: ModelSpec
+    target: Target
+    root: Path  # the folder of the version's files
+    patience: float
+
+    @property
+    def deadline(self) -> float:
+        return time.monotonic() + self.patience
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.spec.gpu is not None
+
+    def run(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
+        return self.engine.infer(self.spec, tensors, names, Ticket(self.deadline))[0]
+
+    def companion[Companion](self, name: str, load: Callable[[Path], Companion]) -> Companion:
+        return self.engine.companion(self.spec, self.root / name, load, self.deadline)
+
+
 class Meter:
+    """Owns the threads that stand for callers. Only the thread that made it may call it."""
+
     def __init__(
-        self,
-        folder: Path,
-        checker: LoadChecker,
-        requests: Sequence[Tensors],
-        callers: int,
-        seconds: float,
-        gpu: int | None,
+        self, slots: RunSlots, inputs: Sequence[Input], callers: int, yielding: Yielding
     ) -> None:
-        alone = replace(limits(), processes=1, run_memory=None, held_gpu=gpu)
-        self._slots = RunSlots(alone, WorkerTable(RunFolder(folder), 1))
-        self._engine = Engine(self._slots, checker, local_loader(self._slots))
-        self._requests, self._callers, self._seconds = requests, callers, seconds
-        self._patience = checker.seconds
+        self._slots, self._inputs, self._callers = slots, inputs, callers
+        self._yielding = yielding
+        self._pool = ThreadPoolExecutor(callers)
+        # The body's decoding is the same for every trial, and so is left out of the timings.
+        self._decoded: dict[int, Exchange] = {}
 
-    def measure(self, spec: ModelSpec, outputs: list[str]) -> tuple[Speed, list[Any]]:
-        """Returns the speed, and the answers that came while all the callers were running."""
-        self._engine.retain({spec.key})
-        self._call(spec, outputs, self._seconds / 4)
-        alone = statistics.median(self._call(spec, outputs, self._seconds / 4)[0])
-        started = time.perf_counter()
-        with ThreadPoolExecutor(self._callers) as pool:
-            runs = list(
-                pool.map(lambda _: self._call(spec, outputs, self._seconds), range(self._callers))
-            )
-        rate = sum(len(times) for times, _ in runs) / (time.perf_counter() - started)
-        return Speed(rate, alone), runs[-1][1]
-
-    def _call(
-        self, spec: ModelSpec, outputs: list[str], seconds: float
-    ) -> tuple[list[float], list[Any]]:
-        times: list[float] = []
-        answers: list[Any] = []
-        ends = time.monotonic() + seconds
-        for tensors in cycle(self._requests):
-            started = time.monotonic()
-            if started > ends and len(answers) == len(self._requests):
-                break
-            self._slots.count(REQUESTS, 1)
-            answer = self._engine.infer(spec, tensors, outputs, Ticket(started + self._patience))[0]
+    def answer(self, subject: Subject, number: int) -> list[Any]:
+        """Runs an input as a caller's request would be. The callers' threads may call this too."""
+        self._yielding.wait()
+        at = number % len(self._inputs)
+        self._slots.count(REQUESTS, 1)
+        try:
+            with blaming(self._inputs[at].name):
+                return self._exchange(subject, at).run(subject)
+        finally:
             self._slots.count(REQUESTS, -1)
-            times.append(time.monotonic() - started)
-            if len(answers) < len(self._requests):
-                answers.append(answer)
-        return times, answers
+
+    def _exchange(self, subject: Subject, at: int) -> Exchange:
+        if at in self._decoded:
+            return self._decoded[at]
+        exchange = self._inputs[at].decode(subject.target)
+        if isinstance(exchange, TensorExchange):  # A task's exchange has state, and one target.
+            self._decoded[at] = exchange
+        return exchange
+
+    def for_each[Result](self, call: Callable[[int], Result], count: int) -> list[Result]:
+        """The callers share the numbers below `count`. The results are in no order."""
+        numbers = iter(range(count))
+        shares = self._pool.map(lambda _: list(map(call, numbers)), range(self._callers))
+        return [result for share in shares for result in share]
+
+    def speed(self, subject: Subject, now: Subject, seconds: float) -> Speed:
+        """Both get the same requests in each round, and so a drift of the host affects both."""
+        count = self._callers
+        for _ in range(2):  # The first turn is too short to tell, unless the model is slow.
+            rate = count / self._undisturbed(partial(self._turn, now, count))[0]
+            if (count := max(self._callers, round(rate * seconds / ROUNDS))) == self._callers:
+                break
+        rounds: list[tuple[float, float]] = []
+        while len(rounds) < ROUNDS:
+            # They take turns at going first. The version as it is needs only one turn.
+            order = dict.fromkeys([subject, now] if len(rounds) % 2 else [now, subject])
+            turns = {each: self._undisturbed(partial(self._turn, each, count)) for each in order}
+            (ours, our_load), (theirs, their_load) = turns[subject], turns[now]
+            if abs(our_load - their_load) <= SAME_LOAD:
+                rounds.append((count / ours, theirs / ours))
+        rate, speedup = map(statistics.median, zip(*rounds, strict=True))
+        return Speed(rate, speedup, self._undisturbed(partial(self._alone, subject, seconds))[0])
+
+    def _turn(self, subject: Subject, count: int) -> float:
+        def call(number: int) -> None:
+            self.answer(subject, number)
+
+        started = time.perf_counter()
+        self.for_each(call, count)
+        return time.perf_counter() - started
+
+    def _alone(self, subject: Subject, seconds: float) -> float:
+        times: list[float] = []
+        while len(times) < 2 * FEWEST_ALONE or sum(times) < seconds / 4:
+            started = time.perf_counter()
+            self.answer(subject, len(times))
+            times.append(time.perf_counter() - started)
+        # A lone caller gets a session with every core only after its first requests.
+        return statistics.median(times[len(times) // 2 :])
+
+    def _undisturbed(self, timing: Callable[[], float]) -> tuple[float, float]:
+        """Repeats it until traffic has left it alone. Returns it with the load that there was."""
+        while True:
+            self._yielding.wait()
+            pauses, before = self._yielding.pauses, self._yielding.mark()
+            seconds = timing()
+            load = self._yielding.mark().load_since(before)
+            if load <= BUSY and self._yielding.pauses == pauses:
+                return seconds, load

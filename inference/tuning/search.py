@@ -1,134 +1,168 @@
-"""Lists what is worth trying for a version, and tries it."""
+"""Makes the forms of a version, and tries them."""
 
 import hashlib
-import pickle
+import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+
+from django.conf import settings
 
 from inference.catalogue.loading import limits, load_checker, make_spec, options_in_effect
+from inference.codecs.exchange import Target, TensorExchange
+from inference.engine.load_check.checker import LoadChecker
 from inference.engine.spec import ModelSpec
 from inference.errors import LoadFailed, ServerError
+from inference.operations.checks.evaluating import Candidate
 from inference.operations.ingest.staging import MODEL_FILE
-from inference.schema.comparison import Difference, compare
-from inference.schema.options import OwnOptions, StoredOptions
-from inference.schema.signature import Signature, Tensors
-from inference.system.child import call_in_child
-from inference.tuning.measuring import Meter, Speed
+from inference.schema.signature import Signature
+from inference.tuning.children import Children
+from inference.tuning.inputs import TENSORS, Input, split_inputs
+from inference.tuning.steps import Calibrate, MakeForm, Measure, Original
+from inference.tuning.trials import FORMS, ORIGINAL, Ranges, Trial, forms_for, plan_trials
+from inference.wording import quote
 from models_app import store
 from models_app.models import Version
 
-ORIGINAL = "original"
-BATCH_REQUESTS = (4, 16)
 NEEDS_EXTERNAL_DATA = 1.5 * 2**30
-# Form -> the function that makes it, the forms that it may start from, and what it needs.
-REWRITES = {
-    "fused": ("fuse", (ORIGINAL,), {"Softmax"}),
-    "int8": ("quantise_weights", ("fused", ORIGINAL), {"MatMul", "LSTM"}),
-    "int8, calibrated": ("quantise_calibrated", (ORIGINAL,), {"Conv"}),
-}
+# A step may take as long as this many loads, and a measurement also this many times its seconds.
+LOADS_A_STEP, SLACK = 3, 60
 
 
-@dataclass(frozen=True)
-class Candidate:
-    form: str
-    settings: str
-    changes: StoredOptions  # to the version's preset
+def target_of(version: Version) -> Target:
+    signature = version.serving.signature if version.serving else version.signature
+    return Target(
+        version.model.name, version.label, Signature.from_json(signature), version.adapters
+    )
 
 
-@dataclass(frozen=True)
-class Result:
-    candidate: Candidate
-    path: Path
-    speed: Speed
-    error: Difference
+def examples_of(version: Version) -> Iterator[Input]:
+    for name, inputs in version.model.examples.values_list("name", "inputs").iterator(10):
+        yield Input(f"the example {quote(name)}", TENSORS, inputs.encode())
+
+
+class Forms:
+    """Owns the rewritten models of one version, in `folder`. One thread uses it.
+
+    This host must have the version's files.
+    """
+
+    def __init__(self, version: Version, folder: Path, children: Children, ranges: Ranges) -> None:
+        self._folder, self._children = folder, children
+        self._paths = {ORIGINAL: store.local_path(version.digest, version.entry)}
+        self._failures: dict[str, str] = {}
+        self.is_large = version.size > NEEDS_EXTERNAL_DATA
+        self.ranges = ranges  # from calibration, and empty before it
+
+    def path(self, name: str) -> Path:
+        """Returns a form's model. A rewritten one has a folder to itself and its weights."""
+        if name not in self._paths and name not in self._failures:
+            try:
+                self._paths[name] = self._make(name)
+            except LoadFailed as error:
+                self._failures[name] = error.message
+        if name in self._failures:
+            raise LoadFailed(self._failures[name])
+        return self._paths[name]
+
+    def _make(self, name: str) -> Path:
+        form, target = FORMS[name], self._folder / "forms" / name / MODEL_FILE
+        step = MakeForm(form.function, self.path(form.source), target, self.is_large, self.ranges)
+        shutil.rmtree(target.parent, ignore_errors=True)
+        target.parent.mkdir(parents=True)
+        self._children.run(step, f"Making the {name} model", _step_seconds())
+        return target
 
 
 class Search:
+    """Owns `folder`, and does one trial at a time. One thread uses it."""
+
     def __init__(
         self,
         version: Version,
-        preset: StoredOptions,
-        requests: Sequence[Tensors],
+        inputs: Sequence[Input],
         folder: Path,
+        children: Children,
         callers: int,
         seconds: float,
+        ranges: Ranges | None = None,
     ) -> None:
-        self._version, self._preset = version, preset
-        self._requests, self._folder = requests, folder
-        self._own: OwnOptions = version.session.option if version.serving else {}
-        self._checker = replace(load_checker(), root=folder / "load-checks")
-        self._paths = {ORIGINAL: store.local_path(version.digest, version.entry)}
-        spec = make_spec(
-            version.digest, self._paths[ORIGINAL], options_in_effect(preset, self._own)
+        """`inputs` have been checked. `ranges` are from an earlier search on the same ones."""
+        self._version, self._children = version, children
+        self._callers, self._seconds = callers, seconds
+        served = Candidate.of(version)
+        options = options_in_effect(served.preset.options if served.preset else None, served.own)
+        self._spec = make_spec(version.digest, served.content.folder / version.entry, options)
+        self._original = _original(version, self._spec, folder / "load-checks")
+        self._answers = folder / "answers"
+        self._answers.mkdir()
+        self._calibration_failure = ""
+        self.forms = Forms(version, folder, children, ranges or {})
+        calibrates = any(FORMS[name].is_calibrated for name in forms_for(version.operators))
+        self.inputs = split_inputs(inputs, calibrates)
+
+    def plan(self) -> list[Trial]:
+        exchange = self.inputs.measured[0].decode(target_of(self._version))
+        tensors = exchange.tensors.values() if isinstance(exchange, TensorExchange) else ()
+        rows = max(((*getattr(value, "shape", ()), 1)[0] for value in tensors), default=1)
+        placed, _ = load_checker().recall_placed(self._spec)
+        cpus = limits().cpus if placed.gpu is None else None
+        return plan_trials(self._version.operators, rows, cpus)
+
+    def attempt(self, trial: Trial) -> Trial:
+        """Returns it as it has ended. It raises ServerError only if the version itself fails."""
+        try:
+            return self._measure(trial)
+        except ServerError as error:
+            if not trial.is_change:
+                raise
+            return replace(trial, skipped=error.message)
+
+    def _measure(self, trial: Trial) -> Trial:
+        if trial.form != ORIGINAL and FORMS[trial.form].is_calibrated:
+            self._calibrate()
+        path, now = self.forms.path(trial.form), self._original.spec
+        digest = now.digest if trial.form == ORIGINAL else hashlib.sha256(bytes(path)).hexdigest()
+        spec = replace(now, digest=digest, path=path, options=now.options.overridden(trial.changes))
+        step = Measure(
+            self._original,
+            spec if trial.is_change else None,
+            trial.changes.get("max_batch_size", 0) > 1,
+            self.inputs.measured,
+            self._answers,
+            self._callers,
+            self._seconds,
         )
-        # Every candidate is measured on the device that the version is served on.
-        if spec.gpu is not None:
-            spec, _ = self._checker.place(spec, self._checker.run)
-        self._gpu = spec.gpu
-        self._meter = Meter(folder, self._checker, requests, callers, seconds, spec.gpu)
-        self._failures: dict[str, str] = {}
-        self._expected: list[Any] | None = None
+        seconds = _step_seconds() + SLACK * self._seconds
+        return replace(trial, figures=self._children.run(step, f"Measuring {trial}", seconds))
 
-    def candidates(self) -> list[Candidate]:
-        """The version as it is comes first."""
-        operators = self._version.operators.keys()
-        forms = [ORIGINAL, *(form for form, (_, _, needs) in REWRITES.items() if needs & operators)]
-        return [
-            Candidate(form, *settings)
-            for form in forms
-            for settings in self._settings(
-                threads=form == ORIGINAL and self._gpu is None, batches=form != "int8"
-            )
-        ]
-
-    def _settings(self, threads: bool, batches: bool) -> Iterator[tuple[str, StoredOptions]]:
-        yield "as now", {}
-        cpus = limits().cpus
-        counts = sorted({cpus, *(2**power for power in range(cpus.bit_length()))})
-        for count in counts if threads and cpus > 1 else ():
-            title = "1 thread a run" if count == 1 else f"{count} threads a run"
-            yield title, {"session_options": {"intra_op_num_threads": count}}
-        rows = max((*getattr(value, "shape", ()), 1)[0] for value in self._requests[0].values())
-        for requests in BATCH_REQUESTS if batches else ():
-            size = min(max(rows, 1) * requests, 65536)
-            yield f"batches of {size} rows", {"max_batch_size": size}
-
-    def attempt(self, candidate: Candidate) -> Result:
-        """Raises ServerError, with the reason, for one that does not work."""
-        path = self._path(candidate.form)
-        options = options_in_effect(self._preset, self._own).overridden(candidate.changes)
-        spec = ModelSpec(hashlib.sha256(bytes(path)).hexdigest(), path, options, self._gpu)
-        report = self._checker.run(spec)
-        if "max_batch_size" in candidate.changes and report.unmerged_because:
-            raise LoadFailed(f"requests cannot be merged: {report.unmerged_because}")
-        speed, answers = self._meter.measure(
-            spec, Signature.from_json(self._version.signature).output_names
-        )
-        self._expected = self._expected or answers
-        return Result(candidate, path, speed, compare(self._expected, answers))
-
-    def _path(self, form: str) -> Path:
-        if form not in self._paths and form not in self._failures:
-            function, starts, _ = REWRITES[form]
-            source = next(self._paths[start] for start in starts if start in self._paths)
-            target, inputs = self._folder / function / MODEL_FILE, self._folder / "inputs"
-            target.parent.mkdir()
-            inputs.write_bytes(pickle.dumps(self._requests))
-            arguments = {
-                "source": str(source),
-                "target": str(target),
-                "inputs": str(inputs),
-                "external": self._version.size > NEEDS_EXTERNAL_DATA,
-            }
+    def _calibrate(self) -> None:
+        if not self.inputs.calibration:
+            raise LoadFailed("it needs two different inputs, one to calibrate on and one to check")
+        if not self.forms.ranges and not self._calibration_failure:
+            step = Calibrate(self._original, self.inputs.calibration, self.forms.is_large)
             try:
-                call_in_child(
-                    f"inference.tuning.rewrites:{function}", arguments, self._checker.seconds
-                )
-                self._paths[form] = target
-            except ServerError as error:
-                self._failures[form] = str(error)
-        if form in self._failures:
-            raise LoadFailed(self._failures[form])
-        return self._paths[form]
+                self.forms.ranges = self._children.run(step, "Calibrating", _step_seconds())
+            except LoadFailed as error:
+                self._calibration_failure = error.message
+        if self._calibration_failure:
+            raise LoadFailed(self._calibration_failure)
+
+
+def _original(version: Version, spec: ModelSpec, checks: Path) -> Original:
+    # A trial must not overwrite what the served version has written.
+    silent = spec.options.with_session_options(enable_profiling=False, optimized_model_filepath="")
+    return Original(
+        replace(spec, options=silent),
+        store.local_path(version.digest),
+        target_of(version).signature.to_json(),
+        version.adapters,
+        limits(),
+        settings.IMAGE_PIXEL_LIMIT,
+        # Unlike the host's own, this one evicts no served model to make room on a GPU.
+        LoadChecker(checks, load_checker().seconds, load_checker().memory),
+    )
+
+
+def _step_seconds() -> float:
+    return LOADS_A_STEP * load_checker().seconds

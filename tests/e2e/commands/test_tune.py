@@ -21,7 +21,7 @@ def test_tune_reports_speed_beside_error_and_saves_only_what_is_asked(server, ap
         ).stdout
 
     report = tune("--save-preset", preset)
-    (int8,) = (line.split() for line in report.splitlines() if line.startswith("int8"))
+    (int8,) = (line.split() for line in report.splitlines() if line.startswith("dynamic int8"))
     assert 0.99 < float(int8[-1]) < 1
     assert ok(api.get(f"/api/presets/{preset}"))["device"] == "auto"
     assert ok(api.get(f"/api/models/{name}"))["versions"] == ["1"]

@@ -1,8 +1,8 @@
 """What people really export must be proved, and must then give each caller its solo answer."""
 
 import lzma
-import pickle
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -70,16 +70,17 @@ def test_an_exported_transformer_is_proved(name):
     ("rewrite", "operators"),
     [
         (rewrites.fuse, {"Attention", "EmbedLayerNormalization", "SkipLayerNormalization"}),
-        (rewrites.quantise_calibrated, {"QuantizeLinear", "DequantizeLinear"}),
+        (rewrites.quantise_static, {"QuantizeLinear", "DequantizeLinear"}),
+        (rewrites.quantise_weights, {"MatMulNBits"}),
     ],
-    ids=["fused", "static int8"],
+    ids=["fused", "static int8", "8-bit weights"],
 )
 def test_a_tuned_transformer_is_proved(tmp_path, rewrite, operators):
-    source, target, inputs = (tmp_path / name for name in ("a.onnx", "b.onnx", "inputs"))
+    source, target = tmp_path / "a.onnx", tmp_path / "b.onnx"
     original = exported("bert-eager-torchscript-14")
     onnx.save(original, source)
-    inputs.write_bytes(pickle.dumps(made_up_requests(original)))
-    list(rewrite(str(source), str(target), str(inputs), False))
+    job = rewrites.Rewrite(source, target, tmp_path)
+    rewrite(replace(job, ranges=rewrites.find_ranges(job, made_up_requests(original))))
     tuned = onnx.load(target)
     assert operators <= {node.op_type for node in all_nodes(tuned)}
     check(tuned)
