@@ -9,6 +9,7 @@ from inference.codecs.exchange import TensorExchange
 from inference.codecs.json.document import Document, LargeDocument, open_document
 from inference.codecs.json.readers import FastReader, HandOver, Reader
 from inference.codecs.json.writer import dumps
+from inference.codecs.patterns import JsonPattern
 from inference.codecs.shapes import check_together, check_unknown_keys, fit_nested
 from inference.codecs.tables import read_table, refuse_table
 from inference.errors import BadRequest
@@ -56,6 +57,10 @@ class SessionsExchange(TensorExchange):
         if not frame.keys() <= FRAME_KEYS:
             unknown = [key for key in frame if key not in FRAME_KEYS]
             check_unknown_keys(unknown, self.tensors, signature, "the JSON, outside `data`")
+
+    def pattern(self, body: bytes, signature: Signature) -> JsonPattern:
+        names = list(self.tensors)
+        return JsonPattern(body, self.tensors, signature, lambda sent: [*map(sent.pop, names)])
 
     def encode(self, outputs: Sequence[Any]) -> bytes:
         return dumps(dict(zip(self.output_names, outputs)))  # noqa: B905

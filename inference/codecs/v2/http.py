@@ -9,10 +9,12 @@ from inference.codecs.json.budget import memory_of
 from inference.codecs.json.document import open_document
 from inference.codecs.json.readers import Reader
 from inference.codecs.json.writer import dumps, memory_to_dump
+from inference.codecs.patterns import JsonPattern, Pattern
 from inference.codecs.shapes import check_together, only_filling
 from inference.codecs.v2 import request as described
 from inference.codecs.v2 import rules
 from inference.codecs.v2.binary import LENGTH, read_tensor, write_tensor
+from inference.codecs.v2.binary_pattern import BinaryPattern
 from inference.codecs.v2.classification import top_classes
 from inference.errors import BadRequest, blaming
 from inference.schema.element_types import BY_DTYPE, Array
@@ -87,6 +89,12 @@ class V2Exchange(TensorExchange):
         self.output_names = signature.output_names
         self._wanted = [WHOLE[binary]] * len(self.output_names)
 
+    def pattern(self, body: bytes, json_length: int | None) -> Pattern:
+        """`json_length` is what the request's head declares, if it does."""
+        if json_length is None:
+            return JsonPattern(body, self.tensors, self._target.signature, _take_data)
+        return BinaryPattern(body, json_length, self.tensors, self._target.signature)
+
     def cost_key(self) -> Hashable:
         return super().cost_key(), *self.output_names, *self._wanted
 
@@ -119,6 +127,10 @@ class V2Exchange(TensorExchange):
             return header
         self.header_length = len(header)
         return b"".join([header, *buffers])
+
+
+def _take_data(request: Any) -> list[Any]:
+    return [entry.pop("data") for entry in request["inputs"]]
 
 
 def _memory_to_write(array: Array, wanted: Wanted) -> int:
