@@ -1,7 +1,7 @@
 """Runs models for one process."""
 
 import time
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +12,10 @@ from inference.engine.load_check.checker import LoadChecker
 from inference.engine.loaded_model import LoadedModel
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
+from inference.engine.stacked import StackedResult, run_stacked
 from inference.engine.ticket import Ticket
 from inference.errors import DeviceUnreachable
+from inference.schema.element_types import Array
 from inference.schema.signature import Tensors
 
 
@@ -86,6 +88,14 @@ class Engine:
         model.last_used, started = now, time.perf_counter_ns()
         outputs = model.backend.run_inline(tensors, names)
         return outputs, time.perf_counter_ns() - started, 1
+
+    def infer_stacked(
+        self, spec: ModelSpec, stacked: Mapping[str, Array], names: Sequence[str]
+    ) -> StackedResult:
+        """Is `infer_inline` for several requests. It raises KeyError if the model is not warm."""
+        model = self._warm[spec.key]
+        model.last_used = time.monotonic()
+        return run_stacked(model, stacked, names)
 
     def infer_if_idle(
         self, spec: ModelSpec, tensors: Tensors, names: Sequence[str], ticket: Ticket

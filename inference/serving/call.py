@@ -3,7 +3,7 @@
 Nothing changes them. They are not frozen, as that would add a microsecond to every request.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,6 +11,7 @@ from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue, Route
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.exchange import Exchange, Target
+from inference.codecs.patterns import Pattern
 from inference.errors import ServerError
 
 # Who is calling, the model, its version or None for the default, and the size of the body. The
@@ -33,6 +34,20 @@ class InferenceRequest[AnExchange: Exchange](Protocol):
 
     def is_gone(self) -> bool:
         """Says whether the caller has left. Any thread may ask while the request is queued."""
+
+
+class GroupRequest[AnExchange: Exchange](InferenceRequest[AnExchange], Protocol):
+    def pattern(self, exchange: AnExchange, body: bytes, target: Target) -> Pattern:
+        """Takes what `decode` has made of this body. It raises Unlike if it can lead no group."""
+
+
+@dataclass(slots=True)
+class Group:
+    """Requests that have arrived together, from one caller for one name, with the same options."""
+
+    first: GroupRequest[Any]
+    bodies: Sequence[bytes]  # the first's too
+    form: Hashable  # It is equal for groups whose requests differ only in their bodies.
 
 
 @dataclass(slots=True)

@@ -1,7 +1,9 @@
 """The one path that every inference takes, whatever its protocol and its task."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from django.conf import settings
 
@@ -17,7 +19,7 @@ from inference.engine.ticket import Ticket
 from inference.errors import RateLimited, Unavailable
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
-from inference.serving.call import Answer, Call, Decoded, Failure, InferenceRequest
+from inference.serving.call import Answer, Call, Decoded, Failure, Group, InferenceRequest
 from inference.serving.failures import as_server_error
 from inference.serving.key_limits import KeyLimiter
 from inference.serving.quarantine import Quarantine
@@ -31,13 +33,16 @@ from models_app.models import Scope
 INFER = Scope.INFER.value
 ANSWERED = KeyColumn.ANSWERED.value
 
+type Refusal = tuple[Exception, Caller | None, ServedVersion | None]
+
 
 class DataPlane:
     """Authorises, routes, admits, decodes, runs, encodes, counts and shadows each inference.
 
     It owns admission, each version's state and the shadows. A front end calls `open` and then
     `answer`, and neither raises. Any thread may call them, but the worker's loop calls `attempt`
-    in place of `answer`, and only for what `open` has marked as inline. It makes no query.
+    in place of `answer`, and only for what `open` has marked as inline. The loop may first offer
+    several requests to `attempt_group`. It makes no query.
     """
 
     def __init__(
@@ -65,6 +70,13 @@ class DataPlane:
         An overloaded version, or a key at its limits, refuses it here, before its body is read.
         It takes nothing that must be given back, so a front end may drop the call unanswered.
         """
+        opened = self._open(request, request_id)
+        if isinstance(opened, Call):
+            return opened
+        return self._fail(*opened, request_id, nanoseconds=0)
+
+    def _open(self, request: InferenceRequest[Exchange], request_id: str) -> Call | Refusal:
+        """Counts nothing."""
         caller = served = None
         try:
             catalogue = self._follower.current()
@@ -82,7 +94,7 @@ class DataPlane:
             if state.in_flight and not is_inline:
                 self._admission.check(state, caller.name)
         except Exception as error:
-            return self._fail(error, caller, served, request_id, nanoseconds=0)
+            return error, caller, served
         return Call(request_id, caller, route, served, size, is_inline)
 
     def screen(self, caller: Caller, request_id: str) -> Failure | None:
@@ -131,6 +143,48 @@ class DataPlane:
         finally:
             if window:
                 self._limiter.leave(window)
+
+    def attempt_group[Reply](
+        self, group: Group, write: Callable[[Answer[Any]], Reply]
+    ) -> list[Reply] | None:
+        """Answers all of them inline, with one check of the key and where it can with one run.
+
+        If anything stands in the way of any of them, it counts nothing and returns None. Each then
+        takes its own way, and so gets its own error.
+        """
+        started, count = time.perf_counter_ns(), len(group.bodies)
+        call = self._open(group.first, "")
+        if not (isinstance(call, Call) and call.is_inline):
+            return None
+        served, size = call.version, max(map(len, group.bodies))
+        state = self._states.get(served) or self._state_of(served)
+        # A key's limits, a split and a shadow each decide something for every single request.
+        if call.caller.limits or call.route.split or call.route.shadow or size > state.inline.size:
+            return None
+        try:
+            lead, stacked = state.series[group.form].decode(group, served.target)
+            exchange, names = lead.exchange, lead.exchange.output_names
+            if exchange.timeout or lead.kind not in state.inline.kinds:
+                return None
+            decoded = time.perf_counter_ns()
+            answers, batch = self._engine.infer_stacked(served.spec, stacked, names)
+            ran = time.perf_counter_ns()
+            if served.signature.output_shapes:
+                for outputs in answers:
+                    served.signature.check_outputs(names, outputs)
+            replies = [
+                write(Answer(served, exchange, outputs, exchange.encode(outputs)))
+                for outputs in answers
+            ]
+        except Exception:
+            return None
+        ended, rows = time.perf_counter_ns(), exchange.count_rows(served.target)
+        computed = (ran - decoded) * batch // count
+        decoding, encoding = (decoded - started) // count, (ended - ran) // count
+        state.counters.succeeded(decoding, 0, computed, encoding, rows, batch, count)
+        state.inline.observe(size, lead.kind, (ended - started) // count)
+        self._key_cells[call.caller.counter_id][ANSWERED] += count
+        return replies
 
     def refuse(self, error: Exception, caller: Caller | None, request_id: str) -> Failure:
         """Counts a request that its front end could not take in, which is no version's fault."""

@@ -1,6 +1,7 @@
 """What a worker learns and counts about a version while it serves it."""
 
 from inference.catalogue.served_version import ServedVersion
+from inference.serving.groups import SeriesByForm
 from inference.serving.inline import InlineLimit
 from inference.system.counters import CounterRow
 
@@ -8,7 +9,15 @@ from inference.system.counters import CounterRow
 class VersionState:
     """The data plane has one for each version that is called. Admission guards its counts."""
 
-    __slots__ = ("callers", "counters", "in_flight", "inline", "timeout", "typical_seconds")
+    __slots__ = (
+        "callers",
+        "counters",
+        "in_flight",
+        "inline",
+        "series",
+        "timeout",
+        "typical_seconds",
+    )
 
     def __init__(self, served: ServedVersion, counters: CounterRow, longest: float) -> None:
         self.counters = counters
@@ -16,6 +25,7 @@ class VersionState:
         # A file of a few bytes can decode to an image of any size.
         takes_files = any(task.file_input for task in served.tasks)
         self.inline = InlineLimit(size_tells_cost=not takes_files)
+        self.series = SeriesByForm()
         self.in_flight = 0
         self.callers: dict[str, int] = {}  # the same, by caller
         self.typical_seconds = 0.0  # of the CPU, for a request that queues

@@ -93,21 +93,30 @@ class CounterRow:
         self._lock = threading.Lock()
 
     def succeeded(
-        self, decode: int, queue: int, compute: int, encode: int, rows: int, batch: int
+        self,
+        decode: int,
+        queue: int,
+        compute: int,
+        encode: int,
+        rows: int,
+        batch: int,
+        count: int = 1,
     ) -> None:
+        """Counts `count` requests that took this long each, in one run if `batch` is over 1."""
         cells = self.cells
         with self._lock:
             # Plain numbers, because looking the enum's members up would double the cost.
             cells[1] = time.time_ns() // 1_000_000
-            cells[2] += 1
-            cells[5] += decode
-            cells[6] += queue
-            cells[7] += compute
-            cells[8] += encode
-            cells[9] += rows
+            cells[2] += count
+            cells[5] += decode * count
+            cells[6] += queue * count
+            cells[7] += compute * count
+            cells[8] += encode * count
+            cells[9] += rows * count
             if batch != 1:
                 cells[33 + bisect_left(BATCH_SIZES, batch) if batch else 10] += 1
-            cells[11 + bisect_left(BUCKET_NS, decode + queue + compute + encode)] += 1
+                cells[10] += count - 1
+            cells[11 + bisect_left(BUCKET_NS, decode + queue + compute + encode)] += count
 
     def failed(self, status: int, nanoseconds: int) -> None:
         self.add({Column.FAILURES: 1, Column.FAILURE_NS: nanoseconds, STATUS_COLUMNS[status]: 1})

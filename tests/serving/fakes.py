@@ -85,6 +85,9 @@ class Request:
         exchange.timeout = self.timeout
         return exchange
 
+    def pattern(self, exchange, body, target):
+        return exchange.pattern(body, target.signature)
+
 
 def make_slots(path, cpus):
     """Returns the run slots of a lone worker, and the table in which they count its requests."""
@@ -107,9 +110,9 @@ class Worker:
         self.stored_errors, self.listeners = [], []
         self.set_aside = {}  # by label, the reason
         self.slots, self.table = make_slots(path, cpus=2)
-        report = LoadReport(SIGNATURE.to_json(), {}, private_memory=1)
+        self.report = LoadReport(SIGNATURE.to_json(), {}, private_memory=1, unmerged_because="")
         checker = SimpleNamespace(
-            place=lambda spec, _: (spec, report), report=None, folder=lambda spec: path
+            place=lambda spec, _: (spec, self.report), report=None, folder=lambda spec: path
         )
         self.engine = Engine(self.slots, checker, loader=self)
         self.memory = MemoryAccount(2**24)
