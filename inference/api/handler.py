@@ -35,8 +35,13 @@ def respond(view: ApiView) -> Reply:
     """Returns the whole reply, with all its headers."""
     request: ApiRequest = view.request
     reply: Reply = view.dispatch(request, **view.kwargs)  # type: ignore[arg-type,assignment]
+    return complete(reply, request, request.META, request.id)
+
+
+def complete(reply: Reply, request: ApiRequest, environ: WSGIEnvironment, own_id: str) -> Reply:
+    """Adds what every reply has, and logs it. In a group, `request` is the first."""
     headers, served = reply.headers, request.served
-    headers.append(("X-Request-Id", request.id))
+    headers.append(("X-Request-Id", own_id))
     if served:
         headers.append(("X-Model-Version", served.label))
     if reply.status != 204:
@@ -44,10 +49,10 @@ def respond(view: ApiView) -> Reply:
     if access_log.IS_ON:
         details = {
             "caller": request.user.name,
-            "request": request.id,
+            "request": own_id,
             "version": served.label if served else "-",
         }
-        log_http(request.META, reply.status, len(reply.body), request.started, details)
+        log_http(environ, reply.status, len(reply.body), request.started, details)
     if request.method == "HEAD":
         reply.body = b""
     return reply

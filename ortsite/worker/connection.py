@@ -41,6 +41,9 @@ class Dialect(Protocol):
     idle_seconds: float
     cut_short: str  # what a client is told if its request stops arriving
 
+    def answer_groups(self, arrived: Sequence[Connection]) -> None:
+        """Answers the whole requests that are cheaper together, and leaves the rest as they are."""
+
     def advance(self, conn: Connection) -> bool:
         """Takes the first request in `conn.received`, or returns False if more must arrive first.
 
@@ -56,6 +59,8 @@ class Dialect(Protocol):
 
 class Loop(Protocol):
     """What a connection needs from its worker. Only `defer` may be called from a thread."""
+
+    arrived: list[Connection]  # They have read something in this turn, and have yet to `proceed`.
 
     def watch(self, conn: Connection, old: int, new: int) -> None: ...
     def mark_refused(self, conn: Connection, is_refused: bool) -> None: ...
@@ -205,7 +210,7 @@ class Connection:
             self._on_unusual_event()
         elif block := self._read(self.sock.recv, SMALL_REQUEST):
             self.received += block
-            self.proceed()
+            self._loop.arrived.append(self)
 
     def proceed(self) -> None:
         """Does all that can be done now, and then waits for the right event."""

@@ -1,6 +1,7 @@
 """Takes the frames of the TCP protocol off a connection."""
 
 import socket
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -34,6 +35,9 @@ class Frames:
         """An answer and an error differ from their first byte. Urgent data is no part of either."""
         sock.send(b"\0", socket.MSG_OOB)
         return 0
+
+    def answer_groups(self, arrived: Sequence[Connection]) -> None:
+        """A frame has its key and its model among its values, so no two are known to be alike."""
 
     def advance(self, conn: Connection) -> bool:
         received = conn.received

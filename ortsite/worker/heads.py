@@ -22,6 +22,10 @@ READ_HEADERS = (
     *(b"inference-", b"origin", b"script", b"transfer", b"upgrade", b"x-forwarded-"),
 )
 PER_CONNECTION = ("wsgi.early_hints", "gunicorn.socket", "REMOTE_PORT")
+# Requests of one form may differ in these, as no answer depends on them.
+PER_REQUEST = ("CONTENT_LENGTH", "HTTP_X_FORWARDED_FOR", "REMOTE_ADDR")
+# Beyond this, what a group shares is little beside the cost of each body.
+LARGEST_IN_GROUP = 4096
 STATUSES = {
     errors.LimitRequestLine: 414,
     errors.ExpectationFailed: 417,
@@ -42,6 +46,7 @@ class Head(NamedTuple):
     invitation: bytes  # what the client waits for before it sends the body
     stays_open: bool
     is_page: bool
+    form: str = ""  # Requests that have the same one may be answered as a group.
 
 
 class _Recorder:
@@ -59,7 +64,7 @@ class Heads:
     def __init__(self, cfg: Any, server: Any, scheme: str) -> None:
         self._cfg, self._server, self._scheme = cfg, server, scheme
         self.parse_usual = lru_cache(maxsize=256)(self._parse_what_is_read)
-        self._parse_kept = lru_cache(maxsize=1024)(self.parse)
+        self._parse_kept = lru_cache(maxsize=1024)(self._parse_with_form)
 
     def _parse_what_is_read(self, text: bytes, address: str) -> Head:
         """A tracing header makes every head unique, so what nothing reads is left out."""
@@ -78,6 +83,18 @@ class Heads:
             own_id = {"HTTP_X_REQUEST_ID": b",".join(given).decode("latin-1")}
             return head._replace(environ=head.environ | own_id)
         return head
+
+    def _parse_with_form(self, text: bytes, address: str) -> Head:
+        head = self.parse(text, address)
+        environ = head.environ
+        is_plain = head.stays_open and not (
+            head.is_page or head.invitation or environ["QUERY_STRING"]
+        )
+        is_small = 0 < (head.length or 0) <= LARGEST_IN_GROUP
+        if not (is_plain and is_small and environ["REQUEST_METHOD"] == "POST"):
+            return head
+        texts = [pair for pair in environ.items() if type(pair[1]) is str]
+        return head._replace(form=repr([pair for pair in texts if pair[0] not in PER_REQUEST]))
 
     def parse(self, text: bytes, address: str) -> Head:
         """Raises BadHead, unless the text is exactly one whole head."""

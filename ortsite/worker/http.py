@@ -3,26 +3,31 @@
 import io
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from email.utils import formatdate
 from functools import lru_cache, partial
+from itertools import batched
 from typing import Any
 from wsgiref.types import WSGIEnvironment
 
 from inference.admin.uploads import FORM_LIMIT
-from inference.api.handler import find_view, respond
+from inference.api.handler import complete, find_view, respond
 from inference.api.http.messages import PAYLOAD_LIMIT, STATUS_LINES, error_reply, too_large
 from inference.api.http.views import ApiView
 from inference.errors import ServerError, Unavailable
 from inference.monitoring.access_log import request_id
 from inference.system.memory import STRANGER
 from ortsite.worker.body import Body
-from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Parts
-from ortsite.worker.heads import LONGEST_HEAD, LONGEST_KEPT, BadHead, Heads
+from ortsite.worker.connection import READY, SMALL_REQUEST, STALL_SECONDS, Connection, Parts
+from ortsite.worker.heads import LONGEST_HEAD, LONGEST_KEPT, BadHead, Head, Heads
 from ortsite.wsgi import application
 
 # Only someone who is logged in gets a large body read, and so can keep one of these threads.
 LARGE_FORMS = "the admin's uploads"
+# Each request of a group would be quick alone, so this bounds the time and memory of their run.
+LARGEST_GROUP = 32
+
+type Member = tuple[Connection, Head, bytes]  # with its body
 
 
 @lru_cache(maxsize=64)
@@ -67,6 +72,38 @@ class Http:
     def probe(self, sock: socket.socket) -> int:
         return sock.send(b"H")  # Every reply begins so.
 
+    def answer_groups(self, arrived: Sequence[Connection]) -> None:
+        by_form: dict[str, list[Member]] = {}
+        for conn in arrived:
+            received = conn.received
+            start = received.find(b"\r\n\r\n", 0, LONGEST_KEPT) + 4
+            if start > 4 and conn.state == READY and received.startswith(b"POST "):
+                try:
+                    head = self._heads.parse_usual(received[:start], conn.address)
+                except BadHead:
+                    continue
+                if head.form and head.length == len(received) - start:
+                    by_form.setdefault(head.form, []).append((conn, head, received[start:]))
+        for members in by_form.values():
+            for group in batched(members, LARGEST_GROUP, strict=False):
+                if len(group) > 1 and self._worker.alive:
+                    self._answer_group(group)
+
+    def _answer_group(self, group: Sequence[Member]) -> None:
+        _, first, body = group[0]
+        view = find_view(first.environ | {"wsgi.input": io.BytesIO(body)})
+        if not (replies := view.post_group([member[2] for member in group], first.form)):
+            return
+        request = view.request
+        for (conn, head, _), reply in zip(group, replies, strict=True):
+            environ = head.environ
+            complete(reply, request, environ, request_id(environ.get("HTTP_X_REQUEST_ID")))
+            conn.received, conn.caller = b"", request.user.name
+            try:
+                conn.send(_head(reply.status, reply.headers, True) + reply.body)
+            except OSError:  # Its client has gone, which is no concern of the others.
+                conn.close()
+
     def advance(self, conn: Connection) -> bool:
         received = conn.received
         start = received.find(b"\r\n\r\n", 0, LONGEST_HEAD) + 4
@@ -87,7 +124,7 @@ class Http:
         except BadHead as error:
             conn.refuse(error)
             return True
-        template, length, invitation, stays_open, is_page = head
+        template, length, invitation, stays_open, is_page, _ = head
         end = start + (length or 0)
         if len(received) < end <= SMALL_REQUEST and not invitation:
             return False

@@ -76,6 +76,7 @@ class Worker(base.Worker):  # type: ignore[misc]
         self._connections: set[Connection] = set()
         self._strangers: dict[Connection, None] = {}  # that hold memory, the oldest first
         self._postponed: deque[tuple[Connection, Step]] = deque()
+        self.arrived: list[Connection] = []
         self._is_accepting = False
         self._deferred: Any = None
         self._deferring_until = self._next_sweep = self._next_refusals = 0.0
@@ -125,6 +126,8 @@ class Worker(base.Worker):  # type: ignore[misc]
                     key.data()
                 except Exception as error:
                     self._fail(getattr(key.data, "__self__", None), error)
+            if self.arrived:
+                self._take_arrived()
             now = time.monotonic()
             while postponed and time.monotonic() < now + POSTPONED_SECONDS:
                 self._attempt(*postponed.popleft())
@@ -140,6 +143,17 @@ class Worker(base.Worker):  # type: ignore[misc]
                 self.postpone(conn, partial(self._expire, conn))
             for conn in [conn for conn in self._refused if conn.since < now - SWEEP_SECONDS]:
                 self.mark_refused(conn, False)
+
+    def _take_arrived(self) -> None:
+        arrived, self.arrived = self.arrived, []
+        if len(arrived) > 1:
+            for dialect, _ in self._listeners.values():
+                try:
+                    dialect.answer_groups([conn for conn in arrived if conn.dialect is dialect])
+                except Exception as error:
+                    self.note(error)
+        for conn in arrived:
+            self._attempt(conn, conn.proceed)
 
     def _select_with_refused(self, seconds: float) -> list[tuple[selectors.SelectorKey, int]]:
         events = self._poller.select(min(seconds, self._next_refusals - time.monotonic()))

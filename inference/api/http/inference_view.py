@@ -1,5 +1,6 @@
 """The view through which an HTTP request reaches the data plane."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -8,8 +9,9 @@ from inference.api.http.messages import NOBODY, PAYLOAD_LIMIT, ApiRequest, Reply
 from inference.api.http.views import INFER, ApiView
 from inference.catalogue.catalogue import Catalogue
 from inference.codecs.exchange import Exchange, Target
+from inference.codecs.patterns import Pattern
 from inference.errors import ServerError
-from inference.serving.call import Address, Answer, Call, Failure
+from inference.serving.call import Address, Answer, Call, Failure, Group
 
 
 class InferenceView[AnExchange: Exchange](ApiView):
@@ -71,12 +73,16 @@ class InferenceView[AnExchange: Exchange](ApiView):
         outcome = self._opened or plane.open(self, request.id)
         if isinstance(outcome, Call):
             outcome = plane.answer(outcome, self)
-        request.served = outcome.version
         self._opened = self._received = None
         if isinstance(outcome, Failure):
+            request.served = outcome.version
             return self.reply_to_error(outcome.error)
-        reply = self.reply_to_answer(outcome)
-        ignored = outcome.exchange.ignored
+        return self._reply(outcome)
+
+    def _reply(self, answer: Answer[AnExchange]) -> Reply:
+        self.request.served = answer.version
+        reply = self.reply_to_answer(answer)
+        ignored = answer.exchange.ignored
         return report_ignored(reply, ignored) if ignored else reply
 
     def address(self, catalogue: Catalogue) -> Address:
@@ -104,3 +110,13 @@ class InferenceView[AnExchange: Exchange](ApiView):
 
     def reply_to_answer(self, answer: Answer[AnExchange]) -> Reply:
         return Reply(answer.body)
+
+
+class GroupView[AnExchange: Exchange](InferenceView[AnExchange]):
+    """Its POST is a GroupRequest. A subclass also supplies `pattern`."""
+
+    def post_group(self, bodies: Sequence[bytes], form: str) -> list[Reply] | None:
+        return self.request.worker.plane.attempt_group(Group(self, bodies, form), self._reply)  # type: ignore[no-any-return]
+
+    def pattern(self, exchange: AnExchange, body: bytes, target: Target) -> Pattern:
+        raise NotImplementedError

@@ -1,7 +1,7 @@
 """The DRF view that all of the API's views extend."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import parse_qsl
@@ -55,6 +55,10 @@ class ApiView(APIView):
     def is_inline(self) -> bool:
         """Says whether what is left of answering waits for nothing. It must not wait itself."""
         return False
+
+    def post_group(self, bodies: Sequence[bytes], form: str) -> list[Reply] | None:
+        """Answers inline this POST and those that differ only in their bodies, or else none."""
+        return None
 
     def needs_whole_body(self) -> bool:
         """Says whether the worker should gather the body before it answers. It must not wait.

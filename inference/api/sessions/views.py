@@ -1,12 +1,13 @@
 """The sessions API over HTTP, as onnxruntime-server's clients know it."""
 
-from inference.api.http.inference_view import InferenceView
+from inference.api.http.inference_view import GroupView
 from inference.api.http.messages import PLAIN_TEXT, ApiRequest, Reply, json_reply
 from inference.api.http.views import WAY_BACK, ApiView, PublicView, forcing
 from inference.api.sessions.creating import CREATE, create_from_json
 from inference.api.sessions.descriptions import describe_session, describe_sessions
 from inference.api.tasks import files
 from inference.codecs.exchange import Exchange, Target
+from inference.codecs.patterns import Pattern, Unlike
 from inference.codecs.sessions import SessionsExchange
 from inference.engine.onnx import runtime
 from inference.operations.sessions import end_session
@@ -32,7 +33,7 @@ class Sessions(ApiView):
         return json_reply(create_from_json(request.user, request.json(CREATE)))
 
 
-class OneSession(InferenceView[Exchange]):
+class OneSession(GroupView[Exchange]):
     parameters = {"POST": files.EVERY_OPTION, **forcing(WAY_BACK)}
 
     def get(self, request: ApiRequest, model: str, version: str) -> Reply:
@@ -54,3 +55,8 @@ class OneSession(InferenceView[Exchange]):
         if request.META.get("QUERY_STRING"):
             files.refuse_options(request)
         return SessionsExchange(target.signature, body)
+
+    def pattern(self, exchange: Exchange, body: bytes, target: Target) -> Pattern:
+        if not isinstance(exchange, SessionsExchange):
+            raise Unlike
+        return exchange.pattern(body, target.signature)

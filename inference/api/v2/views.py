@@ -1,7 +1,7 @@
 """The Open Inference Protocol, with the extensions that Triton's clients use."""
 
 from inference import VERSION
-from inference.api.http.inference_view import InferenceView
+from inference.api.http.inference_view import GroupView
 from inference.api.http.messages import BINARY, JSON, ApiRequest, Reply, json_reply
 from inference.api.http.views import ApiView, PublicView
 from inference.api.v2.descriptions import (
@@ -11,6 +11,7 @@ from inference.api.v2.descriptions import (
 )
 from inference.codecs.compression import choose_encoding, deflate
 from inference.codecs.exchange import Target
+from inference.codecs.patterns import Pattern
 from inference.codecs.v2.http import V2Exchange
 from inference.codecs.v2.request import REQUEST
 from inference.errors import BadRequest, Unavailable, unexpected
@@ -22,6 +23,7 @@ EXTENSIONS = [
     *("parameters", "schedule_policy", "statistics"),
 ]
 HEADER_LENGTH = "Inference-Header-Content-Length"
+HEADER_LENGTH_KEY = "HTTP_INFERENCE_HEADER_CONTENT_LENGTH"
 
 
 class Live(PublicView):
@@ -73,7 +75,7 @@ class AllStatistics(ApiView):
         return json_reply(describe_statistics(request.catalogue.visible_to(request.user)))
 
 
-class Infer(InferenceView[V2Exchange]):
+class Infer(GroupView[V2Exchange]):
     bodies = {"POST": REQUEST}
 
     def receive(self) -> int:
@@ -82,6 +84,10 @@ class Infer(InferenceView[V2Exchange]):
 
     def decode(self, target: Target) -> V2Exchange:
         return V2Exchange(target, *self._take_received())
+
+    def pattern(self, exchange: V2Exchange, body: bytes, target: Target) -> Pattern:
+        declared = self.request.META.get(HEADER_LENGTH_KEY)
+        return exchange.pattern(body, None if declared is None else int(declared))
 
     def reply_to_answer(self, answer: Answer[V2Exchange]) -> Reply:
         body, header_length = answer.body, answer.exchange.header_length
@@ -97,7 +103,7 @@ class Infer(InferenceView[V2Exchange]):
 
 def _read_parts(request: ApiRequest) -> tuple[bytes | None, bytes | memoryview]:
     """Returns the body's JSON (None in a raw request), and its binary tensors."""
-    declared = request.META.get("HTTP_INFERENCE_HEADER_CONTENT_LENGTH")
+    declared = request.META.get(HEADER_LENGTH_KEY)
     if declared is None:
         return request.body(), b""
     if not (declared.isdecimal() and len(declared) < 20):

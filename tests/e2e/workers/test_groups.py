@@ -1,0 +1,126 @@
+"""Requests that a real worker finds in one turn each get just the reply that they get alone."""
+
+import http.client
+import json
+import socket
+import struct
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from benchmarks.cases import make_request
+from benchmarks.load import as_bytes
+from tests.support import models
+from tests.support.clients import eventually, ok
+
+CALLERS = 6
+
+
+class Callers:
+    def __init__(self, server, stack):
+        self.server, self.key = server, server.key
+        self.sockets = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", server.port()), 20))
+            for _ in range(CALLERS)
+        ]
+
+    def message(self, request, at):
+        return as_bytes(request, {"Authorization": f"Bearer {self.key}", "X-Request-Id": f"r{at}"})
+
+    def receive(self, sock):
+        with http.client.HTTPResponse(sock) as reply:
+            reply.begin()
+            headers = [pair for pair in reply.getheaders() if pair[0] != "Date"]
+            return reply.status, headers, reply.read()
+
+    def alone(self, requests):
+        replies = []
+        for at, (sock, request) in enumerate(zip(self.sockets, requests, strict=True)):
+            sock.sendall(self.message(request, at))
+            replies.append(self.receive(sock))
+        return replies
+
+    def together(self, requests, meanwhile=lambda: None):
+        """The worker is stopped while they are sent, and so finds them all at once."""
+        (worker,) = self.server.workers()
+        worker.suspend()
+        try:
+            eventually(lambda: worker.status() == "stopped")
+            for at, (sock, request) in enumerate(zip(self.sockets, requests, strict=True)):
+                sock.sendall(self.message(request, at))
+            meanwhile()
+        finally:
+            worker.resume()
+        return [self.receive(sock) for sock in self.sockets if sock.fileno() >= 0]
+
+    def until_grouped(self, name, requests):
+        """Returns a group's replies. On a busy machine, not every answer counts as quick."""
+        for _ in range(100):
+            self.alone(requests)
+            before = merged(self.server, name)
+            replies = self.together(requests)
+            if merged(self.server, name) == before + CALLERS - 1:
+                return replies
+        pytest.fail("they were never answered by one run")
+
+
+def merged(server, name):
+    each = ok(server.api.get(f"/v2/models/{name}/stats"))["model_stats"]
+    return sum(one["inference_stats"]["success"]["count"] - one["execution_count"] for one in each)
+
+
+def rows(protocol, name, version="1"):
+    tensors = [{"x": np.float32([[at, 10**at]])} for at in range(CALLERS)]
+    return [make_request(protocol, name, version, each) for each in tensors]
+
+
+@pytest.fixture
+def callers(start, tmp_path):
+    server = start("--processes", "1", "--access-log-file", str(tmp_path / "access.log"))
+    with ExitStack() as stack:
+        yield Callers(server, stack)
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_a_group_s_replies_are_those_of_its_requests_alone(callers, tmp_path):
+    name = callers.server.api.serve(models.two_outputs())
+    for protocol in ("json", "v2", "binary"):
+        requests = rows(protocol, name)
+        replies = callers.until_grouped(name, requests)
+        lines = (tmp_path / "access.log").read_text().splitlines()
+        assert [line.split("id=")[1].split()[0] for line in lines if " POST " in line][
+            -CALLERS:
+        ] == [f"r{at}" for at in range(CALLERS)]
+        assert replies == callers.alone(requests)
+        assert len({body for _, _, body in replies}) == CALLERS
+
+    requests = rows("json", name)
+    callers.until_grouped(name, requests)
+    requests[2] = make_request("json", name, "1", {"x": [[1, "a"]]})
+    replies = callers.together(requests)
+    assert [status for status, _, _ in replies] == [200, 200, 400, 200, 200, 200]
+    assert replies == callers.alone(requests)
+
+    def reset_one():
+        callers.sockets[1].setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        callers.sockets[1].close()
+
+    requests = rows("json", name)
+    expected = callers.until_grouped(name, requests)
+    assert callers.together(requests, reset_one) == expected[:1] + expected[2:]
+
+
+def test_a_moved_alias_and_a_revoked_key_hold_for_the_very_next_group(callers):
+    api = callers.server.api
+    name = api.serve(models.times(1, ["N", 2]))
+    ok(api.upload(name, models.times(2, ["N", 2]), "2"), 201)
+    created = ok(api.post("/api/keys", json={"name": "caller", "scope": "infer"}), 201)
+    callers.key, requests = created["key"], rows("json", name, "production")
+    callers.until_grouped(name, requests)
+    ok(api.put(f"/api/models/{name}/aliases/production", json={"version": "2"}))
+    answers = [json.loads(body)["y"] for _, _, body in callers.together(requests)]
+    assert answers == [[[2 * at, 2 * 10**at]] for at in range(CALLERS)]
+    callers.until_grouped(name, requests)
+    ok(api.delete(f"/api/keys/{created['prefix']}"), 204)
+    assert {status for status, _, _ in callers.together(requests)} == {401}
