@@ -9,7 +9,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from inference.engine.backend import RunResult
-from inference.engine.merging import join, split
+from inference.engine.batch_policy import BatchPolicy
+from inference.engine.merging import join, split, unpad, widen
 from inference.engine.scheduler import BRIEF_NS, Job, Line, Scheduler
 from inference.engine.ticket import Ticket
 from inference.errors import CallerGone, ServerError, TimedOut, Unavailable
@@ -17,21 +18,53 @@ from inference.schema.signature import Tensors
 
 # How often a job that waits looks whether its caller is still there.
 POLL_SECONDS = 0.25
+# Each wait in vain doubles the runs that then start without one, up to two to this power.
+MOST_DOUBLINGS = 7
 
 Run = Callable[[Tensors, Sequence[str], Ticket], RunResult]
+
+
+class Returns:
+    """Expects a run's callers to call again at once. The scheduler's lock guards it.
+
+    Most do. If the first to return started a run, it would be alone in it, and the callers would
+    take turns in two small batches ever after. A lone caller is all that is expected, so it never
+    waits, and where callers do not return, they are soon no longer waited for.
+    """
+
+    def __init__(self, patience: float) -> None:
+        self.missing = 0
+        self.until = 0.0  # on time.monotonic's clock
+        self._patience = patience
+        self._misses = self._runs_to_skip = 0
+
+    def expect(self, callers: int) -> None:
+        if self._runs_to_skip:
+            self._runs_to_skip -= 1
+            callers = 0
+        self.missing, self.until = callers, time.monotonic() + self._patience
+
+    def note_arrival(self) -> None:
+        if self.missing:
+            now = time.monotonic()
+            self.missing = self.missing - 1 if now < self.until else 0
+            self.until = now + self._patience
+
+    def note_wait(self, has_paid: bool) -> None:
+        self._misses = 0 if has_paid else min(self._misses + 1, MOST_DOUBLINGS + 2)
+        self._runs_to_skip = 2**self._misses // 4
+        self.missing = 0
 
 
 class BatchQueue:
     """Owns the requests that wait for one model in one process. It is safe from any thread."""
 
-    def __init__(
-        self, scheduler: Scheduler, run: Run, on_gpu: bool, batch_rows: int, wait: float
-    ) -> None:
+    def __init__(self, scheduler: Scheduler, run: Run, on_gpu: bool, policy: BatchPolicy) -> None:
         self._scheduler = scheduler
         self._run = run
-        self._batch_rows = batch_rows
-        self._wait = wait
-        self._line = Line(on_gpu, merges=bool(batch_rows), gathers=bool(wait))
+        self._policy = policy
+        self._line = Line(on_gpu, gathers=bool(policy.wait or policy.patience))
+        self._returns = Returns(policy.patience)
         self._lock = scheduler.lock
         self._arrived = threading.Condition(scheduler.lock)
 
@@ -39,16 +72,18 @@ class BatchQueue:
     def in_use(self) -> bool:
         return bool(self._line.running or self._line.waiting)
 
-    def submit(self, job: Job) -> RunResult:
+    def submit(self, job: Job, has_waited: bool = False) -> RunResult:
         """Returns once the job has its outputs, or raises what went wrong with it."""
-        has_waited = self._wait_for_turn(job)
+        has_waited |= self._wait_for_turn(job)
         if job.refusal:
             raise job.refusal
         if job.result:
             return job.result
+        if not job.has_turn:  # The run that it shared has failed, perhaps through another's fault.
+            return self.submit(Job(job.tensors, job.output_names, job.ticket), has_waited=True)
         batch, started = [job], time.perf_counter_ns()
         try:
-            if job.has_turn and job.kind is not None:
+            if job.kind is not None:
                 batch = self._gather(job)
                 started = time.perf_counter_ns()
                 self._run_merged(batch)
@@ -59,9 +94,12 @@ class BatchQueue:
                 raise CallerGone
             return self._run(job.tensors, job.output_names, job.ticket)
         finally:
-            if job.has_turn:
-                with self._lock:
-                    self._scheduler.finish(self._line, job, batch, time.perf_counter_ns() - started)
+            with self._lock:
+                if self._policy.patience and job.kind is not None:
+                    self._returns.expect(len(batch))
+                self._scheduler.finish(self._line, job, batch, time.perf_counter_ns() - started)
+            for follower in batch[1:]:
+                follower.wake.release()
 
     def refuse_waiting(self, reason: str) -> None:
         with self._lock:
@@ -74,10 +112,12 @@ class BatchQueue:
         """Says whether the job has had to wait."""
         job.wake.acquire()
         with self._lock:
+            self._returns.note_arrival()
             self._scheduler.add(self._line, job)
             if job.has_turn:
                 return False
-            self._arrived.notify()
+            if self._line.is_gathering and (self._policy.wait or not self._returns.missing):
+                self._arrived.notify()
         ticket = job.ticket
         while not job.wake.acquire(
             timeout=min(max(0, ticket.deadline - time.monotonic()), POLL_SECONDS)
@@ -94,22 +134,49 @@ class BatchQueue:
         return True
 
     def _gather(self, leader: Job) -> list[Job]:
-        batch, room = [leader], self._batch_rows - leader.rows
-        closes = min(time.monotonic() + self._wait, leader.ticket.deadline)
         with self._lock:
-            while True:
-                for job in self._scheduler.in_order(self._line):
-                    if job.kind == leader.kind and job.rows <= room:
-                        self._scheduler.remove(self._line, job)
-                        batch.append(job)
-                        room -= job.rows
-                        closes = min(closes, job.ticket.deadline - self._wait)
-                left = min(closes, leader.ticket.deadline - self._wait) - time.monotonic()
-                if room <= 0 or left <= 0 or not self._arrived.wait(left):
-                    break
+            has_waited = False
+            if self._policy.wait:
+                self._wait_as_preset_says(leader)
+            elif self._returns.missing:
+                has_waited = self._wait_for_returns(leader)
+            waiting = self._like(leader)
+            batch = self._policy.choose(leader, waiting) if waiting else [leader]
+            if has_waited:
+                self._returns.note_wait(has_paid=len(batch) > 1 and not self._returns.missing)
+            for job in batch[1:]:
+                self._scheduler.remove(self._line, job)
             self._line.is_gathering = False
             self._scheduler.grant_turns()
         return batch
+
+    def _like(self, leader: Job) -> list[Job]:
+        if not self._line.waiting:
+            return []
+        return [job for job in self._scheduler.in_order(self._line) if job.kind == leader.kind]
+
+    def _wait_as_preset_says(self, leader: Job) -> None:
+        wait = self._policy.wait
+        closes = time.monotonic() + wait
+        while not self._policy.is_filled_by(jobs := [leader, *self._like(leader)]):
+            left = min(closes, *(job.ticket.deadline - wait for job in jobs)) - time.monotonic()
+            if left <= 0 or not self._arrived.wait(left):
+                break
+
+    def _wait_for_returns(self, leader: Job) -> bool:
+        """Says whether it has waited. With a CPU to spare, runs side by side are quicker."""
+        returns, jobs = self._returns, [leader, *self._like(leader)]
+        longest = (returns.missing + 1) * self._policy.patience
+        if (
+            self._scheduler.has_cpu_to_spare()
+            or self._policy.is_filled_by(jobs)
+            or min(job.ticket.deadline for job in jobs)
+            < time.monotonic() + longest + 2 * self._line.last_ns / 1e9
+        ):
+            return False
+        while returns.missing and (left := returns.until - time.monotonic()) > 0:
+            self._arrived.wait(left)
+        return True
 
     def _run_merged(self, batch: Sequence[Job]) -> None:
         """Gives each job its result. One that gets none then goes on alone."""
@@ -120,20 +187,22 @@ class BatchQueue:
                 self._share_run(jobs)
         except ServerError:
             pass  # Each job now runs alone, so that only the one at fault fails.
-        finally:
-            for job in batch[1:]:
-                job.wake.release()
 
     def _share_run(self, jobs: Sequence[Job]) -> None:
         names = list(dict.fromkeys(name for job in jobs for name in job.output_names))
         first, deadline = jobs[0].ticket, max(job.ticket.deadline for job in jobs)
-        outputs, nanoseconds, inner = self._run(
-            join([job.tensors for job in jobs]),
-            names,
-            Ticket(deadline, first.caller, first.priority),
-        )
+        ticket = Ticket(deadline, first.caller, first.priority)
+        requests, widths = [job.tensors for job in jobs], {job.width for job in jobs}
+        if is_padded := len(widths) > 1:
+            assert jobs[0].may_pad
+            if not jobs[0].may_pad(widths, lambda inputs, own: self._run(inputs, own, ticket)[0]):
+                return
+            requests = [widen(request, max(widths)) for request in requests]
+        outputs, nanoseconds, inner = self._run(join(requests), names, ticket)
         # A backend in another process may have merged this run with those of other workers.
         size = inner and inner + len(jobs) - 1
         for job, share in zip(jobs, split(outputs, [job.rows for job in jobs]) or ()):  # noqa: B905
             own = [share[names.index(name)] for name in job.output_names]
+            if is_padded:
+                own = [unpad(output, job.width) for output in own]
             job.result = own, nanoseconds, size if job is jobs[0] else 0

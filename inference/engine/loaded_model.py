@@ -3,12 +3,14 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from inference.engine.backend import Backend, RunResult
+from inference.engine.batch_policy import BatchPolicy
 from inference.engine.batch_queue import BatchQueue
-from inference.engine.merging import rows_and_kind
+from inference.engine.merging import MaskedInputs, count_elements, rows_and_kind
 from inference.engine.report import LoadReport
 from inference.engine.scheduler import Job, Scheduler
 from inference.engine.spec import ModelSpec
@@ -40,20 +42,27 @@ class LoadedModel:
         self._signature = report.signature
         # Merging changes no answer, and the preset has not turned it off. It may still not pay.
         self.may_merge = not report.unmerged_because and spec.options.max_batch_size != 1
-        self._batch_rows = spec.options.max_batch_size if self.may_merge else 0
-        wait = spec.options.max_batch_wait_ms / 1000 if self._batch_rows else 0
-        self.may_run_inline = backend.may_run_inline and not wait
         on_gpu = placed.gpu is not None
+        self._policy = policy = BatchPolicy.of(spec.options, report, on_gpu)
+        self.may_run_inline = backend.may_run_inline and not policy.wait
         if on_gpu and not scheduler.holds_gpu:
-            wait = 0  # The GPU's process does the waiting, as it sees every worker's requests.
-        self.queue = BatchQueue(scheduler, backend.run, on_gpu, self._batch_rows, wait)
+            # The GPU's process does the waiting, as it sees every worker's requests.
+            policy = replace(policy, wait=0)
+        self.queue = BatchQueue(scheduler, backend.run, on_gpu, policy)
         self._companions: dict[Path, Any] = {}
         self._loading_companion = threading.Lock()
 
     def run_queued(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
-        job = Job(tensors, names, ticket)
-        if self._batch_rows:
-            job.rows, job.kind = rows_and_kind(tensors, self._signature)
+        masked = tensors if isinstance(tensors, MaskedInputs) else None
+        # Its check stays in this process, and the backend may be in another.
+        job = Job(dict(masked) if masked else tensors, names, ticket)
+        if self._policy.most_rows:
+            rows, kind = rows_and_kind(tensors, self._signature)
+            elements = count_elements(tensors)
+            if kind is not None and self._policy.has_room_beside(rows, elements):
+                job.rows, job.kind, job.elements = rows, kind, elements
+                if masked and self._policy.most_padding:
+                    job.kind, job.width, job.may_pad = tuple(names), masked.width, masked.may_pad
         return self.queue.submit(job)
 
     def companion[Companion](

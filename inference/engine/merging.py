@@ -1,12 +1,47 @@
 """Joins requests along their first axis, and splits the answers again."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
+from inference.schema.element_types import Array
 from inference.schema.signature import Signature, Tensors
+
+# This runs a model on some inputs, and returns the outputs that have these names.
+type RunModel = Callable[[Tensors, Sequence[str]], list[Any]]
+# This says whether padding from and to these widths changes no answer. It may run the model to see.
+type MayPad = Callable[[Collection[int], RunModel], bool]
+
+
+class MaskedInputs(dict[str, Any]):
+    """A task's inputs, which are matrices of one shape, and of which one is a mask.
+
+    They may be merged with wider ones by adding columns of zeros, where `may_pad` allows that.
+    """
+
+    def __init__(self, tensors: Mapping[str, Array], may_pad: MayPad) -> None:
+        super().__init__(tensors)
+        self.may_pad = may_pad
+        self.width: int = next(iter(tensors.values())).shape[1]
+
+
+def count_elements(tensors: Tensors) -> int:
+    return sum(getattr(value, "size", 1) for value in tensors.values())
+
+
+def widen(tensors: Mapping[str, Any], width: int) -> dict[str, Any]:
+    widened = {}
+    for name, matrix in tensors.items():
+        widened[name] = np.zeros((len(matrix), width), matrix.dtype)
+        widened[name][:, : matrix.shape[1]] = matrix
+    return widened
+
+
+def unpad(output: Any, width: int) -> Any:
+    """An output of rank 3 has a vector for each column of the inputs, and any other has not."""
+    return output[:, :width] if output.ndim == 3 else output
 
 
 def rows_and_kind(tensors: Tensors, signature: Signature) -> tuple[int, Hashable]:

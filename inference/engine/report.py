@@ -11,6 +11,7 @@ GUARDED_MODEL = "guarded.onnx"
 SHARED_WEIGHTS = "weights.bin"
 UNCHECKED = "its graph was not checked"
 UNTRIED = "it could not be tried on made-up inputs"
+TOO_HEAVY = "a single row is too large or too slow to gain from that"
 
 
 class Facts(TypedDict):
@@ -20,6 +21,10 @@ class Facts(TypedDict):
     opsets: dict[str, int]
     operators: dict[str, int]
     metadata: dict[str, str]
+
+
+def has_convolutions(facts: Facts) -> bool:
+    return any("Conv" in name for name in facts["operators"])
 
 
 class GpuForm(TypedDict):
@@ -56,6 +61,12 @@ class LoadReport:
     unproved_because: str = UNCHECKED
     # What the engine obeys: the proof's reason, or else the reason from trying it.
     unmerged_because: str = UNCHECKED
+    # How many times as fast a few made-up requests were in one run, or 0 if that is not known.
+    merge_gain: float = 0
+    # What a run costs beyond its inputs: in seconds, and as the elements that would take as long.
+    # Both are 0 if merging does not pay.
+    overhead_seconds: float = 0
+    overhead_elements: int = 0
 
     @cached_property
     def signature(self) -> Signature:
@@ -63,7 +74,7 @@ class LoadReport:
 
     @property
     def has_convolutions(self) -> bool:
-        return any("Conv" in name for name in self.facts["operators"])
+        return has_convolutions(self.facts)
 
     def memory_per_worker(self, workers: int) -> int:
         return self.private_memory + self.shared_memory // workers

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
 from inference.engine.backend import RunResult
+from inference.engine.merging import MayPad
 from inference.engine.run_slots import RunSlots
 from inference.engine.ticket import Ticket
 from inference.errors import ServerError
@@ -36,6 +37,9 @@ class Job:
     ticket: Ticket
     rows: int = 0
     kind: Hashable = None  # Jobs of one kind can be merged; None cannot.
+    elements: int = 1  # in its inputs
+    width: int = 0  # of its inputs, if they may be padded
+    may_pad: MayPad | None = None
     result: RunResult | None = None
     refusal: ServerError | None = None
     has_turn: bool = False
@@ -47,10 +51,10 @@ class Line:
     """The jobs of one model. The scheduler's lock guards it."""
 
     on_gpu: bool
-    merges: bool
-    gathers: bool  # A run waits for more jobs to merge, and no other may start meanwhile.
+    gathers: bool  # A run may wait for more jobs to merge, and no other may start meanwhile.
     waiting: dict[str, list[Job]] = field(default_factory=dict)  # by caller, in their order
     running: list[str] = field(default_factory=list)  # the caller of each run
+    running_alone: int = 0  # the runs among them whose job cannot be merged
     is_gathering: bool = False
     last_start: float = 0
     last_start_of: dict[str, float] = field(default_factory=dict)  # by caller
@@ -74,7 +78,7 @@ class Scheduler:
     def add(self, line: Line, job: Job) -> None:
         caller = job.ticket.caller
         self._clocks[caller] = max(self._clocks.get(caller, 0), self._latest_clock - CREDIT_NS)
-        if not self._lines and self._has_room(line, caller):
+        if not self._lines and self._has_room(line, job):
             self._start(line, job)
             return
         insort(line.waiting.setdefault(caller, []), job, key=lambda each: each.ticket.priority)
@@ -103,9 +107,11 @@ class Scheduler:
         """Ends a job's turn. `batch` has all the jobs that have shared its run."""
         caller = job.ticket.caller
         line.running.remove(caller)
+        line.running_alone -= job.kind is None
         line.last_ns = line.last_ns_of[caller] = nanoseconds
+        elements = sum(each.elements for each in batch)
         for each in batch:
-            self._clocks[each.ticket.caller] += nanoseconds // len(batch)
+            self._clocks[each.ticket.caller] += nanoseconds * each.elements // elements
         if line.on_gpu:
             self._on_gpu -= 1
         else:
@@ -115,13 +121,17 @@ class Scheduler:
             self._slots.count(RUNS, -1)
         self.grant_turns()
 
+    def has_cpu_to_spare(self) -> bool:
+        """Says whether a run that has its turn would leave room for another beside it."""
+        return self._slots.share > 1 or self._slots.has_idle_cpu()
+
     def grant_turns(self) -> None:
         while self._lines:
             ready = [
                 (line, caller)
                 for line in self._lines
-                for caller in line.waiting
-                if self._has_room(line, caller)
+                for caller, jobs in line.waiting.items()
+                if self._has_room(line, jobs[0])
             ]
             if not ready:
                 return
@@ -138,6 +148,7 @@ class Scheduler:
     def _start(self, line: Line, job: Job) -> None:
         caller = job.ticket.caller
         line.running.append(caller)
+        line.running_alone += job.kind is None
         line.last_start = line.last_start_of[caller] = time.monotonic()
         line.is_gathering = line.gathers and job.kind is not None
         self._latest_clock = max(self._latest_clock, self._clocks[caller])
@@ -149,7 +160,7 @@ class Scheduler:
         job.has_turn = True
         job.wake.release()
 
-    def _has_room(self, line: Line, caller: str) -> bool:
+    def _has_room(self, line: Line, job: Job) -> bool:
         if line.is_gathering:
             return False
         if line.on_gpu:
@@ -157,19 +168,18 @@ class Scheduler:
                 return self._on_gpu < self._slots.limits.gpu_threads
             return len(line.running) < GPU_RUNS_SENT
         # Beyond its share, a worker borrows the CPUs that the others leave idle.
-        has_own_room = len(line.running) < self._most_runs(line, caller)
-        return (has_own_room and not self._must_give_way(line, caller)) or (
+        has_own_room = len(line.running) < self._slots.share + self._may_overlap(line, job)
+        return (has_own_room and not self._must_give_way(line, job.ticket.caller)) or (
             self._slots.has_idle_cpu()
         )
 
-    def _most_runs(self, line: Line, caller: str) -> int:
+    def _may_overlap(self, line: Line, job: Job) -> bool:
         """One run may overlap the others if its caller has none, or if its caller's are brief."""
-        if line.merges:  # A brief wait makes for a larger batch.
-            overlaps = caller not in line.running and line.last_ns >= BRIEF_NS
-        else:
-            is_brief = line.last_ns_of.get(caller, BRIEF_NS) < BRIEF_NS
-            overlaps = is_brief or caller not in line.running
-        return self._slots.share + overlaps
+        caller = job.ticket.caller
+        if job.kind is None:
+            return caller not in line.running or line.last_ns_of.get(caller, BRIEF_NS) < BRIEF_NS
+        # A brief wait makes for a larger batch, but a run that is too large to merge may be long.
+        return caller not in line.running and (line.last_ns >= BRIEF_NS or line.running_alone > 0)
 
     def _must_give_way(self, line: Line, caller: str) -> bool:
         """Keeps a caller from getting more of the CPUs by calling several models at once."""

@@ -17,7 +17,7 @@ def ignored_options(options: Options, on_gpu: bool) -> list[str]:
     session, cuda = options.session_options, options.cuda_options
     # For each option that depends on something else, whether that holds.
     applies = {
-        "max_batch_wait_ms": options.max_batch_size,
+        "max_batch_wait_ms": options.max_batch_size > 1,
         "cuda_options": on_gpu,
         "cuda_options.tunable_op_tuning_enable": cuda.get("tunable_op_enable"),
         "cuda_options.tunable_op_max_tuning_duration_ms": cuda.get("tunable_op_tuning_enable"),

@@ -106,12 +106,12 @@ PRESET_OPTIONS = Group(
             ("auto", "cpu", "cuda"),
         ),
         "max_batch_size": Whole(
-            "Merge waiting requests into runs of up to this many rows. Unset: no merging.",
+            "The most rows in a merged run. 1: no merging. Unset: merge where that pays.",
             lowest=1,
             highest=65536,
         ),
         "max_batch_wait_ms": Number(
-            "How long a run waits for more requests. Unset: merge only what is already queued.",
+            "How long each run waits for more requests. Unset: a lone caller never waits.",
             highest=10_000,
         ),
         "request_timeout": Number("Seconds, if less than --request-timeout.", 0.001, 86_400),

@@ -11,6 +11,8 @@ from inference.schema.signature import Port, Signature
 
 DYNAMIC_SIZES = (8, 64)  # A convolutional model may need the larger one.
 LARGEST_PROBE = 50_000_000
+# Matrix kernels sum in an order that depends on their inputs' shapes.
+ROUNDING = 1e-4
 
 
 def made_up_shapes(signature: Signature, rows: int, size: int) -> Iterator[tuple[Port, list[int]]]:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from inference.engine.batch_policy import BatchPolicy
 from inference.engine.batch_queue import BatchQueue
 from inference.engine.scheduler import BRIEF_NS, Job, Scheduler
 from inference.engine.ticket import Ticket
@@ -46,7 +47,7 @@ def test_work_whose_caller_has_gone_is_dropped_before_it_runs(make_slots, batch_
         time.sleep(BRIEF_NS / 1e9)
         return [tensors["x"]], 1, 1
 
-    queue = BatchQueue(Scheduler(make_slots()), run, False, batch_rows, 0)
+    queue = BatchQueue(Scheduler(make_slots()), run, False, BatchPolicy("", batch_rows))
 
     def call(x):
         ticket = Ticket(time.monotonic() + 60, is_gone=lambda: x % 2 and left.is_set())

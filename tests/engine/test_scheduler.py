@@ -19,13 +19,15 @@ class Desk:
     """A scheduler with one CPU, whose runs end when the test says so."""
 
     def __init__(self, slots):
-        self.scheduler, self.jobs = Scheduler(slots), {}
+        self.scheduler, self.jobs, self.kinds = Scheduler(slots), {}, {}
 
     def line(self, merges=False):
-        return Line(on_gpu=False, merges=merges, gathers=False)
+        line = Line(on_gpu=False, gathers=False)
+        self.kinds[line] = "alike" if merges else None
+        return line
 
     def add(self, line, caller, priority=NO_PRIORITY):
-        job = Job({}, [], Ticket(time.monotonic() + 60, caller, priority))
+        job = Job({}, [], Ticket(time.monotonic() + 60, caller, priority), 1, self.kinds[line])
         job.wake.acquire()
         self.jobs[job] = line
         self.scheduler.add(line, job)

@@ -26,7 +26,7 @@ def server(host, tmp_path_factory):
             dense=(DENSE, "auto"),
             tf32=(plain.dense(seed=1)[0], preset(cuda_options={"use_tf32": True})),
             half=(models.half_convolution(), "auto"),
-            wide=(models.wide(), "auto"),
+            wide=(models.wide(), preset(max_batch_size=1)),  # Its runs have known sizes.
             large=(models.wide(2), "auto"),
             convolution=(models.convolution(), "auto"),
             merged=(models.wide(3), preset(max_batch_size=2, max_batch_wait_ms=10_000)),

@@ -1,23 +1,25 @@
 """The load check itself, which runs in a child process."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import onnx
 
+from inference.engine.batch_policy import MOST_ELEMENTS
 from inference.engine.batching.proof import why_unproved
 from inference.engine.cuda.guards import add_guards
 from inference.engine.cuda.memory import own_memory
 from inference.engine.cuda.node_placement import is_mostly_on_cpu
 from inference.engine.cuda.precision import tf32_is_harmless
 from inference.engine.devices import find_cuda
-from inference.engine.load_check import inspection, merge_probe
+from inference.engine.load_check import inspection, merge_probe, merge_timing
+from inference.engine.merging import count_elements
 from inference.engine.onnx import shared_weights
 from inference.engine.onnx.cuda_start import start_device
 from inference.engine.onnx.opening import open_on_gpu
@@ -33,9 +35,12 @@ from inference.engine.report import (
     GUARDED_MODEL,
     SHARED_MODEL,
     SHARED_WEIGHTS,
+    TOO_HEAVY,
     UNTRIED,
+    Facts,
     GpuForm,
     LoadReport,
+    has_convolutions,
 )
 from inference.engine.spec import ModelSpec
 from inference.errors import BadRequest, TimedOut, TooLarge
@@ -47,6 +52,10 @@ from inference.system.resources import usable_cpus
 
 PROBE_SECONDS = 30
 LOOP_PROBE_SECONDS = 1  # A made-up trip count may well never end.
+# Unless a preset asks, merging is tried only if a row takes less than this.
+HEAVY_SECONDS = 1
+# With convolutions, only inline requests are merged unasked, and those are far quicker than this.
+QUICK_SECONDS = 0.005
 
 # An input's values can set how long these take, or how much they allocate.
 UNSTEADY = {
@@ -79,16 +88,30 @@ def check(
         report = replace(report, gpu_memory=max(report.gpu_memory, gpu_growth()))
         yield asdict(report)
         if not unproved:
-            assert report.probe_size
             with suppress(Exception):
-                why = merge_probe.why_unbatchable(
-                    model, spec, report.signature, runner, report.probe_size
-                )
-                report = replace(report, unmerged_because=why)
-                yield asdict(report)
+                for report in _try_merging(model, spec, runner, report, inputs):  # noqa: B020
+                    yield asdict(report)
         if gpu is None and _weight_bytes(model, spec) >= shared_weights.WORTH_SHARING:
             del runner
             yield asdict(_share(model, spec, report, Path(scratch), inputs, expected))
+
+
+def _try_merging(
+    model: onnx.ModelProto, spec: ModelSpec, runner: Runner, report: LoadReport, row: Tensors
+) -> Iterator[LoadReport]:
+    """Finds whether merging is safe, and then whether it pays, as far as either can matter."""
+    assert report.probe_size
+    longest = QUICK_SECONDS if report.has_convolutions else HEAVY_SECONDS
+    is_heavy = 2 * count_elements(row) > MOST_ELEMENTS or report.probe_seconds > longest
+    if is_heavy and spec.options.max_batch_size <= 1:
+        yield replace(report, unmerged_because=TOO_HEAVY)
+        return
+    why = merge_probe.why_unbatchable(model, spec, report.signature, runner, report.probe_size)
+    yield (tried := replace(report, unmerged_because=why))
+    if not (why or is_heavy or report.has_convolutions):
+        run = partial(runner.run, output_names=report.signature.output_names)
+        seconds_of = merge_timing.timer(run, on_gpu=spec.gpu is not None)
+        yield merge_timing.with_timing(tried, report.probe_size, seconds_of)
 
 
 def _watch_gpu(gpu: int | None) -> Callable[[], int]:
@@ -101,9 +124,14 @@ def _watch_gpu(gpu: int | None) -> Callable[[], int]:
     return lambda: own_memory(device) - before
 
 
+def _threads(facts: Facts) -> int:
+    """Merging is timed on one thread, as a busy worker runs. Convolutions are not timed."""
+    return usable_cpus() if has_convolutions(facts) else 1
+
+
 def _load_on_cpu(model: onnx.ModelProto, spec: ModelSpec) -> tuple[Runner, LoadReport]:
-    before = private_memory()
-    session = open_session(spec.path, spec.options, None, usable_cpus())
+    facts, before = inspection.facts(model), private_memory()
+    session = open_session(spec.path, spec.options, None, _threads(facts))
     grown = private_memory() - before
     signature = inspection.read_signature(session, model)
     steady = all(
@@ -112,7 +140,7 @@ def _load_on_cpu(model: onnx.ModelProto, spec: ModelSpec) -> tuple[Runner, LoadR
     )
     report = LoadReport(
         signature.to_json(),
-        inspection.facts(model),
+        facts,
         private_memory=max(grown, _weight_bytes(model, spec)),
         has_steady_cost=steady,
     )
@@ -158,16 +186,16 @@ def _weight_bytes(model: onnx.ModelProto, spec: ModelSpec) -> int:
 
 def _probe(runner: Runner, report: LoadReport) -> tuple[LoadReport, dict[str, Any], list[Any]]:
     """Finds made-up inputs that the model accepts."""
-    options = run_options()
+    options, clock = run_options(), merge_timing.run_clock(on_gpu=bool(report.provider_options))
     limit = LOOP_PROBE_SECONDS if "Loop" in report.facts["operators"] else PROBE_SECONDS
     threading.Timer(limit, setattr, (options, "terminate", True)).start()
     for size in DYNAMIC_SIZES:
         inputs = make_inputs(report.signature, size=size)
         with suppress(BadRequest):
             runner.run(inputs, report.signature.output_names, options)
-            started = time.perf_counter()
+            started = clock()
             outputs = runner.run(inputs, report.signature.output_names, options)
-            seconds = time.perf_counter() - started
+            seconds = clock() - started
             return replace(report, probe_size=size, probe_seconds=seconds), inputs, outputs
     raise BadRequest("the model accepts no made-up input")
 
@@ -185,7 +213,7 @@ def _share(
     options = shared_weights.loading_options(spec.options)
     options = options.with_session_options(optimized_model_filepath="")
     before = private_memory()
-    copy = open_session(folder / SHARED_MODEL, options, None, usable_cpus())
+    copy = open_session(folder / SHARED_MODEL, options, None, _threads(report.facts))
     grown = private_memory() - before
     signature = inspection.read_signature(copy, model)
     outputs = Runner(copy, signature).run(inputs, signature.output_names)

@@ -10,12 +10,10 @@ from inference.engine.merging import join, split
 from inference.engine.onnx.runner import Runner
 from inference.engine.spec import ModelSpec
 from inference.schema.signature import Signature
-from inference.schema.synthetic_inputs import make_inputs, same
+from inference.schema.synthetic_inputs import ROUNDING, make_inputs, same
 from inference.wording import quote
 
 PROBE_ROWS = (1, 3, 2)
-# Matrix kernels sum in an order that depends on the number of rows.
-ROUNDING = 1e-4
 
 
 def why_unbatchable(

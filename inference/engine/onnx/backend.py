@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from inference.engine.backend import RunResult
+from inference.engine.merging import count_elements
 from inference.engine.onnx import shared_weights
 from inference.engine.onnx.arena import Arena
 from inference.engine.onnx.opening import make_runner, serving_options
@@ -92,7 +93,7 @@ class OnnxBackend:
         slots, spec = self._slots, self._spec
         if not self._may_use_two:
             return run_watched(slots, spec, self._usual, tensors, names, ticket)
-        size = sum(getattr(value, "size", 1) for value in tensors.values())
+        size = count_elements(tensors)
         expected = self._last_seconds * size / (self._last_size or size or 1)
         if expected > WORTH_ALL_CORES_SECONDS and slots.is_quiet():
             if self._all_cores:

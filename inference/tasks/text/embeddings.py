@@ -1,26 +1,31 @@
 """OpenAI's embeddings request and reply."""
 
 import base64
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from inference.codecs.exchange import Runs, Target
 from inference.codecs.json.writer import dumps
+from inference.engine.merging import MaskedInputs
 from inference.errors import BadRequest
 from inference.schema.element_types import Array
 from inference.schema.option_kinds import Body, Choice, Flag, Option, Schema, Text, Whole, refusal
 from inference.tasks.outputs import check_embeddings
 from inference.tasks.task import Preview, TaskExchange
 from inference.tasks.text import tokens
+from inference.tasks.text.mask_check import MaskCheck
 from inference.tasks.text.pooling import POOLINGS, normalize
 from inference.tasks.text.settings import TextSettings
 from inference.wording import is_unicode, quote
 
 MOST_TEXTS = 2048  # as OpenAI allows
 LARGEST_BODY = 16 * 2**20
+
+type PlannedRun = tuple[list[int], Mapping[str, Array]]  # its texts' places, and its inputs
 
 
 class Texts(Option):
@@ -81,25 +86,24 @@ class Embeddings(TaskExchange):
         """The shadow uses its own tokenizer and pooling, as its callers would get."""
         return replace(self, target=shadow)
 
-    def _tokenize(self, runs: Runs) -> list[list[int]]:
+    def _tokenize(self, encoder: tokens.Encoder) -> list[list[int]]:
         settings = self._settings
         texts = [settings["prompt"] + text for text in self.request["input"]]
         return tokens.tokenize(
-            runs.companion(settings["tokenizer"], tokens.load),
+            encoder.tokenizer,
             [text.lower() for text in texts] if settings["lowercase"] else texts,
             settings["max_tokens"],
             self.request.get("truncate", False),
         )
 
     def run(self, runs: Runs) -> list[Any]:
-        self._rows = self._tokenize(runs)
-        settings, lengths = self._settings, list(map(len, self._rows))
-        may_pad = "attention_mask" in self.target.signature.inputs
+        settings = self._settings
+        encoder = runs.companion(settings["tokenizer"], tokens.Encoder)
+        self._rows = self._tokenize(encoder)
+        lengths = list(map(len, self._rows))
         pool = POOLINGS.get(settings["pooling"])
         pooled: dict[int, Array] = {}
-        one_row = self.target.takes_one_row("input_ids")
-        for group in tokens.group_by_length(lengths, runs.on_gpu, may_pad, one_row):
-            tensors = self._tensors([self._rows[at] for at in group], may_pad)
+        for group, tensors in self._plan_runs(runs, encoder.mask_check(settings["output"])):
             (output,) = runs.run(tensors, [settings["output"]])
             expected = tensors["input_ids"].shape[: 2 if pool else 1]
             if output.shape[:-1] != expected:
@@ -114,12 +118,29 @@ class Embeddings(TaskExchange):
         check_embeddings(rows, "input[{}]")
         return [normalize(rows) if settings["normalize"] else rows]
 
-    def _tensors(self, rows: Sequence[list[int]], may_pad: bool) -> dict[str, Array]:
-        """The first row is the longest. The mask hides the padding, so its id does not matter."""
+    def _plan_runs(self, runs: Runs, check: MaskCheck) -> Iterator[PlannedRun]:
+        """Texts of different lengths share a run only if padding is shown to be harmless."""
+        ports, lengths = self.target.signature.inputs, list(map(len, self._rows))
+        has_mask, one_row = "attention_mask" in ports, self.target.takes_one_row("input_ids")
+        fixed = max((ports["input_ids"].sizes or ())[1], 0)
+        if not has_mask and fixed > min(lengths):
+            raise BadRequest(f"the model has no mask, and so takes exactly {fixed} tokens")
+        # At a fixed width, a text gets the same padding whatever shares its run.
+        is_checked = has_mask and not fixed and not one_row
+        may_pad = partial(check.allows, self._tensors)
+        groups = tokens.group_by_length(lengths, runs.on_gpu, has_mask, one_row)
+        if is_checked:
+            widths = ({lengths[at] for at in group} for group in groups)
+            if not all(len(each) == 1 or may_pad(each, runs.run) for each in widths):
+                groups = tokens.group_by_length(lengths, runs.on_gpu, False, one_row)
+        for group in groups:
+            tensors = self._tensors([self._rows[at] for at in group], fixed or lengths[group[0]])
+            is_masked = is_checked and not check.has_failed
+            yield group, MaskedInputs(tensors, may_pad) if is_masked else tensors
+
+    def _tensors(self, rows: Sequence[list[int]], width: int) -> dict[str, Array]:
+        """The padding is zeros in every input, as it is when the queue adds more."""
         ports = self.target.signature.inputs
-        width = max(len(rows[0]), (ports["input_ids"].sizes or ())[1])
-        if width > len(rows[-1]) and not may_pad:
-            raise BadRequest(f"the model has no mask, and so takes exactly {width} tokens")
         positions = np.arange(width)
         mask = positions < np.array([[len(row)] for row in rows])
         ids = np.zeros(mask.shape, np.int64)

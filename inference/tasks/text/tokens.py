@@ -7,6 +7,7 @@ import tokenizers
 
 from inference.errors import BadRequest
 from inference.tasks.files import read_text
+from inference.tasks.text.mask_check import SAMPLE, MaskCheck
 
 LARGEST_TOKENIZER = 256 * 2**20
 # What a run costs beyond its tokens, in tokens. Padding is worth it only while it costs less.
@@ -21,6 +22,23 @@ def load(path: Path) -> tokenizers.CompiledTokenizer:
     tokenizer = tokenizers.Tokenizer.from_str(read_text(path, LARGEST_TOKENIZER))
     tokenizer.padding = tokenizer.truncation = None
     return tokenizer.compile()
+
+
+class Encoder:
+    """Owns a loaded model's tokenizer, and what is known of its mask. Any thread may use it."""
+
+    def __init__(self, path: Path) -> None:
+        self.tokenizer = load(path)
+        self._checks: dict[str, MaskCheck] = {}
+
+    def mask_check(self, output: str) -> MaskCheck:
+        if output not in self._checks:
+            try:
+                sample = self.tokenizer.encode(SAMPLE).ids
+            except Exception:  # A vocabulary may lack these letters, and a token for the unknown.
+                sample = []
+            self._checks.setdefault(output, MaskCheck(sample, output))
+        return self._checks[output]
 
 
 def tokenize(
