@@ -20,7 +20,6 @@ HEADER_LENGTH = "Inference-Header-Content-Length"
 class Case:
     model: str
     make_tensors: Callable[[], Tensors]
-    preset: str | None = None
     is_heavy: bool = False  # The model is the cost, so it is also timed with one connection.
     has_v2: bool = True
 
@@ -54,7 +53,7 @@ CASES = {
     "tabular1": Case("tabular", lambda: _patients(1)),
     "tabular1000": Case("tabular", lambda: _patients(1000), is_heavy=True),
     "echo": Case("echo", lambda: _normal(1, *IMAGE)),
-    "minilm1x16": Case("minilm", lambda: _sentences(1, 16), preset="batched"),
+    "minilm1x16": Case("minilm", lambda: _sentences(1, 16)),
     "minilm8x128": Case("minilm", lambda: _sentences(8, 128), is_heavy=True),
     "resnet18": Case("resnet18", lambda: _normal(1, *IMAGE), is_heavy=True),
 }

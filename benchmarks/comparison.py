@@ -49,9 +49,9 @@ class Bench:
 class Comparison:
     def __init__(self, bench: Bench, case: Case, path: Path) -> None:
         self._bench, self._case, self._path = bench, case, path
-        self._version = "2" if case.preset else "1"
+        self._version = "1"
         self._tensors = case.make_tensors()
-        self._preset, self._connections = case.preset or "auto", CONNECTIONS
+        self._preset, self._connections = "auto", CONNECTIONS
         if bench.device == "cuda":
             self._version = self._preset = self._merging_preset()
             self._connections = GPU_CONNECTIONS

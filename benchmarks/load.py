@@ -39,6 +39,19 @@ function request()
   return before .. "traceparent: " .. count .. "\\r\\n" .. after
 end
 """
+# Each line of the body is a body of its own, and they are sent in turn.
+BY_LINE = """
+local requests, count = {}, 0
+function init()
+  for line in wrk.body:gmatch("[^\\n]+") do
+    table.insert(requests, wrk.format(nil, nil, nil, line))
+  end
+end
+function request()
+  count = count + 1
+  return requests[count % #requests + 1]
+end
+"""
 CPUS_A_SENDER, CONNECTIONS_A_SENDER = 4, 16
 PAUSE = "function delay() return math.random(%d) end"
 
@@ -63,6 +76,7 @@ def wrk(
     seconds: float,
     unique_heads: bool = False,
     pause_ms: int = 0,
+    by_line: bool = False,
 ) -> Timing:
     """With a pause before each request, it keeps offering load that is refused, and allows that."""
     with tempfile.TemporaryDirectory() as folder:
@@ -71,6 +85,7 @@ def wrk(
         script.write_text(
             SCRIPT % json.dumps(str(body))
             + UNIQUE_HEADS * unique_heads
+            + BY_LINE * by_line
             + (PAUSE % (2 * pause_ms)) * bool(pause_ms)
         )
         command = ["wrk", f"-t{_senders(connections)}", f"-c{connections}"]

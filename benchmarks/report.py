@@ -20,7 +20,7 @@ HEAVY = ("tabular1000", "resnet18", "minilm8x128")
 TARGETS = (
     Target(("tiny", "tabular1", "echo"), "json", "baseline", 1.6),
     Target(("tabular1000",), "json", "baseline", 1.5),
-    Target(("minilm1x16",), "json", "baseline", 1.3),
+    Target(("minilm1x16",), "json", "baseline", 2.2),
     Target(("resnet18", "minilm8x128"), "json", "baseline", 0.9),
     Target(("resnet18", "minilm8x128"), "json", "bare", 0.87),
     Target(HEAVY, "binary", "bare", 0.92),

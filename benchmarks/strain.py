@@ -55,7 +55,7 @@ def _overload(server: servers.Ortsite, request: Request, other: Request) -> Iter
         ]
     useful, offered = flood.result().rate, flood.result().rate + flood.result().refused
     yield (
-        f"minilm1x16, unmerged, offered {offered / peak:.1f}x its peak of {peak:.0f} a second",
+        f"minilm1x16, offered {offered / peak:.1f}x its peak of {peak:.0f} a second",
         f"{useful:.0f} answered a second ({useful / peak:.0%}); the rest got 503",
     )
     yield (
