@@ -10,6 +10,9 @@ PAGES = ("aliases", "examples", "keys", "models", "people", "presets", "sessions
 class InferenceConfig(AppConfig):
     name = "inference"
 
+    def ready(self) -> None:
+        import_module("inference.tuning.runner").install()
+
 
 class AdminConfig(admin_apps.AdminConfig):
     default_site = "inference.admin.site.Site"

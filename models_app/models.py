@@ -217,6 +217,59 @@ class Example(models.Model):
         return f"{self.model.name}/{self.name}"
 
 
+class JobState(models.TextChoices):
+    WAITING = "waiting"
+    RUNNING = "running"
+    PAUSED = "paused"  # for traffic
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Optimisation(models.Model):
+    """A background search for faster settings and forms of a version, and what it has found."""
+
+    version = models.ForeignKey(Version, models.CASCADE, related_name="optimisations")
+    digest = models.CharField(max_length=64)  # A label from the command line can get other content.
+    runtime = models.TextField(blank=True)  # ONNX Runtime's version, whose tools make the forms
+    concurrency = models.PositiveIntegerField()
+    seconds = models.FloatField()
+    state = models.CharField(max_length=16, choices=JobState, default=JobState.WAITING)
+    step = models.TextField(blank=True)  # what it is doing now
+    error = models.TextField(blank=True)
+    holder = models.BigIntegerField(default=0)  # Only the runner that has this number may write.
+    trials = models.JSONField(default=list)
+    # From calibration, as JSON text. With these, the static model is made again with no inputs.
+    ranges = models.TextField(default="{}")
+    calibration_inputs = models.PositiveIntegerField(default=0)
+    measured_inputs = models.PositiveIntegerField(default=0)
+    started_by = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    finished_at = models.DateTimeField(null=True, blank=True, db_index=True)
+
+    class Meta:
+        ordering = ["-id"]
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"optimisation {self.pk}"
+
+
+class OptimisationInput(models.Model):
+    """A user's request, which is kept only until its job has ended."""
+
+    job = models.ForeignKey(Optimisation, models.CASCADE, related_name="inputs")
+    name = models.TextField()
+    kind = models.CharField(max_length=32)
+    body = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Usage(models.Model):
     """One minute of one version's requests, or with no version, of all."""
 

@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 0.5
 FLUSH_SECONDS = 5
 SWEEP_SECONDS = 60
+# The layers above add theirs here before a worker starts, each with the seconds between its calls.
+OTHER_CHORES: dict[Callable[[], None], float] = {}
 
 
 class HostLeader:
@@ -42,6 +44,7 @@ class HostLeader:
             self._report: cluster_status.REPORT_SECONDS,
             self._flush: FLUSH_SECONDS,
             self._sweep: SWEEP_SECONDS,
+            **OTHER_CHORES,
         }
         self._due = dict.fromkeys(self._chores, 0.0)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from inference.catalogue.callers import Caller
-from inference.errors import BadRequest, Conflict, ServerError
+from inference.errors import BadRequest, Conflict, ServerError, blaming
 from inference.operations.changes import record
 from inference.operations.checks.evaluating import Candidate
 from inference.operations.ingest.staging import Stage, Staged, external_data, staging
@@ -48,8 +48,9 @@ def save_trial(
         raise BadRequest(f"that trial is {version} as it is; choose another")
     makes_preset = needs_preset(trial) and not preset
     if makes_preset:
-        actor.require(Scope.MANAGE)
-        actor.require_all_models("saving a batch size, which goes in a new preset,")
+        with blaming("a batch size is saved in a new preset"):
+            actor.require(Scope.MANAGE)
+            actor.require_all_models("adding a preset")
     served = Candidate.of(version)
     with staging() as stage:
         _stage_files(stage, version, None if trial.form == ORIGINAL else forms.path(trial.form))

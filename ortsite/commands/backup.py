@@ -25,7 +25,7 @@ from inference.lifecycle.spool import PREFIX
 from inference.system.folders import held_folder
 from inference.wording import quote_all, size_text
 from models_app import store
-from models_app.models import Host, Revision, StorePlace, Version
+from models_app.models import Host, Optimisation, OptimisationInput, Revision, StorePlace, Version
 from models_app.reading import consistent_read
 from ortsite.commands.database import update_tables
 
@@ -44,11 +44,14 @@ class ExactEncoder(DjangoJSONEncoder):
 
 
 def backed_up_tables() -> list[type[Record]]:
-    """Logins, the admin's recent actions, and what describes one installation are left out."""
+    """Logins, the admin's recent actions, and what describes one installation are left out.
+
+    So are optimisations, whose speeds are one host's, and whose inputs are to be kept only briefly.
+    """
     ours = [
         each
         for each in apps.get_app_config("models_app").get_models()
-        if each not in (Host, Revision, StorePlace)
+        if each not in (Host, Optimisation, OptimisationInput, Revision, StorePlace)
     ]
     return [apps.get_model("auth.Group"), apps.get_model("auth.User"), *ours]
 
