@@ -2,7 +2,15 @@
 
 from django.urls import path
 
-from inference.api.management import aliases, examples, keys, metrics, presets, registry
+from inference.api.management import (
+    aliases,
+    examples,
+    keys,
+    metrics,
+    optimisations,
+    presets,
+    registry,
+)
 from inference.api.sessions import views as sessions
 from inference.api.tasks import embeddings
 from inference.api.v2 import repository
@@ -32,6 +40,10 @@ urlpatterns = [
     path("api/models/<model>/examples", examples.Examples.as_view()),
     path("api/models/<model>/examples/<example>", examples.OneExample.as_view()),
     path("api/models/<model>/compare", examples.Compare.as_view()),
+    path("api/models/<model>/optimisations", optimisations.Optimisations.as_view()),
+    path("api/models/<model>/optimisations/<number>", optimisations.OneOptimisation.as_view()),
+    path("api/models/<model>/optimisations/<number>/cancel", optimisations.Cancel.as_view()),
+    path("api/models/<model>/optimisations/<number>/save", optimisations.Save.as_view()),
     path("metrics", metrics.Prometheus.as_view()),
     path("api/presets", presets.Presets.as_view()),
     path("api/presets/<preset>", presets.OnePreset.as_view()),

@@ -80,6 +80,10 @@ def default_version(name: str) -> Version:
     return version
 
 
+def version_or_default(name: str, label: str | None) -> Version:
+    return default_version(name) if label is None else get_version(name, label)
+
+
 def get_preset(name: str, error: type[BadRequest | NotFound] = BadRequest) -> Preset:
     preset = Preset.objects.filter(name=check_name(name, "a preset's name")).first()
     if preset is None:

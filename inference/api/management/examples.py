@@ -11,9 +11,9 @@ from inference.codecs.sessions import TENSORS, TENSORS_OR_ROWS
 from inference.errors import BadRequest
 from inference.operations import examples
 from inference.operations.checks.comparing import compare_versions
-from inference.operations.lookups import default_version, get_model, get_preset, get_version
+from inference.operations.lookups import get_model, get_preset, version_or_default
 from inference.schema.option_kinds import AnyJson, Body, Group, ListOf, Text, refusal
-from models_app.models import DEFAULT_TOLERANCE, Check, Example, Version
+from models_app.models import DEFAULT_TOLERANCE, Check, Example
 
 _SIDE = {"version": Text("By default `production`."), "preset": Text("By default, its own.")}
 SIDES = Body(fields={side: Group(fields=_SIDE) for side in "ab"}, may_be_empty=True)
@@ -68,7 +68,7 @@ class OneExample(ApiView):
             outputs = json.dumps(outputs)
         elif outputs is not None:
             outputs = OUTPUT_NAMES.clean(outputs, "outputs")
-        version = _version_or_default(model, given.get("version"))
+        version = version_or_default(model, given.get("version"))
         rule = given.get("check", Check.TOLERANCE if "tolerance" in given else None)
         tolerance = given.get("tolerance", DEFAULT_TOLERANCE)
         saved, is_new = examples.save_example(
@@ -90,9 +90,5 @@ class Compare(ApiView):
         sides = []
         for side in (given.get("a", {}), given.get("b", {})):
             preset = get_preset(side["preset"]) if "preset" in side else None
-            sides.append((_version_or_default(model, side.get("version")), preset))
+            sides.append((version_or_default(model, side.get("version")), preset))
         return json_reply(compare_versions(request.user, sides))
-
-
-def _version_or_default(model: str, label: str | None) -> Version:
-    return default_version(model) if label is None else get_version(model, label)

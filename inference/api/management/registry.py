@@ -22,7 +22,7 @@ PRESET_CHOICE = Group(fields={"preset": Text("By default `auto`, or the one that
 VERSION_CHANGE = Body(fields={**PRESET_CHOICE.fields, **STATED.fields})
 
 
-def _version_json(version: Version) -> Any:
+def version_json(version: Version) -> Any:
     return VersionSerializer(get_version(version.model.name, version.label)).data
 
 
@@ -77,7 +77,7 @@ class OneVersion(ApiView):
             stage.add(MODEL_FILE, request)
             staged = Staged(stage.finish(), Origin.UPLOAD)
             added, is_new = versions.add_version(request.user, model, version, staged, preset)
-        return json_reply(_version_json(added), 201 if is_new else 200)
+        return json_reply(version_json(added), 201 if is_new else 200)
 
     def patch(self, request: ApiRequest, model: str, version: str) -> Reply:
         found, given = get_version(model, version), self.body()
@@ -86,10 +86,10 @@ class OneVersion(ApiView):
             names = " or ".join(f"`{task}`" for task in TASKS)
             raise BadRequest(f"the body needs either `preset`, or the settings {names}")
         if settings:
-            return json_reply(_version_json(state_settings(request.user, found, settings)))
+            return json_reply(version_json(state_settings(request.user, found, settings)))
         own: OwnOptions = found.session.option if found.serving else {}
         preset = get_preset(given["preset"])
-        return json_reply(_version_json(versions.set_session(request.user, found, preset, own)))
+        return json_reply(version_json(versions.set_session(request.user, found, preset, own)))
 
     def delete(self, request: ApiRequest, model: str, version: str) -> Reply:
         versions.delete_version(request.user, model, version, self.is_forced())

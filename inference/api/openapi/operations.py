@@ -11,7 +11,15 @@ from inference.api.http.authentication import ApiKeyAuthentication
 from inference.api.http.inference_view import InferenceView
 from inference.api.http.messages import BINARY, JSON, PLAIN_TEXT
 from inference.api.http.views import MANAGE, NO_PARAMETERS
-from inference.api.management import aliases, examples, keys, metrics, presets, registry
+from inference.api.management import (
+    aliases,
+    examples,
+    keys,
+    metrics,
+    optimisations,
+    presets,
+    registry,
+)
 from inference.api.management.serializers import ModelSerializer, VersionSerializer
 from inference.api.openapi import replies
 from inference.api.openapi.replies import BOOLEAN, BYTES, STRING, array, record
@@ -22,6 +30,7 @@ from inference.api.v2 import repository
 from inference.api.v2 import views as v2
 from inference.codecs.sessions import TENSORS, TENSORS_OR_ROWS
 from inference.operations.lookups import A_NAME
+from inference.schema.option_kinds import Schema
 
 PAST_LIMITS = "The key is at one of its limits. The header `Retry-After` has the seconds to wait."
 
@@ -32,6 +41,7 @@ class Operation(NamedTuple):
     statuses: tuple[int, ...] = (200,)
     reply_types: tuple[str, ...] = (JSON,)
     raw_bodies: tuple[str, ...] = ()  # the media types that it takes besides its view's JSON
+    form: Schema = record({"image": array(BYTES)})  # if MULTIPART is among those
     parameters: tuple[OpenApiParameter, ...] = ()
 
 
@@ -104,6 +114,31 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
     (examples.OneExample, "DELETE"): Operation("Delete an example", statuses=(204,)),
     (examples.Compare, "POST"): Operation(
         "Compare two versions or presets on the examples", replies.COMPARISON
+    ),
+    (optimisations.Optimisations, "GET"): Operation(
+        "List a model's optimisations, the newest first", array(replies.OPTIMISATION)
+    ),
+    (optimisations.Optimisations, "POST"): Operation(
+        "Start looking for a faster form of a version, in the background",
+        replies.OPTIMISATION,
+        (202,),
+        raw_bodies=(MULTIPART,),
+        form=record(
+            {"file": array(BYTES) | {"description": "Photos, and .txt, .json or .jsonl files."}},
+            **{name: each.schema() for name, each in optimisations.FORM_FIELDS.fields.items()},
+        ),
+    ),
+    (optimisations.OneOptimisation, "GET"): Operation(
+        "An optimisation's progress, and each trial's speed and accuracy", replies.OPTIMISATION
+    ),
+    (optimisations.OneOptimisation, "DELETE"): Operation(
+        "Stop an optimisation, and delete its results", statuses=(204,)
+    ),
+    (optimisations.Cancel, "POST"): Operation(
+        "Stop an optimisation, and keep its results. 409 if it has ended", replies.OPTIMISATION
+    ),
+    (optimisations.Save, "POST"): Operation(
+        "Add a trial as a new version, by default under the next number", VersionSerializer, (201,)
     ),
     (metrics.Prometheus, "GET"): Operation(
         "This host's figures, for Prometheus", STRING, reply_types=(PLAIN_TEXT,)
@@ -200,7 +235,7 @@ class TableSchema(AutoSchema):
         ]
 
     def get_request_serializer(self) -> Any:
-        raw = {JSON: TENSORS_OR_ROWS, BINARY: BYTES, MULTIPART: record({"image": array(BYTES)})}
+        raw = {JSON: TENSORS_OR_ROWS, BINARY: BYTES, MULTIPART: self._operation.form}
         described = getattr(self.view, "bodies", {}).get(self.method)
         bodies = {JSON: described.schema()} if described else {}
         return bodies | {kind: raw[kind] for kind in self._operation.raw_bodies} or None

@@ -1,12 +1,16 @@
 """The JSON Schemas of the replies that no serializer describes."""
 
+from dataclasses import fields
+
 from inference.api.management.keys import KEY_CHANGE
 from inference.api.management.presets import NEW_PRESET
 from inference.codecs.sessions import TENSORS
 from inference.codecs.v2.request import DATATYPE, INPUT
 from inference.operations.examples import RULE
 from inference.schema.option_kinds import Schema
-from inference.schema.options import REQUEST_OPTIONS
+from inference.schema.options import PRESET_OPTIONS, REQUEST_OPTIONS
+from inference.tuning.trials import FORMS, ORIGINAL, Figures
+from models_app.models import JobState
 
 STRING: Schema = {"type": "string"}
 INTEGER: Schema = {"type": "integer"}
@@ -110,6 +114,35 @@ EXAMPLE = record(
 _SIDE_BY_SIDE = {**_FIGURES, "a_ms": NUMBER, "b_ms": NUMBER}
 _COMPARED = record({"example": STRING, **_SIDE_BY_SIDE, "error": STRING | {"nullable": True}})
 COMPARISON = record({**_SIDE_BY_SIDE, "failed": INTEGER, "examples": array(_COMPARED)})
+_TRIAL = record(
+    {
+        "trial": INTEGER,
+        "form": STRING | {"enum": [ORIGINAL, *FORMS]},
+        "settings": STRING,
+        "changes": PRESET_OPTIONS.schema(),
+        "lossy": BOOLEAN,
+        "figures": record({each.name: NUMBER for each in fields(Figures)}) | {"nullable": True},
+        "skipped": STRING | {"nullable": True},
+    }
+)
+OPTIMISATION = record(
+    {
+        "id": INTEGER,
+        "model": STRING,
+        "version": STRING,
+        "state": STRING | {"enum": JobState.values},
+        "step": STRING | {"nullable": True},
+        "error": STRING | {"nullable": True},
+        "trials_done": INTEGER,
+        "concurrency": INTEGER,
+        "seconds": NUMBER,
+        "calibration_inputs": INTEGER,
+        "measured_inputs": INTEGER,
+        "trials": array(_TRIAL),
+        "created_at": _TIME,
+        "finished_at": _TIME | {"nullable": True},
+    }
+)
 
 V2_TENSOR = {"name": STRING, "datatype": DATATYPE.schema(), "shape": array(INTEGER)}
 V2_REPLY = record(

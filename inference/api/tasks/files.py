@@ -14,7 +14,6 @@ from inference.errors import BadRequest, TooLarge
 from inference.schema.option_kinds import Group
 from inference.system import memory
 from inference.tasks.table import TASKS
-from inference.tasks.task import FileInput
 
 MULTIPART = "multipart/form-data"
 FILE_INPUTS = {task: task.file_input for task in TASKS.values() if task.file_input}
@@ -33,15 +32,15 @@ class InOrder(FileUploadHandler):
     def __init__(self, most: int, noun: str) -> None:
         super().__init__()
         self._most, self._noun = most, noun
-        self.files: list[list[bytes]] = []
+        self.files: list[tuple[str, list[bytes]]] = []
 
-    def new_file(self, *args: Any, **kwargs: Any) -> None:
+    def new_file(self, field_name: str, file_name: str, *args: Any, **kwargs: Any) -> None:
         if len(self.files) == self._most:
             raise TooLarge(f"a request may have at most {self._most} {self._noun}")
-        self.files.append([])
+        self.files.append((file_name, []))
 
     def receive_data_chunk(self, raw_data: bytes, start: int) -> None:
-        self.files[-1].append(raw_data)
+        self.files[-1][1].append(raw_data)
 
     def file_complete(self, file_size: int) -> None:
         pass
@@ -66,16 +65,17 @@ def decode_files(request: ApiRequest, body: bytes, target: Target) -> Exchange:
     files, given = [body], request.query()
     if body[:2] == b"--":
         with memory.working(2 * len(body)):
-            files = _read_form(request, body, FILE_INPUTS[task], task.noun, given)
+            most, known = FILE_INPUTS[task].most, FILE_INPUTS[task].options
+            files = [file for _, file in read_form(request, body, most, task.noun, known, given)]
     options = FILE_INPUTS[task].options.clean(given, "the query or form")
     return task.decode_files(target, files, options)
 
 
-def _read_form(
-    request: ApiRequest, body: bytes, file_input: FileInput, noun: str, options: dict[str, str]
-) -> list[bytes]:
-    """Returns the form's files, and adds its other fields to `options`."""
-    handler, content_type = InOrder(file_input.most, noun), request.META.get("CONTENT_TYPE", "")
+def read_form(
+    request: ApiRequest, body: bytes, most: int, noun: str, allowed: Group, options: dict[str, str]
+) -> list[tuple[str, bytes]]:
+    """Returns the form's files with their names, and adds its other fields to `options`."""
+    handler, content_type = InOrder(most, noun), request.META.get("CONTENT_TYPE", "")
     headers = {"CONTENT_TYPE": content_type, "CONTENT_LENGTH": len(body)}
     try:
         fields, _ = MultiPartParser(headers, io.BytesIO(body), [handler], "utf-8").parse()
@@ -84,7 +84,7 @@ def _read_form(
     boundary = parse_header_parameters(content_type)[1]["boundary"].encode()
     if b"--%s--" % boundary not in body:
         raise BadRequest("the form is cut short: it has no closing boundary")
-    known = file_input.options.fields
+    known = allowed.fields
     given = [(name, value) for name in known for value in fields.getlist(name)]
     # Django passes over a part that it cannot name, which would give its row to the next file.
     if not handler.files or len(handler.files) + len(given) != body.count(b"--" + boundary) - 1:
@@ -96,4 +96,4 @@ def _read_form(
     for name, value in given:
         if options.setdefault(name, value) != value:
             raise BadRequest(f"`{name}` is given more than once, with different values")
-    return [b"".join(chunks) for chunks in handler.files]
+    return [(name, b"".join(chunks)) for name, chunks in handler.files]
