@@ -11,6 +11,7 @@ from django.core.files.uploadhandler import FileUploadHandler
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
+from inference.admin.optimising import PERMISSIONS
 from inference.api.http.messages import BINARY
 from inference.errors import ServerError
 from inference.operations.ingest.staging import BLOCK, Content, Stage, staging
@@ -67,7 +68,8 @@ def guard_bodies(
         if request.method != "POST" or request.path != reverse("admin:models_app_version_add"):
             # Django leaves a body of the playground's type for the view to read.
             is_tensors = request.content_type == BINARY and request.user.is_staff
-            if size > (most := settings.REQUEST_PAYLOAD_LIMIT if is_tensors else FORM_LIMIT):
+            most = settings.REQUEST_PAYLOAD_LIMIT if is_tensors else _form_limit(request)
+            if size > most:
                 return _refusal(413, f"The request is over the limit of {size_text(most)}.")
             return get_response(request)
         if not request.user.is_staff:
@@ -82,6 +84,12 @@ def guard_bodies(
             return get_response(request)
 
     return middleware
+
+
+def _form_limit(request: HttpRequest) -> int:
+    """Only the form that starts an optimisation has files, besides the upload form."""
+    has_files = request.path.endswith("/optimise/") and request.user.has_perms(PERMISSIONS)
+    return int(FORM_LIMIT + (settings.REQUEST_PAYLOAD_LIMIT if has_files else 0))
 
 
 def _refusal(status: int, message: str) -> HttpResponse:

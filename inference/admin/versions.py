@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 
 from inference.admin import playground
 from inference.admin.base import OperationForm, page_of
+from inference.admin.optimising import optimise_page
 from inference.admin.task_settings import settings_page
 from inference.admin.uploads import StagingHandler
 from inference.admin.version_page import version_context
@@ -111,6 +112,7 @@ class VersionAdmin(WayBackAdmin):
             self.own_page("run", self.run),
             self.own_page("keep", self.keep),
             self.own_page("settings", self.settings),
+            self.own_page("optimise", self.optimise),
             *super().get_urls(),
         ]
 
@@ -125,6 +127,10 @@ class VersionAdmin(WayBackAdmin):
     def settings(self, request: HttpRequest, pk: int) -> HttpResponse:
         version = self.record_for(request, pk, "change_version")
         return settings_page(request, version, self.admin_site.each_context(request))
+
+    def optimise(self, request: HttpRequest, pk: int) -> HttpResponse:
+        version = self.record_for(request, pk, "view_version")
+        return optimise_page(request, version, self.admin_site.each_context(request))
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return [] if obj else list(UploadForm.base_fields)
