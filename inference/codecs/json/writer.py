@@ -1,6 +1,7 @@
 """Writes replies as strict JSON, with NaN and the infinities as strings."""
 
 import math
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
@@ -9,12 +10,52 @@ import orjson
 
 from inference.codecs.json.budget import memory_of
 from inference.schema.element_types import BY_DTYPE, Array
+from inference.system.memory import HOLDING
+from inference.system.pacing import paced
 
 OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 WORDS = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], object)
+PIECE = 4096  # orjson holds the GIL throughout, and takes about 0.1 ms for this many floats.
+WORTH_CUTTING = 4 * PIECE
+MOST_COUNTED = 32  # The items of anything longer are taken to be like the first.
 
 
 def dumps(value: Any) -> bytes:
+    """A request that has a thread writes a large value in pieces, and lets the loop in between."""
+    if HOLDING.get() and _count_values(value) > WORTH_CUTTING:
+        return b"".join(paced(_pieces(value)))
+    return _dump_whole(value)
+
+
+def _count_values(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        return value.size
+    if type(value) not in (dict, list):
+        return 1
+    items = value.values() if type(value) is dict else value
+    if len(items) > MOST_COUNTED:
+        return len(items) * _count_values(next(iter(items)))
+    return sum(map(_count_values, items))
+
+
+def _pieces(value: Any) -> Iterator[bytes]:
+    count = _count_values(value)
+    if count <= PIECE:
+        yield _dump_whole(value)
+    elif type(value) is dict:
+        for at, (key, item) in enumerate(value.items()):
+            yield (b"," if at else b"{") + _dump_whole({key: 0})[1:-2]
+            yield from _pieces(item)
+        yield b"}"
+    else:
+        step = PIECE * len(value) // count  # the items in a piece, or 0 if one is too many
+        for at in range(0, len(value), step or 1):
+            yield b"," if at else b"["
+            yield from [_dump_whole(value[at : at + step])[1:-1]] if step else _pieces(value[at])
+        yield b"]"
+
+
+def _dump_whole(value: Any) -> bytes:
     text = orjson.dumps(value, _native, OPTIONS)
     # orjson writes all three non-finite values as null, so only a reply with one needs more work.
     if _has_null(text):
