@@ -147,11 +147,7 @@ class FastReader(Reader):
         if element.kind == "float":
             flat = cast_floats(np.frombuffer(value.as_buffer(of_type="d")), element)
         elif element.kind == "boolean":
-            # If all the values are booleans, this leaves just a t or an f for each.
-            initials = value.mini.translate(None, b"[],rueals")
-            if initials.translate(None, b"tf"):
-                raise TypeError
-            flat = np.frombuffer(initials, np.uint8) == ord("t")
+            flat = _booleans(value.mini)
         elif element.name == "uint64":
             flat = np.frombuffer(value.as_buffer(of_type="u"), np.uint64)
         else:
@@ -212,6 +208,18 @@ class FastReader(Reader):
             for value, arrays in self._buffered:
                 if _brackets(value.mini) != arrays:
                     raise HandOver
+
+
+def _booleans(text: bytes) -> Array:
+    """Takes an array's text with no spaces. Raises TypeError unless all its values are booleans."""
+    cells = np.frombuffer(text, np.uint8)
+    is_initial = cells == ord("t")
+    is_initial |= cells == ord("f")
+    initials = cells.compress(is_initial)
+    # Outside a string, nothing else has either letter.
+    if b'"' in text or initials.size != np.count_nonzero(cells == ord(",")) + 1:
+        raise TypeError
+    return np.asarray(initials == ord("t"))
 
 
 def _brackets(text: bytes) -> int:

@@ -13,6 +13,9 @@ from inference.errors import BadRequest, unexpected
 from inference.schema.element_types import Array, ElementType
 
 LENGTH = struct.Struct("<I")
+GAP = "\0" * LENGTH.size
+WORTH_NUMPY = 128  # strings
+STRINGS_AT_ONCE, MOST_AT_ONCE = 4096, 2**18  # The second is in characters.
 
 
 def read_tensor(raw: memoryview, element: ElementType, shape: Sequence[int], where: str) -> Array:
@@ -60,7 +63,30 @@ def _read_strings(raw: bytes, shape: Sequence[int], where: str) -> list[str]:
 def write_tensor(array: Array) -> bytes | memoryview:
     if array.dtype.hasobject:
         written = io.BytesIO()  # Joining them would take over 100 bytes for each.
-        encoded = map(str.encode, array.ravel().tolist())
-        written.writelines(LENGTH.pack(len(each)) + each for each in encoded)
+        flat = array.ravel()
+        for start in range(0, flat.size, STRINGS_AT_ONCE):
+            strings = flat[start : start + STRINGS_AT_ONCE].tolist()
+            if together := _write_together(strings):
+                written.write(together)
+            else:
+                written.writelines(LENGTH.pack(len(raw)) + raw for raw in map(str.encode, strings))
         return written.getvalue()
     return array.ravel().view(np.uint8).data
+
+
+def _write_together(strings: list[str]) -> bytearray | None:
+    """Leaves a gap of NULs for each length, and fills them all in. It is for many short strings."""
+    if len(strings) < WORTH_NUMPY or sum(map(len, strings)) > MOST_AT_ONCE:
+        return None
+    raw = bytearray(GAP + GAP.join(strings), "utf-8")
+    zeros = np.flatnonzero(np.frombuffer(raw, np.uint8) == 0)
+    if zeros.size != LENGTH.size * len(strings):  # Some string has a NUL of its own.
+        return None
+    starts = zeros[:: LENGTH.size]
+    _lengths_at(raw)[starts] = np.diff(starts, append=len(raw)) - LENGTH.size
+    return raw
+
+
+def _lengths_at(raw: bytes | bytearray) -> Array:
+    """Returns a view whose item N is the length that the bytes from N on would spell."""
+    return np.ndarray((len(raw) - LENGTH.size + 1,), LENGTH.format, raw, strides=(1,))
