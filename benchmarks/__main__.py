@@ -18,6 +18,7 @@ from benchmarks.inputs import HEADINGS as INPUTS_HEADINGS
 from benchmarks.inputs import measure_inputs
 from benchmarks.load import Timing
 from benchmarks.neighbours import measure_neighbours
+from benchmarks.optimising import measure_optimising
 from benchmarks.scale import Row, measure_beside, measure_scale
 from benchmarks.sentences import measure_sentences
 from benchmarks.sharing import measure_sharing
@@ -50,6 +51,7 @@ def parse_arguments() -> Namespace:
     parser.add_argument("--sharing", action="store_true", help="isolation, and fair queues")
     parser.add_argument("--inputs", action="store_true", help="see `make bench-inputs`")
     parser.add_argument("--sentences", action="store_true", help="one a request, and all in one")
+    parser.add_argument("--optimise", action="store_true", help="ResNet-50 and MiniLM, made faster")
     parser.add_argument("--simulated-gpu", action="store_true", help="how busy the cores keep one")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--seconds", type=int, default=3, help="the shortest run (default: 3)")
@@ -118,6 +120,10 @@ def main() -> None:
         if arguments.sentences:
             measured = measure_sentences(Path(folder), arguments.seconds, arguments.rounds)
             print(report.table(["What", "Measured"], measured))
+            return
+        if arguments.optimise:
+            gains = measure_optimising(MODEL_DIR, Path(folder), arguments.seconds, arguments.rounds)
+            print(report.table(["What", "Measured"], gains))
             return
         if arguments.simulated_gpu:
             timing = arguments.seconds, arguments.rounds

@@ -1,4 +1,3 @@
-
 from playwright.sync_api import expect
 
 from tests.e2e.admin.test_people import add_user
