@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from benchmarks import feeding, models, report, servers
 from benchmarks.cases import CASES, GPU_CASES, WIDE_CASES
-from benchmarks.comparison import Bench, Comparison
+from benchmarks.comparison import CONNECTIONS, Bench, Comparison
 from benchmarks.housekeeping import measure_housekeeping
 from benchmarks.inputs import HEADINGS as INPUTS_HEADINGS
 from benchmarks.inputs import measure_inputs
@@ -56,6 +56,9 @@ def parse_arguments() -> Namespace:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--seconds", type=int, default=3, help="the shortest run (default: 3)")
     parser.add_argument("--rounds", type=int, default=3, help="the median counts (default: 3)")
+    parser.add_argument(
+        "--connections", type=int, default=CONNECTIONS, help=f"(default: {CONNECTIONS})"
+    )
     parser.add_argument("--only", default="", metavar="A+B", help="only these columns")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg")
     parser.add_argument(
@@ -88,20 +91,27 @@ def compare(arguments: Namespace, folder: Path) -> Iterator[tuple[str, dict[str,
         )
         processes = usable_cpus() if on_cpu else 2
         variables = {"MODEL_DIR": str(MODEL_DIR), "DEVICE": arguments.device}
-        bench = Bench(
-            server,
-            stack.enter_context(
+        baseline = None
+        if any("baseline" in column for column in columns):
+            baseline = stack.enter_context(
                 servers.uvicorn("benchmarks.baseline:app", processes, variables, folder / "log")
             )
-            if "baseline" in columns
-            else None,
-            stack.enter_context(servers.nginx(server.port())).url
-            if "nginx" in columns and servers.find_program("nginx")
-            else None,
+
+        def behind_nginx(column: str, url: str | None) -> str | None:
+            if not (url and column in columns and servers.find_program("nginx")):
+                return None
+            return stack.enter_context(servers.nginx(int(url.rpartition(":")[2]))).url
+
+        bench = Bench(
+            server,
+            baseline,
+            behind_nginx("nginx", server.url),
+            behind_nginx("nginx, baseline", baseline),
             {name: (protocol, url.rstrip("/")) for name, protocol, url in arguments.peer},
             arguments.device,
             arguments.seconds,
             arguments.rounds,
+            arguments.connections,
         )
         for name in tqdm(names, file=sys.stderr, unit="case", disable=None):
             yield name, Comparison(bench, ALL_CASES[name], paths[name]).run(arguments.only)

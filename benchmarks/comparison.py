@@ -35,10 +35,12 @@ class Bench:
     server: Ortsite
     baseline: str | None
     nginx: str | None
+    nginx_baseline: str | None
     peers: dict[str, tuple[str, str]]  # name -> protocol, URL
     device: str
     seconds: float
     rounds: int
+    connections: int
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -51,7 +53,7 @@ class Comparison:
         self._bench, self._case, self._path = bench, case, path
         self._version = "1"
         self._tensors = case.make_tensors()
-        self._preset, self._connections = "auto", CONNECTIONS
+        self._preset, self._connections = "auto", bench.connections
         if bench.device == "cuda":
             self._version = self._preset = self._merging_preset()
             self._connections = GPU_CONNECTIONS
@@ -120,6 +122,8 @@ class Comparison:
         yield "bare", partial(self._bare, usable_cpus(), 1)
         if bench.nginx:
             yield "nginx", self._http(bench.nginx, "json")
+        if bench.nginx_baseline:
+            yield "nginx, baseline", self._http(bench.nginx_baseline, "json")
         if case.model == "tiny":
             yield "json, unique heads", self._http(ours, "json", unique_heads=True)
         if case.is_heavy:

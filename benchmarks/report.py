@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from benchmarks.cases import GPU_CASES
+from benchmarks.cases import GPU_CASES, WIDE_CASES
 from benchmarks.load import Timing
 
 Results = dict[str, dict[str, Timing]]  # case -> contender -> timing
@@ -16,9 +16,13 @@ class Target(NamedTuple):
     ratio: float
 
 
+SMALL = ("tiny", "tabular1")
 HEAVY = ("tabular1000", "resnet18", "minilm8x128")
 TARGETS = (
-    Target(("tiny", "tabular1", "echo"), "json", "baseline", 1.6),
+    Target(SMALL, "json", "baseline", 3.7),
+    Target(SMALL, "v2", "baseline", 3.2),
+    Target(SMALL, "binary", "baseline", 3.2),
+    Target(("echo",), "json", "baseline", 1.6),
     Target(("tabular1000",), "json", "baseline", 1.5),
     Target(("minilm1x16",), "json", "baseline", 2.2),
     Target(("resnet18", "minilm8x128"), "json", "baseline", 0.9),
@@ -26,6 +30,7 @@ TARGETS = (
     Target(HEAVY, "binary", "bare", 0.92),
     Target(("echo",), "binary", "baseline", 12),
     Target(HEAVY, "binary, 1 connection", "bare, 1 process", 0.8),
+    *(Target(tuple(WIDE_CASES), ours, "baseline", 1.3) for ours in ("json", "v2", "binary")),
 )
 GPU_TARGETS = (
     Target((*GPU_CASES, "resnet18", "minilm8x128", "minilm1x16"), "binary", "bare", 0.9),
