@@ -58,9 +58,13 @@ class SessionsExchange(TensorExchange):
             unknown = [key for key in frame if key not in FRAME_KEYS]
             check_unknown_keys(unknown, self.tensors, signature, "the JSON, outside `data`")
 
-    def pattern(self, body: bytes, signature: Signature) -> JsonPattern:
+    def pattern(self, body: bytes, signature: Signature, is_frame: bool = False) -> JsonPattern:
         names = list(self.tensors)
-        return JsonPattern(body, self.tensors, signature, lambda sent: [*map(sent.pop, names)])
+
+        def take(document: Any) -> list[Any]:
+            return [*map((document["data"] if is_frame else document).pop, names)]
+
+        return JsonPattern(body, self.tensors, signature, take)
 
     def encode(self, outputs: Sequence[Any]) -> bytes:
         return dumps(dict(zip(self.output_names, outputs)))  # noqa: B905

@@ -5,8 +5,9 @@ import socket
 import ssl
 import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from selectors import EVENT_READ, EVENT_WRITE
 from typing import Any, Protocol
@@ -36,13 +37,26 @@ Parts = Sequence[bytes | memoryview]
 Work = Callable[[], Parts]
 
 
+@dataclass(slots=True)
+class Member:
+    """A request that may be answered in a group, with others that have its form."""
+
+    conn: Connection
+    form: Hashable
+    body: bytes
+    head: Any = None  # whatever else its dialect needs for the reply
+
+
 class Dialect(Protocol):
     first_seconds: float  # how long a new connection may stay silent
     idle_seconds: float
     cut_short: str  # what a client is told if its request stops arriving
 
-    def answer_groups(self, arrived: Sequence[Connection]) -> None:
-        """Answers the whole requests that are cheaper together, and leaves the rest as they are."""
+    def peek(self, conn: Connection) -> Member | None:
+        """Takes nothing, but says whether all that has arrived is one request fit for a group."""
+
+    def answer_group(self, group: Sequence[Member]) -> tuple[str, list[bytes]] | None:
+        """Returns who is calling and each one's reply, or None if each must go on alone."""
 
     def advance(self, conn: Connection) -> bool:
         """Takes the first request in `conn.received`, or returns False if more must arrive first.

@@ -7,11 +7,12 @@ from typing import Any
 
 from django.conf import settings
 
-from inference.api.sessions.tcp import Frame, error_frame
+from inference.api.sessions.tcp import EXECUTE, Frame, error_frame
 from inference.codecs.frames import HEADER, Header, read_header
+from inference.codecs.frames import header as pack_header
 from inference.errors import ServerError, Unavailable
 from ortsite.worker.body import Body
-from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Parts
+from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Member, Parts
 
 
 class Frames:
@@ -36,8 +37,21 @@ class Frames:
         sock.send(b"\0", socket.MSG_OOB)
         return 0
 
-    def answer_groups(self, arrived: Sequence[Connection]) -> None:
-        """A frame has its key and its model among its values, so no two are known to be alike."""
+    def peek(self, conn: Connection) -> Member | None:
+        json = conn.received[HEADER.size :]
+        if (
+            not conn.received.startswith(pack_header(EXECUTE, len(json)))
+            or len(json) > self._limits[0]
+        ):
+            return None
+        # This only guesses which frames name one key and one model. Their pattern makes sure.
+        return Member(conn, json.partition(b'"data"')[0], json)
+
+    def answer_group(self, group: Sequence[Member]) -> tuple[str, list[bytes]] | None:
+        first = Frame(EXECUTE, group[0].body)
+        jsons, addresses = [each.body for each in group], [each.conn.address for each in group]
+        replies = first.reply_to_group(jsons, addresses, group[0].form)
+        return (first.caller_name(), replies) if replies else None
 
     def advance(self, conn: Connection) -> bool:
         received = conn.received

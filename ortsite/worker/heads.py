@@ -24,8 +24,6 @@ READ_HEADERS = (
 PER_CONNECTION = ("wsgi.early_hints", "gunicorn.socket", "REMOTE_PORT")
 # Requests of one form may differ in these, as no answer depends on them.
 PER_REQUEST = ("CONTENT_LENGTH", "HTTP_X_FORWARDED_FOR", "REMOTE_ADDR")
-# Beyond this, what a group shares is little beside the cost of each body.
-LARGEST_IN_GROUP = 4096
 STATUSES = {
     errors.LimitRequestLine: 414,
     errors.ExpectationFailed: 417,
@@ -87,11 +85,7 @@ class Heads:
     def _parse_with_form(self, text: bytes, address: str) -> Head:
         head = self.parse(text, address)
         environ = head.environ
-        is_plain = head.stays_open and not (
-            head.is_page or head.invitation or environ["QUERY_STRING"]
-        )
-        is_small = 0 < (head.length or 0) <= LARGEST_IN_GROUP
-        if not (is_plain and is_small and environ["REQUEST_METHOD"] == "POST"):
+        if head.is_page or head.invitation or environ["QUERY_STRING"] or not head.stays_open:
             return head
         texts = [pair for pair in environ.items() if type(pair[1]) is str]
         return head._replace(form=repr([pair for pair in texts if pair[0] not in PER_REQUEST]))

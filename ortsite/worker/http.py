@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Sequence
 from email.utils import formatdate
 from functools import lru_cache, partial
-from itertools import batched
 from typing import Any
 from wsgiref.types import WSGIEnvironment
 
@@ -18,16 +17,12 @@ from inference.errors import ServerError, Unavailable
 from inference.monitoring.access_log import request_id
 from inference.system.memory import STRANGER
 from ortsite.worker.body import Body
-from ortsite.worker.connection import READY, SMALL_REQUEST, STALL_SECONDS, Connection, Parts
-from ortsite.worker.heads import LONGEST_HEAD, LONGEST_KEPT, BadHead, Head, Heads
+from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Member, Parts
+from ortsite.worker.heads import LONGEST_HEAD, LONGEST_KEPT, BadHead, Heads
 from ortsite.wsgi import application
 
 # Only someone who is logged in gets a large body read, and so can keep one of these threads.
 LARGE_FORMS = "the admin's uploads"
-# Each request of a group would be quick alone, so this bounds the time and memory of their run.
-LARGEST_GROUP = 32
-
-type Member = tuple[Connection, Head, bytes]  # with its body
 
 
 @lru_cache(maxsize=64)
@@ -72,37 +67,29 @@ class Http:
     def probe(self, sock: socket.socket) -> int:
         return sock.send(b"H")  # Every reply begins so.
 
-    def answer_groups(self, arrived: Sequence[Connection]) -> None:
-        by_form: dict[str, list[Member]] = {}
-        for conn in arrived:
-            received = conn.received
-            start = received.find(b"\r\n\r\n", 0, LONGEST_KEPT) + 4
-            if start > 4 and conn.state == READY and received.startswith(b"POST "):
-                try:
-                    head = self._heads.parse_usual(received[:start], conn.address)
-                except BadHead:
-                    continue
-                if head.form and head.length == len(received) - start:
-                    by_form.setdefault(head.form, []).append((conn, head, received[start:]))
-        for members in by_form.values():
-            for group in batched(members, LARGEST_GROUP, strict=False):
-                if len(group) > 1 and self._worker.alive:
-                    self._answer_group(group)
+    def peek(self, conn: Connection) -> Member | None:
+        received = conn.received
+        start = received.find(b"\r\n\r\n", 0, LONGEST_KEPT) + 4
+        if start <= 4 or not received.startswith(b"POST "):
+            return None
+        try:
+            head = self._heads.parse_usual(received[:start], conn.address)
+        except BadHead:
+            return None
+        if head.form and head.length == len(received) - start:
+            return Member(conn, head.form, received[start:], head.environ)
+        return None
 
-    def _answer_group(self, group: Sequence[Member]) -> None:
-        _, first, body = group[0]
-        view = find_view(first.environ | {"wsgi.input": io.BytesIO(body)})
-        if not (replies := view.post_group([member[2] for member in group], first.form)):
-            return
-        request = view.request
-        for (conn, head, _), reply in zip(group, replies, strict=True):
-            environ = head.environ
-            complete(reply, request, environ, request_id(environ.get("HTTP_X_REQUEST_ID")))
-            conn.received, conn.caller = b"", request.user.name
-            try:
-                conn.send(_head(reply.status, reply.headers, True) + reply.body)
-            except OSError:  # Its client has gone, which is no concern of the others.
-                conn.close()
+    def answer_group(self, group: Sequence[Member]) -> tuple[str, list[bytes]] | None:
+        first = group[0]
+        view = find_view(first.head | {"wsgi.input": io.BytesIO(first.body)})
+        if not (replies := view.post_group([member.body for member in group], first.form)):
+            return None
+        request, written = view.request, []
+        for member, reply in zip(group, replies, strict=True):
+            complete(reply, request, member.head, request_id(member.head.get("HTTP_X_REQUEST_ID")))
+            written.append(_head(reply.status, reply.headers, True) + reply.body)
+        return request.user.name, written
 
     def advance(self, conn: Connection) -> bool:
         received = conn.received

@@ -21,6 +21,7 @@ from inference.system.memory import STRANGER, Holding, NoRoom
 from inference.system.resources import tune_allocator
 from inference.system.worker_table import CONNECTIONS, LISTENING
 from ortsite.worker.connection import BUSY, CLOSED, READY, Connection, Dialect
+from ortsite.worker.groups import answer_groups
 from ortsite.worker.threads import Threads
 from ortsite.worker.tuning import tune_collector, tune_socket
 
@@ -146,12 +147,11 @@ class Worker(base.Worker):  # type: ignore[misc]
 
     def _take_arrived(self) -> None:
         arrived, self.arrived = self.arrived, []
-        if len(arrived) > 1:
-            for dialect, _ in self._listeners.values():
-                try:
-                    dialect.answer_groups([conn for conn in arrived if conn.dialect is dialect])
-                except Exception as error:
-                    self.note(error)
+        if len(arrived) > 1 and self.alive:
+            try:
+                answer_groups(arrived)
+            except Exception as error:
+                self.note(error)
         for conn in arrived:
             self._attempt(conn, conn.proceed)
 

@@ -1,6 +1,6 @@
 """The view through which an HTTP request reaches the data plane."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -115,7 +115,7 @@ class InferenceView[AnExchange: Exchange](ApiView):
 class GroupView[AnExchange: Exchange](InferenceView[AnExchange]):
     """Its POST is a GroupRequest. A subclass also supplies `pattern`."""
 
-    def post_group(self, bodies: Sequence[bytes], form: str) -> list[Reply] | None:
+    def post_group(self, bodies: Sequence[bytes], form: Hashable) -> list[Reply] | None:
         return self.request.worker.plane.attempt_group(Group(self, bodies, form), self._reply)  # type: ignore[no-any-return]
 
     def pattern(self, exchange: AnExchange, body: bytes, target: Target) -> Pattern:

@@ -1,7 +1,7 @@
 """The DRF view that all of the API's views extend."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import parse_qsl
@@ -56,7 +56,7 @@ class ApiView(APIView):
         """Says whether what is left of answering waits for nothing. It must not wait itself."""
         return False
 
-    def post_group(self, bodies: Sequence[bytes], form: str) -> list[Reply] | None:
+    def post_group(self, bodies: Sequence[bytes], form: Hashable) -> list[Reply] | None:
         """Answers inline this POST and those that differ only in their bodies, or else none."""
         return None
 

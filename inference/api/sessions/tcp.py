@@ -1,7 +1,7 @@
 """onnxruntime-server's TCP protocol: what each frame does. The worker moves the bytes."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from inference.codecs.json.budget import parse_settings
 from inference.codecs.json.document import Document, LargeDocument, open_document
 from inference.codecs.json.readers import Reader
 from inference.codecs.json.writer import dumps
+from inference.codecs.patterns import Pattern
 from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest, RateLimited, ServerError
 from inference.lifecycle.startup import current_worker
@@ -25,7 +26,7 @@ from inference.monitoring import access_log
 from inference.operations.ingest.staging import Readable
 from inference.operations.sessions import end_session
 from inference.schema.option_kinds import refusal
-from inference.serving.call import Address, Answer, Call, Failure
+from inference.serving.call import Address, Answer, Call, Failure, Group
 from inference.serving.failures import as_server_error
 from inference.system import memory
 from models_app.models import Scope
@@ -53,7 +54,7 @@ def _read_envelope(reader: Reader, value: Any) -> list[str | None]:
 
 
 class Frame:
-    """One frame from a client. One of the type `execute` is an InferenceRequest."""
+    """One frame from a client. One of the type `execute` is a GroupRequest."""
 
     # What has been learnt of it so far, for the access log.
     _caller: Caller | None = None
@@ -108,6 +109,22 @@ class Frame:
             self._log(address, self.status, sum(map(len, reply)), time.perf_counter() - started)
         return reply
 
+    def reply_to_group(
+        self, jsons: Sequence[bytes], addresses: Sequence[str], form: Hashable
+    ) -> list[bytes] | None:
+        """Answers inline this frame and those that differ only in their values, or else none."""
+        started = time.perf_counter()
+        replies = current_worker().plane.attempt_group(Group(self, jsons, form), self._write)
+        if replies and access_log.IS_ON:
+            for address, reply in zip(addresses, replies, strict=True):
+                self._log(address, self.status, len(reply), time.perf_counter() - started)
+                self._id = access_log.request_id()
+        return replies
+
+    def _write(self, answer: Answer[SessionsExchange]) -> bytes:
+        self._served = answer.version
+        return frame(EXECUTE, answer.body)
+
     def address(self, catalogue: Catalogue) -> Address:
         caller = self._identify(catalogue)
         return caller, *self._names(caller, INFER), self._size
@@ -119,6 +136,9 @@ class Frame:
         document, self._document, self._json = self._document, None, b""  # It is freed with this.
         assert document
         return SessionsExchange(target.signature, document)
+
+    def pattern(self, exchange: SessionsExchange, body: bytes, target: Target) -> Pattern:
+        return exchange.pattern(body, target.signature, is_frame=True)
 
     def _identify(self, catalogue: Catalogue) -> Caller:
         self._document = self._document or open_document(self._json)

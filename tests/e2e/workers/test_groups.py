@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks.cases import make_request
 from benchmarks.load import as_bytes
+from inference.codecs.frames import ERROR, HEADER, FrameType, frame
 from tests.support import models
 from tests.support.clients import eventually, ok
 
@@ -18,10 +19,14 @@ CALLERS = 6
 
 
 class Callers:
+    protocol = "http"
+
     def __init__(self, server, stack):
         self.server, self.key = server, server.key
         self.sockets = [
-            stack.enter_context(socket.create_connection(("127.0.0.1", server.port()), 20))
+            stack.enter_context(
+                socket.create_connection(("127.0.0.1", server.port(self.protocol)), 20)
+            )
             for _ in range(CALLERS)
         ]
 
@@ -65,6 +70,17 @@ class Callers:
         pytest.fail("they were never answered by one run")
 
 
+class TcpCallers(Callers):
+    protocol = "tcp"
+
+    def message(self, request, at):
+        return frame(FrameType.EXECUTE, json.dumps(request).encode())
+
+    def receive(self, sock):
+        kind, length, _, _ = HEADER.unpack(sock.recv(HEADER.size, socket.MSG_WAITALL))
+        return kind, json.loads(sock.recv(length, socket.MSG_WAITALL))
+
+
 def merged(server, name):
     each = ok(server.api.get(f"/v2/models/{name}/stats"))["model_stats"]
     return sum(one["inference_stats"]["success"]["count"] - one["execution_count"] for one in each)
@@ -77,7 +93,9 @@ def rows(protocol, name, version="1"):
 
 @pytest.fixture
 def callers(start, tmp_path):
-    server = start("--processes", "1", "--access-log-file", str(tmp_path / "access.log"))
+    server = start(
+        "--processes", "1", "--tcp-port", "0", "--access-log-file", str(tmp_path / "access.log")
+    )
     with ExitStack() as stack:
         yield Callers(server, stack)
     assert "Traceback" not in server.log.read_text()
@@ -124,3 +142,19 @@ def test_a_moved_alias_and_a_revoked_key_hold_for_the_very_next_group(callers):
     callers.until_grouped(name, requests)
     ok(api.delete(f"/api/keys/{created['prefix']}"), 204)
     assert {status for status, _, _ in callers.together(requests)} == {401}
+
+
+def test_frames_are_grouped_but_none_borrows_another_s_key_or_model(callers):
+    server = callers.server
+    name, other = (server.api.serve(models.times(factor)) for factor in (2, 3))
+    envelope = {"api_key": server.key, "model": name, "version": "1"}
+    frames = [{"data": {"x": [at]}, **envelope} for at in range(CALLERS)]
+    doubled = [(FrameType.EXECUTE, {"y": [2 * at]}) for at in range(CALLERS)]
+    with ExitStack() as stack:
+        tcp = TcpCallers(server, stack)
+        assert tcp.until_grouped(name, frames) == doubled
+        replies = tcp.together([*frames[:-1], frames[-1] | {"api_key": server.key[::-1]}])
+        assert (replies[:-1], replies[-1][0]) == (doubled[:-1], ERROR)
+        tcp.until_grouped(name, frames)
+        replies = tcp.together([*frames[:-1], frames[-1] | {"model": other}])
+        assert replies == [*doubled[:-1], (FrameType.EXECUTE, {"y": [3 * (CALLERS - 1)]})]
