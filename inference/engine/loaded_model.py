@@ -39,7 +39,7 @@ class LoadedModel:
         self.spec, self.placed = spec, placed
         self.backend = backend
         self.last_used = time.monotonic()
-        self._signature = report.signature
+        self.signature = report.signature
         # Merging changes no answer, and the preset has not turned it off. It may still not pay.
         self.may_merge = not report.unmerged_because and spec.options.max_batch_size != 1
         on_gpu = placed.gpu is not None
@@ -57,7 +57,7 @@ class LoadedModel:
         # Its check stays in this process, and the backend may be in another.
         job = Job(dict(masked) if masked else tensors, names, ticket)
         if self._policy.most_rows:
-            rows, kind = rows_and_kind(tensors, self._signature)
+            rows, kind = rows_and_kind(tensors, self.signature)
             elements = count_elements(tensors)
             if kind is not None and self._policy.has_room_beside(rows, elements):
                 job.rows, job.kind, job.elements = rows, kind, elements
