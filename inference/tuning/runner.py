@@ -32,6 +32,7 @@ from models_app.models import JobState, Optimisation, random_id
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 1
+TAKEOVER_SECONDS = 2  # between looks at the jobs that other hosts have
 RETRY_SECONDS = 10
 # After this, a paused job gives its memory back, and a quieter host may take it over.
 LONGEST_PAUSE = 60
@@ -68,9 +69,11 @@ def _run_next() -> None:
                     if is_ours:
                         Tenure(number).run()
                         return
+            seconds = TAKEOVER_SECONDS
         except (DatabaseError, OSError, Unavailable) as error:
             logger.warning("An optimisation is held up, and will go on later: %s", error)
-    time.sleep(RETRY_SECONDS)  # The other hosts have every job, or this one has a fault.
+            seconds = RETRY_SECONDS
+    time.sleep(seconds)
 
 
 class Tenure:
@@ -99,7 +102,11 @@ class Tenure:
                 self._try_all(job, folder)
         except LetGo:
             return
-        except DatabaseError, OSError, Unavailable:
+        except DatabaseError:
+            raise
+        except (OSError, Unavailable) as error:
+            why = error.without_values if isinstance(error, Unavailable) else error.strerror
+            self._ours().update(state=JobState.WAITING, step=f"Held up: {why}")
             raise
         except ServerError as error:
             state, reason = JobState.FAILED, error.without_values

@@ -1,5 +1,7 @@
 """Optimisations through the API. The steps run in real child processes."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
@@ -170,6 +172,16 @@ def test_a_runner_that_has_lost_its_job_writes_nothing(api, held):
     with pytest.raises(runner.LetGo):
         runner.Tenure(job["id"])._save(state="running")
     assert ok(api.get(path_of(job)))["state"] == "waiting"
+
+
+def test_a_full_disk_holds_a_job_up_and_keeps_its_inputs(api, held, monkeypatch):
+    job = ok(start(api, api.serve(models.times(2)), bodies=ONE), 202)
+    monkeypatch.setattr(runner, "spool_folder", Mock(side_effect=OSError(28, "No space left")))
+    with pytest.raises(OSError, match="No space"):
+        runner.Tenure(job["id"]).run()
+    job = ok(api.get(path_of(job)))
+    assert (job["state"], job["step"]) == ("waiting", "Held up: No space left")
+    assert OptimisationInput.objects.filter(job=job["id"]).exists()
 
 
 def test_settings_are_saved_over_those_that_the_version_has(api, held):
