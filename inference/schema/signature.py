@@ -9,13 +9,15 @@ from typing import Any, Literal, NotRequired, Self, TypedDict
 from inference.errors import BadRequest
 from inference.schema.element_types import BY_NAME, Array, ElementType
 from inference.schema.options import OwnOptions
+from inference.schema.packed_strings import PackedStrings
 from inference.wording import quote, suggestion
 
 # A fixed size, the name of a dynamic axis, or None for a dynamic axis with no name.
 type Axis = int | str | None
 type Container = Literal["tensor", "sequence", "map", "sequence of maps"]
 # What one input holds: a tensor, a map, or a sequence of either.
-type Value = Array | dict[int | str, float] | list[Array] | list[dict[int | str, float]]
+type Tensor = Array | PackedStrings
+type Value = Tensor | dict[int | str, float] | list[Array] | list[dict[int | str, float]]
 type Tensors = Mapping[str, Value]  # one run's inputs, by name
 # Exporters write these for "unknown". They do not promise that two axes are equal.
 PLACEHOLDER_AXES = {"", "?", "*", "-1", "None", "none", "unk", "unknown", "dynamic"}

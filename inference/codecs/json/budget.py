@@ -9,6 +9,7 @@ import numpy as np
 from inference.codecs.json.plain import parse_strict_object
 from inference.errors import TooLarge
 from inference.schema.element_types import Array
+from inference.schema.packed_strings import PackedStrings
 from inference.system.memory import FLAG, HOLDING, hold
 from inference.wording import size_text
 
@@ -86,6 +87,8 @@ def memory_of(value: Any) -> int:
         if value.dtype.hasobject:
             return memory_of_strings(value, value.size // SAMPLE | 1)
         return value.nbytes
+    if isinstance(value, PackedStrings):
+        return value.size * BYTES_A_STRING + 2 * value.cells.nbytes
     if isinstance(value, dict):
         return BYTES_A_CONTAINER + 2 * BYTES_A_VALUE * len(value)
     if isinstance(value, list) and value and isinstance(value[0], dict):

@@ -10,10 +10,12 @@ import simdjson
 from inference.codecs.json.casts import OutOfRange, cast_floats, cast_integers
 from inference.codecs.json.outline import LargeArray
 from inference.codecs.json.plain import SEND_RECORDS, Members, may_have_rounded
+from inference.codecs.json.strings import read_packed
 from inference.codecs.json.values import HIGHEST_RANK, to_array
 from inference.errors import BadRequest
 from inference.schema.element_types import Array, ElementType
 from inference.schema.option_kinds import refusal
+from inference.schema.packed_strings import PackedStrings
 from inference.wording import quote
 
 # Given a reader, some rows of a table and the number of the first, it returns their columns.
@@ -71,6 +73,10 @@ class Reader:
     def array(self, value: Any, element: ElementType, where: str) -> Array:
         return self.plain_array(value, element, where)
 
+    def strings(self, value: Any, element: ElementType, where: str) -> Array | PackedStrings:
+        """Is like `array`, for a model's input that is a tensor of strings."""
+        return self.array(value, element, where)
+
     def plain_array(self, value: Any, element: ElementType, where: str) -> Array:
         """Converts a part of the document that is ordinary Python values already."""
         return to_array(value, element, where, self._check_decimals)
@@ -114,6 +120,11 @@ class FastReader(Reader):
         self._arrays = 0
         self._buffered: list[tuple[simdjson.Array, int]] = []
 
+    @property
+    def size(self) -> int:
+        """Is the length of the document's text, until its decimals have been checked."""
+        return len(self._unchecked or b"")
+
     def members(self, value: Any, where: str, used: Container[str] | None = None) -> dict[str, Any]:
         if type(value) is not simdjson.Object or len(value) > MOST_KEYS:
             raise HandOver
@@ -142,6 +153,10 @@ class FastReader(Reader):
             except (*REFUSALS, OutOfRange):
                 pass
         return self.plain_array(value.as_list(), element, where)
+
+    def strings(self, value: Any, element: ElementType, where: str) -> Array | PackedStrings:
+        packed = read_packed(value) if type(value) is simdjson.Array else None
+        return self.array(value, element, where) if packed is None else packed
 
     def _numbers(self, value: simdjson.Array, element: ElementType) -> Array:
         if element.kind == "float":

@@ -10,6 +10,7 @@ import orjson
 
 from inference.codecs.json.budget import memory_of
 from inference.schema.element_types import BY_DTYPE, Array
+from inference.schema.packed_strings import unpacked
 from inference.system.memory import HOLDING
 from inference.system.pacing import paced
 
@@ -89,6 +90,7 @@ def _has_null(text: bytes) -> bool:
 
 def _native(value: Any) -> Any:
     """Returns what orjson can write, for a NumPy value that it cannot."""
+    value = unpacked(value)
     if not isinstance(value, np.ndarray | np.generic):
         raise TypeError(type(value))
     element = BY_DTYPE[value.dtype]

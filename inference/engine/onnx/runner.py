@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 from inference.engine.cuda.errors import device_failure, explain_guard
@@ -16,7 +17,8 @@ from inference.engine.onnx.runtime import (
     run_options,
 )
 from inference.errors import BadRequest, ServerError, TimedOut, TooLarge
-from inference.schema.signature import Signature, Tensors
+from inference.schema.packed_strings import PackedStrings
+from inference.schema.signature import Signature, Tensors, Value
 from inference.wording import quote, shorten
 
 Ranges = Mapping[str, Sequence[int]]
@@ -40,6 +42,9 @@ class Runner:
         ports = (*signature.inputs.values(), *signature.outputs.values())
         self._on_gpu = CUDA_PROVIDER in session.get_providers()
         self._has_low_precision = any(port.element.is_low_precision for port in ports)
+        self._takes_strings = any(
+            port.element.kind == "string" for port in signature.inputs.values()
+        )
         self._check = signature.blank_rules and BlankCheck(signature, signature.blank_rules)
 
     def run(
@@ -57,6 +62,8 @@ class Runner:
     def _run(
         self, tensors: Tensors, output_names: Sequence[str], options: ort.RunOptions
     ) -> list[Any]:
+        if self._takes_strings:
+            tensors = {name: self._for_runtime(value) for name, value in tensors.items()}
         try:
             if self._has_low_precision:
                 return run_low_precision(
@@ -66,6 +73,11 @@ class Runner:
         except Exception as error:  # The runtime's exceptions share no base class.
             self.is_spoilt |= self._on_gpu and "Conv" in str(error)
             raise _blame(error, tensors, options, self._on_gpu) from None
+
+    def _for_runtime(self, value: Value) -> Value:
+        if type(value) is not PackedStrings:
+            return value
+        return np.asarray(value) if self._has_low_precision else value.cells
 
 
 def _blame(

@@ -19,6 +19,7 @@ from inference.operations.load_check import check_loading, stored_content
 from inference.schema.comparison import compare
 from inference.schema.element_types import Array
 from inference.schema.options import OwnOptions
+from inference.schema.packed_strings import unpacked
 from inference.schema.signature import Port, Signature, Value
 from inference.system.child import call_in_child
 from inference.tasks.task import Task
@@ -108,7 +109,7 @@ def read_expected(text: str, signature: Signature) -> dict[str, Value | None]:
             )
         ports[name] = _as_expected(signature.outputs[name])
     tensors = SessionsExchange(Signature(ports, {}), text.encode()).tensors
-    return {name: tensors.get(name) for name in ports}
+    return {name: unpacked(tensors.get(name)) for name in ports}
 
 
 def _as_expected(port: Port) -> Port:
