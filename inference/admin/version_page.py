@@ -50,6 +50,7 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
         context |= {
             "aliases": alias_labels(served, catalogue),
             "device": served.placement(),
+            "batching": served.batch_policy(),
             "isolation": _isolation(served),
             "state": state_of(served, status),
             "options": json.dumps(served.options.to_json(), indent=2, ensure_ascii=False),

@@ -13,6 +13,7 @@ from django.conf import settings
 from inference.catalogue.loading import limits, load_checker, make_spec, options_in_effect
 from inference.catalogue.records import EVERY_OUTPUT, SessionRecord
 from inference.codecs.exchange import Target
+from inference.engine.batch_policy import BatchPolicy
 from inference.engine.devices import Placement, find_cuda, find_placement
 from inference.engine.spec import ModelSpec
 from inference.errors import LoadFailed, Unavailable
@@ -94,6 +95,14 @@ class ServedVersion:
         specs = [spec for spec in specs_of([self]) if spec.gpu is not None] if limits().gpus else []
         report = load_checker().recall(specs[0]) if specs else None
         return find_placement(self.options, find_cuda(), report)
+
+    def batch_policy(self) -> BatchPolicy:
+        """Returns what this host's queues obey. Another host has its own measurement."""
+        for spec in specs_of([self]):
+            placed, report = load_checker().recall_placed(spec)
+            if report:
+                return BatchPolicy.of(self.options, report, on_gpu=placed.gpu is not None)
+        return BatchPolicy("this host has not loaded it yet")
 
     @cached_property
     def identity(self) -> str:

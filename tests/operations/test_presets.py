@@ -17,3 +17,29 @@ def test_a_preset_that_one_session_cannot_load_is_not_saved(site, api):
 def test_a_version_says_why_it_is_not_merged(api):
     version = ok(api.upload(new_name(), models.times(2, [1]), preset="batched"), 201)
     assert "no dynamic first axis" in version["unmerged_because"]
+
+
+def test_a_version_says_whether_it_is_batched_and_why(api):
+    name = new_name()
+    path = f"/api/models/{name}/versions/1"
+
+    def batching(**changes):
+        return ok(api.patch(path, json=changes))["batching"]
+
+    uploaded = ok(api.upload(name, models.two_outputs()), 201)
+    assert uploaded["batching"]["batched"]
+    assert ok(api.get(f"/api/models/{name}/versions"))[0]["batching"] == uploaded["batching"]
+    assert batching(preset="batched") == {
+        "batched": True,
+        "because": "its preset has max_batch_size",
+    }
+    assert batching(preset=api.preset(max_batch_size=1)) == {
+        "batched": False,
+        "because": "its preset has a max_batch_size of 1",
+    }
+    ok(api.delete(f"/api/models/{name}/aliases/production"), 204)
+    ok(api.delete(f"/api/sessions/{name}/1"))
+    assert ok(api.get(path))["batching"] is None
+    fixed = ok(api.upload(new_name(), models.times(2, [1])), 201)
+    assert (fixed["batching"]["batched"], fixed["unmerged_because"]) == (False, None)
+    assert "no dynamic first axis" in fixed["batching"]["because"]

@@ -1,7 +1,10 @@
 """The registry's records, as the API shows them."""
 
+from typing import TypedDict
+
 from rest_framework import serializers
 
+from inference.lifecycle.startup import current_worker
 from inference.operations.ignored import ignored_by
 from inference.schema.signature import Signature
 from models_app.models import Model, Preset, Version
@@ -30,11 +33,19 @@ class ModelSerializer(serializers.ModelSerializer[Model]):
         return {alias.name: alias.version.label for alias in model.aliases.all()}
 
 
+class Batching(TypedDict):
+    batched: bool
+    because: str
+
+
 class VersionSerializer(serializers.ModelSerializer[Version]):
     model = serializers.CharField(source="model.name")
     version = serializers.CharField(source="label")
     served = serializers.SerializerMethodField()
     preset = serializers.SerializerMethodField()
+    batching = serializers.SerializerMethodField(
+        help_text="Whether this host merges its requests, and why. Null if it is not served."
+    )
     unmerged_because = serializers.SerializerMethodField(
         help_text="Why requests are not merged, though the preset asks for it."
     )
@@ -53,7 +64,7 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
         fields = [
             *("model", "version", "digest", "size", "origin", "created_at", "served", "preset"),
             *("unmerged_because", "aliases", "inputs", "outputs", "files", "producer", "opsets"),
-            *("metadata", "stated", "adapters", "unproved_because", "ignored"),
+            *("metadata", "stated", "adapters", "unproved_because", "batching", "ignored"),
         ]
 
     def get_served(self, version: Version) -> bool:
@@ -62,6 +73,13 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
     def get_preset(self, version: Version) -> str | None:
         preset = version.serving and version.serving.preset
         return preset.name if preset else None
+
+    def get_batching(self, version: Version) -> Batching | None:
+        served = current_worker().follower.current().find(version.model.name, version.label)
+        if not served or not version.serving:
+            return None
+        policy = served.batch_policy()
+        return {"batched": bool(policy.most_rows), "because": policy.reason}
 
     def get_unmerged_because(self, version: Version) -> str | None:
         return (version.serving and version.serving.unmerged_because) or None
