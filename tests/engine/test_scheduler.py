@@ -157,3 +157,21 @@ def test_every_job_gets_its_turn_and_nothing_is_left_counted(make_slots, steps):
     while desk.jobs:
         desk.finish(desk.running()[0])
     assert slots.has_idle_cpu()
+
+
+def test_a_small_request_starts_beside_a_run_that_is_too_large_to_merge(desk):
+    line = desk.line(merges=True)
+    desk.finish(desk.add(line, "quiet"), MS)
+    desk.kinds[line] = None
+    desk.add(line, "bulk")
+    desk.kinds[line] = "alike"
+    assert desk.add(line, "quiet").has_turn
+
+
+def test_the_callers_in_a_batch_pay_for_it_by_size(desk):
+    line = desk.line(merges=True)
+    large, small = desk.add(line, "large"), Job({}, [], Ticket(0, "small"), elements=1)
+    desk.finish(desk.add(desk.line(), "small"), 0)
+    large.elements = 9
+    desk.scheduler.finish(line, large, [large, small], 10 * MS)
+    assert desk.scheduler._clocks == {"large": 9 * MS, "small": MS}
