@@ -20,7 +20,8 @@ from inference.system.worker_table import REQUESTS
 from inference.tuning.inputs import Input
 from inference.tuning.traffic import BUSY, Yielding
 
-ROUNDS = 3
+ROUNDS, MOST_ROUNDS = 3, 9
+AGREEMENT = 1.1  # Rounds are added until the three in the middle are within this factor.
 FEWEST_ALONE = 3
 # The two turns of a round may differ by this much in the load of traffic beside them.
 SAME_LOAD = 0.05
@@ -102,7 +103,7 @@ class Meter:
             if (count := max(self._callers, round(rate * seconds / ROUNDS))) == self._callers:
                 break
         rounds: list[tuple[float, float]] = []
-        while len(rounds) < ROUNDS:
+        while not _is_settled([speedup for _, speedup in rounds]):
             # They take turns at going first. The version as it is needs only one turn.
             order = dict.fromkeys([subject, now] if len(rounds) % 2 else [now, subject])
             turns = {each: self._undisturbed(partial(self._turn, each, count)) for each in order}
@@ -138,3 +139,11 @@ class Meter:
             load = self._yielding.mark().load_since(before)
             if load <= BUSY and self._yielding.pauses == pauses:
                 return seconds, load
+
+
+def _is_settled(speedups: Sequence[float]) -> bool:
+    """Other programs on the host disturb the turns too, and only the spread shows that."""
+    if len(speedups) < ROUNDS:
+        return False
+    low, _, high = sorted(speedups)[(len(speedups) - 3) // 2 :][:3]
+    return high <= AGREEMENT * low or len(speedups) == MOST_ROUNDS

@@ -89,7 +89,9 @@ class Tenure:
         self._last_active = time.monotonic()
 
     def _ours(self) -> QuerySet[Optimisation]:
-        return unfinished_jobs().filter(pk=self._number, holder=self._holder)
+        # While its worker ends, steps fail through no fault of the model's. That is not recorded.
+        jobs = unfinished_jobs() if threading.main_thread().is_alive() else unfinished_jobs().none()
+        return jobs.filter(pk=self._number, holder=self._holder)
 
     def run(self) -> None:
         unfinished_jobs().filter(pk=self._number).update(holder=self._holder)
@@ -111,7 +113,8 @@ class Tenure:
         except ServerError as error:
             state, reason = JobState.FAILED, error.without_values
         except Exception:  # It would otherwise be tried for ever, and keep the others waiting.
-            logger.exception("The %s has failed", job)
+            if self._ours().exists():
+                logger.exception("The %s has failed", job)
             state, reason = JobState.FAILED, "ortsite has failed; its log says why"
         with transaction.atomic():
             finish(self._ours(), state, reason)

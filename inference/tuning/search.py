@@ -12,7 +12,7 @@ from inference.catalogue.loading import limits, load_checker, make_spec, options
 from inference.codecs.exchange import Target, TensorExchange
 from inference.engine.load_check.checker import LoadChecker
 from inference.engine.spec import ModelSpec
-from inference.errors import LoadFailed, ServerError
+from inference.errors import LoadFailed
 from inference.operations.checks.evaluating import Candidate
 from inference.operations.ingest.staging import MODEL_FILE
 from inference.schema.signature import Signature
@@ -110,10 +110,10 @@ class Search:
         return plan_trials(self._version.operators, rows, cpus)
 
     def attempt(self, trial: Trial) -> Trial:
-        """Returns it as it has ended. It raises ServerError only if the version itself fails."""
+        """Returns it as it has ended. A fault of the host's, or of the version's own, is raised."""
         try:
             return self._measure(trial)
-        except ServerError as error:
+        except LoadFailed as error:
             if not trial.is_change:
                 raise
             return replace(trial, skipped=error.message)

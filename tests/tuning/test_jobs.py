@@ -5,6 +5,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+from inference.errors import Unavailable
 from inference.tuning import jobs, runner, search, trials
 from models_app.models import Change, Optimisation, OptimisationInput
 from ortsite.commands.backup import backed_up_tables
@@ -182,6 +183,16 @@ def test_a_full_disk_holds_a_job_up_and_keeps_its_inputs(api, held, monkeypatch)
     job = ok(api.get(path_of(job)))
     assert (job["state"], job["step"]) == ("waiting", "Held up: No space left")
     assert OptimisationInput.objects.filter(job=job["id"]).exists()
+
+
+def test_a_step_that_the_host_cannot_start_is_not_blamed_on_its_trial(api, held, monkeypatch):
+    job = ok(start(api, api.serve(models.times(2)), bodies=ONE), 202)
+    outcomes = [trials.Figures(**FIGURES), Unavailable("the host is ending")]
+    monkeypatch.setattr(runner.Children, "run", Mock(side_effect=outcomes))
+    with pytest.raises(Unavailable):
+        runner.Tenure(job["id"]).run()
+    job = ok(api.get(path_of(job)))
+    assert (job["state"], job["trials_done"]) == ("waiting", 1)
 
 
 def test_settings_are_saved_over_those_that_the_version_has(api, held):

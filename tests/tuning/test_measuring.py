@@ -11,6 +11,7 @@ from inference.tuning.measuring import Meter
 from inference.tuning.traffic import Mark, Traffic
 
 NOW, TWICE_AS_FAST = "now", "twice as fast"
+OTHER = "a load that is not the server's"
 
 
 class ScriptedMeter(Meter):
@@ -31,6 +32,8 @@ class ScriptedMeter(Meter):
         load, seconds = next(self._script), count * (1 if subject == NOW else 0.5)
         if load == "paused":
             self.pauses, load, seconds = self.pauses + 1, 0, seconds * 100
+        elif load == OTHER:
+            load, seconds = 0, seconds * 3
         seconds /= 1 - load
         self._at, self._busy = self._at + seconds, self._busy + seconds * load
         return seconds
@@ -41,10 +44,16 @@ class ScriptedMeter(Meter):
 
 @pytest.mark.parametrize(
     "script",
-    [[], [0.9] * 20, ["paused"] * 20, [0, *[0, 0.2] * 10]],
-    ids=["idle", "heavy traffic", "pauses", "light traffic on one side"],
+    [[], [0.9] * 20, ["paused"] * 20, [0, *[0, 0.2] * 10], [0, 0, OTHER, OTHER]],
+    ids=[
+        "idle",
+        "heavy traffic",
+        "pauses",
+        "light traffic on one side",
+        "two rounds beside another program",
+    ],
 )
-def test_turns_that_traffic_has_disturbed_do_not_count(script):
+def test_turns_that_were_disturbed_do_not_count(script):
     assert ScriptedMeter(script).speed(TWICE_AS_FAST, NOW, 1) == pytest.approx((2, 2, 0.5))
 
 
