@@ -1,9 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import openai
 import pytest
 
 from tests.support import models, needs, samples
-from tests.support.clients import new_name
+from tests.support.clients import new_name, ok
 
 RECORDED = dict(np.load(samples.REFERENCE))
 
@@ -49,3 +51,22 @@ def test_one_text_its_usage_and_the_list_of_models(api, client, minilm):
         client.embeddings.create(model="absent", input="Hello")
     with pytest.raises(openai.BadRequestError, match=r"input\[11\].*256 tokens.*truncate"):
         client.embeddings.create(model=minilm, input=samples.TEXTS)
+
+
+def test_many_callers_texts_are_merged_with_no_preset_and_keep_their_embeddings(
+    server, api, client, minilm
+):
+    def counts():
+        (found,) = ok(api.get(f"/v2/models/{minilm}/stats"))["model_stats"]
+        return np.array([found["inference_stats"]["success"]["count"], found["execution_count"]])
+
+    def embed(text):
+        return client.embeddings.create(model=minilm, input=text).data[0].embedding
+
+    texts = ["The ferry is " + "very " * count + "late." for count in range(16)]
+    alone, before = list(map(embed, texts)), counts()
+    with ThreadPoolExecutor(16) as pool:
+        np.testing.assert_allclose(list(pool.map(embed, texts * 4)), alone * 4, atol=1e-5)
+    requests, runs = counts() - before
+    assert runs < requests == 64
+    assert "changes the output" not in server.log.read_text()
