@@ -16,17 +16,17 @@ def test_tune_reports_speed_beside_error_and_saves_only_what_is_asked(server, ap
     (tmp_path / "body.json").write_text(json.dumps({"x": x.tolist()}))
 
     def tune(*flags):
-        return server.command(
-            "tune", name, "1", "--inputs", tmp_path / "body.json", "--seconds", "0.3", *flags
-        ).stdout
+        return server.command("tune", name, "1", "--seconds", "0.1", *flags).stdout
 
-    report = tune("--save-preset", preset)
+    report = tune("--inputs", tmp_path, "--save-preset", preset)
+    assert "skipped: it needs two different inputs" in report
     (int8,) = (line.split() for line in report.splitlines() if line.startswith("dynamic int8"))
     assert 0.99 < float(int8[-1]) < 1
     assert ok(api.get(f"/api/presets/{preset}"))["device"] == "auto"
     assert ok(api.get(f"/api/models/{name}"))["versions"] == ["1"]
 
     # With one caller nothing is merged, and int8 reads a quarter of the bytes.
+    ok(api.put(f"/api/models/{name}/examples/e", json={"inputs": {"x": x.tolist()}}), 201)
     report = tune("--save-version", "fast", "--concurrency", "1")
     model = ok(api.get(f"/api/models/{name}"))
     assert model["aliases"] == {"production": "1"}
