@@ -53,6 +53,7 @@ def test_only_health_answers_without_a_good_key(site, name, key):
                         alias="production",
                         preset="cpu",
                         example="e",
+                        number=1,
                         prefix="ort_00000000",
                         name=name,
                     ),
