@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from itertools import accumulate, pairwise
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from inference.schema.signature import Signature, Tensors
 type RunModel = Callable[[Tensors, Sequence[str]], list[Any]]
 # This says whether padding from and to these widths changes no answer. It may run the model to see.
 type MayPad = Callable[[Collection[int], RunModel], bool]
+
+_shape_of = attrgetter("shape")
+_after_rows = itemgetter(slice(1, None))
 
 
 class MaskedInputs(dict[str, Any]):
@@ -48,22 +52,24 @@ def rows_and_kind(tensors: Tensors, signature: Signature) -> tuple[int, Hashable
     """Returns a request's rows, and what another must share to be merged with it, if any may."""
     if tensors.keys() != signature.required_inputs:
         return 0, None
-    shapes: dict[str, tuple[int, ...]] = {
-        name: getattr(tensors[name], "shape", ()) for name in signature.required_inputs
-    }
-    if any(not shape or 0 in shape for shape in shapes.values()):
+    try:
+        shapes = list(map(_shape_of, map(tensors.__getitem__, signature.required_inputs)))
+    except AttributeError:  # A map or a sequence has no shape.
         return 0, None
-    rows = {shape[0] for shape in shapes.values()}
-    if len(rows) != 1 or not _named_axes_agree(shapes, signature):
+    distinct = set(shapes)  # A table has hundreds of inputs, but only one shape.
+    if any(not shape or 0 in shape for shape in distinct):
         return 0, None
-    return rows.pop(), tuple(shape[1:] for shape in shapes.values())
+    rows = {shape[0] for shape in distinct}
+    if len(rows) != 1 or not _named_axes_agree(tensors, signature):
+        return 0, None
+    return rows.pop(), tuple(map(_after_rows, shapes))
 
 
-def _named_axes_agree(shapes: Mapping[str, tuple[int, ...]], signature: Signature) -> bool:
+def _named_axes_agree(tensors: Mapping[str, Any], signature: Signature) -> bool:
     sizes: dict[str, tuple[int, ...]] = {}
     for axis_name, name, axis in signature.shared_axes:
-        if name in shapes:
-            size = shapes[name][axis : axis + 1]
+        if name in tensors:
+            size = tensors[name].shape[axis : axis + 1]
             if sizes.setdefault(axis_name, size) != size:
                 return False
     return True
