@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -15,9 +16,11 @@ from benchmarks.comparison import CONNECTIONS, wait_until_idle
 from benchmarks.inputs import sentences
 from benchmarks.scale import Row, client_for
 from inference.codecs.json.writer import dumps
+from inference.system.resources import usable_cpus
 
 COUNT = 256
 TARGET = 0.8
+WARMING_SECONDS = 5
 ROUTE = "/v1/embeddings"
 
 
@@ -43,7 +46,7 @@ def measure_sentences(folder: Path, seconds: float, rounds: int) -> Iterator[Row
         headers = {"Authorization": f"Bearer {server.key}"}
         bodies = [_body([text]) for text in texts]
 
-        def one_by_one() -> float:
+        def one_by_one(seconds: float) -> float:
             request = Request(ROUTE, b"\n".join(bodies))
             timing = load.wrk(server.url, request, headers, CONNECTIONS, seconds, by_line=True)
             return timing.rate
@@ -53,18 +56,28 @@ def measure_sentences(folder: Path, seconds: float, rounds: int) -> Iterator[Row
             _embed(api, texts)
             return COUNT / (time.perf_counter() - started)
 
+        def on_each_cpu() -> float:
+            """One request has all the cores for each of its runs, which is less efficient."""
+            started, cpus = time.perf_counter(), usable_cpus()
+            with ThreadPoolExecutor(cpus) as pool:
+                list(pool.map(_embed, [api] * cpus, [texts] * cpus))
+            return cpus * COUNT / (time.perf_counter() - started)
+
         # Each worker loads the model, and tries its mask at the widths that occur.
-        one_by_one(), together()
-        singly, at_once, counted = [], [], np.zeros(2)
+        one_by_one(WARMING_SECONDS), together()
+        singly, at_once, side_by_side, counted = [], [], [], np.zeros(2)
         for _ in range(rounds):
             wait_until_idle()
             before = _requests_and_runs(api)
-            singly.append(one_by_one())
+            singly.append(one_by_one(seconds))
             wait_until_idle()
             counted += _requests_and_runs(api) - before
             at_once.append(together())
-    ours, theirs = statistics.median(singly), statistics.median(at_once)
+            side_by_side.append(on_each_cpu())
+    ours, theirs, most = map(statistics.median, (singly, at_once, side_by_side))
     yield f"Sentences a second, one a request from {CONNECTIONS} callers", f"{ours:.0f}"
     yield "Requests in each of their runs", f"{counted[0] / counted[1]:.1f}"
     yield f"Sentences a second, the same {COUNT} in one request", f"{theirs:.0f}"
     yield f"The ratio, whose target is {TARGET}", f"{ours / theirs:.2f}"
+    yield "Sentences a second, with one such request for each CPU", f"{most:.0f}"
+    yield "The ratio to that", f"{ours / most:.2f}"

@@ -61,9 +61,9 @@ class BatchPolicy:
             most_elements=min(OVERHEADS_A_RUN * overhead, MOST_ELEMENTS),
         )
 
-    def has_room_beside(self, rows: int, elements: int) -> bool:
+    def is_small(self, elements: int) -> bool:
         """Says whether a request of this size is worth merging. A large one has little to gain."""
-        return rows < self.most_rows and 2 * elements <= self.most_elements
+        return 2 * elements <= self.most_elements
 
     def is_filled_by(self, jobs: Sequence[Job]) -> bool:
         return (

@@ -34,7 +34,8 @@ class Returns:
 
     def __init__(self, patience: float) -> None:
         self.missing = 0
-        self.until = 0.0  # on time.monotonic's clock
+        self.last_arrival = 0.0  # This and the next are on time.monotonic's clock.
+        self._expires = 0.0
         self._patience = patience
         self._misses = self._runs_to_skip = 0
 
@@ -42,13 +43,13 @@ class Returns:
         if self._runs_to_skip:
             self._runs_to_skip -= 1
             callers = 0
-        self.missing, self.until = callers, time.monotonic() + self._patience
+        # All their replies may be written before the first of them is heard from.
+        self.missing, self._expires = callers, time.monotonic() + callers * self._patience
 
     def note_arrival(self) -> None:
         if self.missing:
-            now = time.monotonic()
-            self.missing = self.missing - 1 if now < self.until else 0
-            self.until = now + self._patience
+            self.last_arrival = time.monotonic()
+            self.missing = self.missing - 1 if self.last_arrival < self._expires else 0
 
     def note_wait(self, has_paid: bool) -> None:
         self._misses = 0 if has_paid else min(self._misses + 1, MOST_DOUBLINGS + 2)
@@ -65,6 +66,7 @@ class BatchQueue:
         self._policy = policy
         self._line = Line(on_gpu, gathers=bool(policy.wait or policy.patience))
         self._returns = Returns(policy.patience)
+        self._had_cpu_to_spare = True
         self._lock = scheduler.lock
         self._arrived = threading.Condition(scheduler.lock)
 
@@ -138,7 +140,7 @@ class BatchQueue:
             has_waited = False
             if self._policy.wait:
                 self._wait_as_preset_says(leader)
-            elif self._returns.missing:
+            elif self._policy.patience:
                 has_waited = self._wait_for_returns(leader)
             waiting = self._like(leader)
             batch = self._policy.choose(leader, waiting) if waiting else [leader]
@@ -164,17 +166,22 @@ class BatchQueue:
                 break
 
     def _wait_for_returns(self, leader: Job) -> bool:
-        """Says whether it has waited. With a CPU to spare, runs side by side are quicker."""
-        returns, jobs = self._returns, [leader, *self._like(leader)]
-        longest = (returns.missing + 1) * self._policy.patience
-        if (
-            self._scheduler.has_cpu_to_spare()
-            or self._policy.is_filled_by(jobs)
-            or min(job.ticket.deadline for job in jobs)
-            < time.monotonic() + longest + 2 * self._line.last_ns / 1e9
-        ):
+        """Says whether it has waited."""
+        returns, patience, started = self._returns, self._policy.patience, time.monotonic()
+        # With a CPU to spare, runs side by side are quicker. One that was busy the last time is
+        # probably just between two batches.
+        had_cpu_to_spare = self._had_cpu_to_spare
+        self._had_cpu_to_spare = self._scheduler.has_cpu_to_spare()
+        if not returns.missing or (had_cpu_to_spare and self._had_cpu_to_spare):
             return False
-        while returns.missing and (left := returns.until - time.monotonic()) > 0:
+        jobs = [leader, *self._like(leader)]
+        answered = started + returns.missing * patience + 2 * self._line.last_ns / 1e9
+        if self._policy.is_filled_by(jobs) or any(job.ticket.deadline < answered for job in jobs):
+            return False
+        while returns.missing:
+            left = max(started, returns.last_arrival) + patience - time.monotonic()
+            if left <= 0:
+                break
             self._arrived.wait(left)
         return True
 

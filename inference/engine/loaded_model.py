@@ -56,12 +56,12 @@ class LoadedModel:
         masked = tensors if isinstance(tensors, MaskedInputs) else None
         # Its check stays in this process, and the backend may be in another.
         job = Job(dict(masked) if masked else tensors, names, ticket)
-        if self._policy.most_rows:
+        policy = self._policy
+        if policy.most_rows and policy.is_small(elements := count_elements(tensors)):
             rows, kind = rows_and_kind(tensors, self.signature)
-            elements = count_elements(tensors)
-            if kind is not None and self._policy.has_room_beside(rows, elements):
+            if kind is not None and rows < policy.most_rows:
                 job.rows, job.kind, job.elements = rows, kind, elements
-                if masked and self._policy.most_padding:
+                if masked and policy.most_padding:
                     job.kind, job.width, job.may_pad = tuple(names), masked.width, masked.may_pad
         return self.queue.submit(job)
 

@@ -57,11 +57,11 @@ def test_a_model_is_batched_if_that_is_safe_and_pays_or_is_asked_for(
 
 def test_a_large_request_runs_alone_unless_a_preset_has_room_for_it():
     policy = BatchPolicy.of(Options(), PAYS, on_gpu=False)
-    assert policy.has_room_beside(1, 3 * 128)
-    assert not policy.has_room_beside(2, 6 * 128)
-    assert BatchPolicy.of(Options(max_batch_size=8), PAYS, False).has_room_beside(2, 6 * 128)
+    assert policy.is_small(3 * 128)
+    assert not policy.is_small(6 * 128)
+    assert BatchPolicy.of(Options(max_batch_size=8), PAYS, False).is_small(6 * 128)
     all_overhead = replace(PAYS, overhead_elements=10**9)
-    assert not BatchPolicy.of(Options(), all_overhead, False).has_room_beside(1, MOST_ELEMENTS)
+    assert not BatchPolicy.of(Options(), all_overhead, False).is_small(MOST_ELEMENTS)
 
 
 def text(width, rows=1):
