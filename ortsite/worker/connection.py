@@ -23,6 +23,8 @@ DRAIN_SECONDS = 10
 LINGER_SECONDS = 2
 # A request of up to this size is looked at only once all of it has arrived.
 SMALL_REQUEST = 65536
+# In bytes, with its head. Beyond this, what a group shares is little beside the cost of each body.
+LARGEST_MEMBER = 8192
 # One client that sends many requests at once must not keep the loop to itself.
 MOST_ANSWERS_IN_A_ROW = 32
 TLS_RECORD, RECORDS_IN_A_ROW = 16_384, 64
@@ -74,7 +76,7 @@ class Dialect(Protocol):
 class Loop(Protocol):
     """What a connection needs from its worker. Only `defer` may be called from a thread."""
 
-    arrived: list[Connection]  # They have read something in this turn, and have yet to `proceed`.
+    arrived: list[Connection]  # They have read a little in this turn, and have yet to `proceed`.
 
     def watch(self, conn: Connection, old: int, new: int) -> None: ...
     def mark_refused(self, conn: Connection, is_refused: bool) -> None: ...
@@ -224,7 +226,10 @@ class Connection:
             self._on_unusual_event()
         elif block := self._read(self.sock.recv, SMALL_REQUEST):
             self.received += block
-            self._loop.arrived.append(self)
+            if len(self.received) <= LARGEST_MEMBER:
+                self._loop.arrived.append(self)
+            else:  # Until it proceeds, what it has read is in no one's share of the memory.
+                self.proceed()
 
     def proceed(self) -> None:
         """Does all that can be done now, and then waits for the right event."""

@@ -7,16 +7,13 @@ from ortsite.worker.connection import READY, Connection, Member
 
 # Each request of a group would be quick alone, so this bounds the time and memory of their run.
 LARGEST_GROUP = 32
-# In bytes, with its head. Beyond this, what a group shares is little beside the cost of each body.
-LARGEST_MEMBER = 8192
 
 
 def answer_groups(arrived: Iterable[Connection]) -> None:
     """Leaves as it is each connection whose request it does not answer."""
     by_form: dict[Hashable, list[Member]] = {}
     for conn in arrived:
-        is_small = conn.state == READY and len(conn.received) <= LARGEST_MEMBER
-        if is_small and (member := conn.dialect.peek(conn)):
+        if conn.state == READY and (member := conn.dialect.peek(conn)):
             by_form.setdefault(member.form, []).append(member)
     for members in by_form.values():
         for group in batched(members, LARGEST_GROUP, strict=False):

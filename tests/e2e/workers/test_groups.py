@@ -14,6 +14,7 @@ from benchmarks.load import as_bytes
 from inference.codecs.frames import ERROR, HEADER, FrameType, frame
 from tests.support import models
 from tests.support.clients import eventually, ok
+from tests.support.hostile import peak_growth
 
 CALLERS = 6
 
@@ -21,13 +22,13 @@ CALLERS = 6
 class Callers:
     protocol = "http"
 
-    def __init__(self, server, stack):
+    def __init__(self, server, stack, count=CALLERS):
         self.server, self.key = server, server.key
         self.sockets = [
             stack.enter_context(
                 socket.create_connection(("127.0.0.1", server.port(self.protocol)), 20)
             )
-            for _ in range(CALLERS)
+            for _ in range(count)
         ]
 
     def message(self, request, at):
@@ -158,3 +159,15 @@ def test_frames_are_grouped_but_none_borrows_another_s_key_or_model(callers):
         tcp.until_grouped(name, frames)
         replies = tcp.together([*frames[:-1], frames[-1] | {"model": other}])
         assert replies == [*doubled[:-1], (FrameType.EXECUTE, {"y": [3 * (CALLERS - 1)]})]
+
+
+def test_large_requests_that_one_turn_finds_are_not_all_held_at_once(callers):
+    server, count, size = callers.server, 400, 50_000
+    with ExitStack() as stack:
+        crowd = Callers(server, stack, count)
+        crowd.key = "a stranger's"
+        crowd.alone([make_request("json", "any", "1", {"x": ""})] * count)
+        with peak_growth(*server.workers()) as growth:
+            replies = crowd.together([make_request("json", "any", "1", {"x": "a" * size})] * count)
+            assert {status for status, _, _ in replies} == {401}
+            assert growth() < count * size / 4
