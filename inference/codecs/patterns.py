@@ -55,7 +55,9 @@ class JsonPattern:
         self._nestings = [array.shape[1:] for array in arrays]
         if () in self._nestings:  # Single values would be a table's row, which has other rules.
             raise Unlike
-        self._colons = self._rest.count(b":") + len(tensors)
+        # These are all but the values' own, and so include any in a name such as "input:0".
+        document = orjson.loads(lead)
+        self._colons = orjson.dumps(document).count(b":") - orjson.dumps(take(document)).count(b":")
 
     def stack(self, bodies: Sequence[bytes]) -> dict[str, Array]:
         count, text = len(bodies), b"".join(bodies)

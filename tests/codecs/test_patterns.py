@@ -109,6 +109,16 @@ def test_a_body_that_differs_in_more_than_its_values_is_left(other):
             pattern.stack(bodies)
 
 
+def test_a_name_may_have_a_colon_but_no_value_s_colon_hides_a_repeated_key():
+    ports = signature("string", ("N",), **{"input:0": ("float32", ("N",))})
+    plain, repeating = b'{"x":["a"],"input:0":[1]}', b'{"x":["b"],"x":["a"],"input:0":[1]}'
+    for lead in (plain, plain.replace(b'"a"', b'":"')):
+        pattern = sessions_pattern(lead, ports)
+        assert pattern.stack([plain, plain.replace(b"1", b"2")])["input:0"].tolist() == [[1], [2]]
+        with pytest.raises(Unlike):
+            pattern.stack([repeating, repeating])
+
+
 def test_inputs_keep_their_names_and_get_the_lead_s_shape():
     ports = signature("float32", ("N", 2), mask=("int64", ("N",)))
     lead = b'{"mask":[1],"x":[1,2]}'
