@@ -164,7 +164,7 @@ class DataPlane:
         try:
             lead, stacked = state.series[group.form].decode(group, served.target)
             exchange, names = lead.exchange, lead.exchange.output_names
-            if exchange.timeout or lead.kind not in state.inline.kinds:
+            if lead.kind not in state.inline.kinds:
                 return None
             decoded = time.perf_counter_ns()
             answers, batch = self._engine.infer_stacked(served.spec, stacked, names)

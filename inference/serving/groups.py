@@ -42,6 +42,8 @@ class Series:
         if lead is None:
             group.first.receive()
             exchange = group.first.decode(target)
+            if exchange.timeout:  # Each request then has a deadline of its own to meet.
+                raise Unlike
             pattern = group.first.pattern(exchange, group.bodies[0], target)
             lead = Lead(exchange, exchange.cost_key(), pattern)
         stacked = lead.pattern.stack(group.bodies)

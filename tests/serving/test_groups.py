@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from inference.codecs.patterns import JsonPattern
 from inference.serving.call import Group
 from inference.serving.groups import LONGEST_PAUSE, MOST_FORMS, SeriesByForm
 from inference.system.counters import Column
@@ -106,6 +107,17 @@ def test_groups_that_never_fit_are_seldom_tried_and_later_ones_that_fit_are_take
     assert tried < 20
     outcomes = [send_group(worker) for _ in range(LONGEST_PAUSE + 3)]
     assert outcomes[-3:] == [DOUBLED] * 3
+
+
+def test_requests_with_a_timeout_go_alone_and_are_seldom_decoded_twice(worker, monkeypatch):
+    teach(worker)
+    stacks = []
+    monkeypatch.setattr(JsonPattern, "stack", lambda self, bodies: stacks.append(bodies))
+    firsts = [Request([1, 2], timeout=5) for _ in range(LONGEST_PAUSE)]
+    for first in firsts:
+        assert worker.plane.attempt_group(Group(first, [first.body] * 2, "a form"), repr) is None
+    assert not stacks
+    assert 0 < sum(first.is_received for first in firsts) < 10
 
 
 def test_the_forms_that_are_remembered_are_bounded():
