@@ -53,16 +53,13 @@ class LoadedModel:
         self._loading_companion = threading.Lock()
 
     def run_queued(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
-        masked = tensors if isinstance(tensors, MaskedInputs) else None
-        # Its check stays in this process, and the backend may be in another.
-        job = Job(dict(masked) if masked else tensors, names, ticket)
-        policy = self._policy
+        job, policy = Job(tensors, names, ticket), self._policy
         if policy.most_rows and policy.is_small(elements := count_elements(tensors)):
             rows, kind = rows_and_kind(tensors, self.signature)
             if kind is not None and rows < policy.most_rows:
                 job.rows, job.kind, job.elements = rows, kind, elements
-                if masked and policy.most_padding:
-                    job.kind, job.width, job.may_pad = tuple(names), masked.width, masked.may_pad
+                if isinstance(tensors, MaskedInputs) and policy.most_padding:
+                    job.kind, job.width, job.may_pad = tuple(names), tensors.width, tensors.may_pad
         return self.queue.submit(job)
 
     def companion[Companion](

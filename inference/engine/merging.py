@@ -30,6 +30,10 @@ class MaskedInputs(dict[str, Any]):
         self.may_pad = may_pad
         self.width: int = next(iter(tensors.values())).shape[1]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A model's own process is sent just the tensors, as the check belongs to this one."""
+        return dict, (dict(self),)
+
 
 def count_elements(tensors: Tensors) -> int:
     return sum(getattr(value, "size", 1) for value in tensors.values())

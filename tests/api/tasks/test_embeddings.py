@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from tests.support import models
@@ -75,3 +76,25 @@ def test_keys_limits_and_metrics_apply(site, api, name):
 def test_user_is_reported_as_ignored(api, name):
     assert embed(api, name, "a", user="ann").headers["X-Ignored"] == "user"
     assert "X-Ignored" not in embed(api, name, "a").headers
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_a_model_that_ignores_its_mask_gives_each_text_its_own_embedding(api, isolate):
+    nodes = [
+        models.node("Gather", "table input_ids", "tokens"),
+        models.node("ReduceMean", "tokens axes", "context"),
+        models.node("Add", "tokens context", "last_hidden_state"),
+    ]
+    leaky = models.build(
+        nodes,
+        [models.tensor(name, ["N", "S"], models.INT64) for name in ("input_ids", "attention_mask")],
+        [models.tensor("last_hidden_state", ["N", "S", 1])],
+        table=np.arange(27, dtype=np.float32)[:, None],
+        axes=[1],
+    )
+    files = models.words() | models.sentence_files() | {"model.onnx": leaky}
+    preset = api.preset(max_batch_size=3, max_batch_wait_ms=50, isolate=isolate)
+    name, texts = api.serve(models.zipped(files), preset=preset), ["a", "b b b", "c c"]
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda text: vectors(embed(api, name, text))[0], texts))
+    assert found == vectors(embed(api, name, texts)) == [[2], [4], [6]]
