@@ -114,7 +114,8 @@ def _read_inputs(reader: Reader, value: Any, signature: Signature, where: str) -
         elif item is None and not port.required:
             continue
         elif port.container == "tensor":
-            tensors[name] = fit_nested(reader.array(item, port.element, port.label), port)
+            read = reader.strings if port.element.kind == "string" else reader.array
+            tensors[name] = fit_nested(read(item, port.element, port.label), port)
         elif port.container == "map":
             tensors[name] = _read_map(reader, item, port, port.label)
         else:

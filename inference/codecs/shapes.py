@@ -5,8 +5,7 @@ from collections.abc import Collection, Container, Iterable, Sequence
 from itertools import islice
 
 from inference.errors import BadRequest
-from inference.schema.element_types import Array
-from inference.schema.signature import Port, Signature, Tensors
+from inference.schema.signature import Port, Signature, Tensor, Tensors
 from inference.wording import LONGEST_LIST, nearest, plural, quote, quote_all
 
 
@@ -38,7 +37,7 @@ def only_filling(count: int, sizes: Sequence[int]) -> list[int] | None:
     return None
 
 
-def fit_nested(array: Array, port: Port) -> Array:
+def fit_nested(array: Tensor, port: Port) -> Tensor:
     """Fits an array for a protocol that has only nesting to say what the shape is."""
     sizes = port.sizes
     if sizes is not None and array.ndim != len(sizes) and array.ndim:

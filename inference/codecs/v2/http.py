@@ -13,13 +13,14 @@ from inference.codecs.patterns import JsonPattern, Pattern
 from inference.codecs.shapes import check_together, only_filling
 from inference.codecs.v2 import request as described
 from inference.codecs.v2 import rules
-from inference.codecs.v2.binary import LENGTH, read_tensor, write_tensor
+from inference.codecs.v2.binary import LENGTH, read_input, read_tensor, write_tensor
 from inference.codecs.v2.binary_pattern import BinaryPattern
 from inference.codecs.v2.classification import top_classes
+from inference.codecs.v2.columns import read_columns
 from inference.errors import BadRequest, blaming
 from inference.schema.element_types import BY_DTYPE, Array
 from inference.schema.option_kinds import refusal
-from inference.schema.signature import Port, Signature, Tensors, Value
+from inference.schema.signature import Port, Signature, Tensor, Tensors, Value
 from inference.wording import is_unicode, quote
 
 Binary = bytes | memoryview
@@ -143,6 +144,8 @@ def _memory_to_write(array: Array, wanted: Wanted) -> int:
 def _read_inputs(
     reader: Reader, value: Any, signature: Signature, tail: Binary
 ) -> dict[str, Value]:
+    if signature.has_many_alike and (columns := read_columns(reader, value, signature, tail)):
+        return columns
     tensors: dict[str, Value] = {}
     used = 0
     for item in reader.items(value, "inputs"):
@@ -168,12 +171,13 @@ def _read_inputs(
                     f"{where}: binary_data_size is {size}, but {len(tail) - used} bytes are left "
                     "after the JSON, whose length Inference-Header-Content-Length must give"
                 )
-            array = read_tensor(memoryview(tail)[used : used + size], element, shape, where)
+            array = read_input(memoryview(tail)[used : used + size], element, shape, where)
             used += size
         elif data is None:
             raise BadRequest(f"{where}: expected data, or parameters.binary_data_size")
         else:
-            array = _reshape(reader.array(data, element, where), shape, where)
+            read = reader.strings if element.kind == "string" else reader.array
+            array = _reshape(read(data, element, where), shape, where)
         tensors[port.name] = array.reshape(()) if port.sizes == () else array
     if used != len(tail):
         raise BadRequest(f"the body ends with {len(tail) - used} bytes that belong to no input")
@@ -188,7 +192,7 @@ def _read_shape(reader: Reader, value: Any, port: Port) -> list[int]:
     return shape
 
 
-def _reshape(array: Array, shape: list[int], where: str) -> Array:
+def _reshape(array: Tensor, shape: list[int], where: str) -> Tensor:
     if array.size != math.prod(shape):
         raise BadRequest(
             f"{where}: the shape {shape} takes {math.prod(shape)} values, got {array.size}"
