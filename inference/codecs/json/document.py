@@ -25,6 +25,7 @@ from inference.codecs.json.values import HIGHEST_RANK, Within, position, too_dee
 from inference.errors import BadRequest
 from inference.schema.element_types import Array, ElementType
 from inference.system.memory import HOLDING
+from inference.system.pacing import CODEC_STRETCH_SECONDS, paced
 
 SMALL_BODY = 8192  # Threads take turns at decoding, so few of these are ever being read at once.
 LARGEST_WHOLE = 4 * 2**20
@@ -148,7 +149,7 @@ class PieceReader(Reader):
     ) -> tuple[int, ...]:
         """Appends the array's values to `flat`, and returns its shape."""
         count, first = 0, None
-        for part in value.parts:
+        for part in paced(value.parts, CODEC_STRETCH_SECONDS):
             within = Within(where, (*at, count))
             if type(part) is LargeArray:
                 shape = (1, *self._fill(flat, part, element, where, within.origin))
@@ -175,7 +176,7 @@ class PieceReader(Reader):
             return super().table(value, read_rows)
         columns: dict[str, list[Array]] = {}
         count, ignored = 0, set[str]()
-        for part in value.parts:
+        for part in paced(value.parts, CODEC_STRETCH_SECONDS):
             found, names = self._read_part(part, read, count)
             strangers = np.array([*set(names) - ignored], object)
             for cells in (strangers, *found.values()):

@@ -12,7 +12,7 @@ from inference.codecs.json.budget import memory_of
 from inference.schema.element_types import BY_DTYPE, Array
 from inference.schema.packed_strings import unpacked
 from inference.system.memory import HOLDING
-from inference.system.pacing import paced
+from inference.system.pacing import CODEC_STRETCH_SECONDS, paced
 
 OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 WORDS = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], object)
@@ -24,7 +24,7 @@ MOST_COUNTED = 32  # The items of anything longer are taken to be like the first
 def dumps(value: Any) -> bytes:
     """A request that has a thread writes a large value in pieces, and lets the loop in between."""
     if HOLDING.get() and _count_values(value) > WORTH_CUTTING:
-        return b"".join(paced(_pieces(value)))
+        return b"".join(paced(_pieces(value), CODEC_STRETCH_SECONDS))
     return _dump_whole(value)
 
 
