@@ -1,7 +1,7 @@
 """Joins requests along their first axis, and splits the answers again."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -36,7 +36,7 @@ class MaskedInputs(dict[str, Any]):
 
 
 def count_elements(tensors: Tensors) -> int:
-    return sum(getattr(value, "size", 1) for value in tensors.values())
+    return sum(map(getattr, tensors.values(), repeat("size"), repeat(1)))
 
 
 def widen(tensors: Mapping[str, Any], width: int) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
 from inference.errors import LoadFailed, ServerError, blaming
 from inference.schema.comparison import Difference, compare
+from inference.schema.packed_strings import unpacked
 from inference.schema.signature import Signature, StoredSignature, Tensors
 from inference.system.run_folder import RunFolder
 from inference.system.shared_files import map_integers
@@ -164,7 +165,7 @@ class Recorder:
         self.feeds: list[Tensors] = []
 
     def run(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
-        self.feeds.append(tensors)
+        self.feeds.append({name: unpacked(value) for name, value in tensors.items()})
         return self._subject.run(tensors, names)
 
     def companion[Companion](self, name: str, load: Callable[[Path], Companion]) -> Companion:
