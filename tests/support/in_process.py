@@ -132,7 +132,7 @@ def answer_frame(kind, text, post):
 def without_children():
     """In this block, this thread does load checks and evaluations itself, with no limits.
 
-    That saves half a second each. A model that crashes or never ends needs a real server.
+    That saves starting a process. A model that crashes or never ends needs a real server.
     """
     token = _skips_children.set(True)
     try:

@@ -121,6 +121,17 @@ def slow(actor, version, *rest):
     time.sleep(60) if version.label == "2" else save(actor, version, *rest)
 sessions._save_session = slow
 """
+    if stage.startswith("cache"):  # A check is over too soon to be seen, so this holds it.
+        pause = """
+import os, time
+from inference.engine.load_check import checker
+call = checker.call_in_child
+def slow(function, arguments, *limits):
+    answer = call(function, arguments, *limits)
+    time.sleep(60 if os.path.getsize(arguments["path"]) > 10_000 else 0)
+    return answer
+checker.call_in_child = slow
+"""
     with (
         ortsite(data, environment=database | injecting(tmp_path / "site", pause)) as server,
         Api(server.url, server.key) as api,
