@@ -5,6 +5,15 @@ from tests.support import models
 from tests.support.clients import Api, command, ok, traffic
 
 
+def stored(api, path):
+    """Leaves out whether a version is batched, which each host measures for itself."""
+    return (
+        ok(api.get(path))
+        if "versions" not in path
+        else [version | {"batching": None} for version in ok(api.get(path))]
+    )
+
+
 def test_a_backup_taken_while_serving_moves_from_sqlite_to_postgres(tmp_path, new_database):
     backup, database = tmp_path / "backup.tar", new_database()
     paths = (
@@ -29,7 +38,7 @@ def test_a_backup_taken_while_serving_moves_from_sqlite_to_postgres(tmp_path, ne
             )
         )
         ok(api.put("/api/models/m/examples/e", json={"inputs": {"x": [1, 2]}}), 201)
-        before = [ok(api.get(path)) for path in paths]
+        before = [stored(api, path) for path in paths]
         with traffic(api, lambda client: ok(client.run("m", {"x": [1, 1]}))):
             command("backup", backup, "--data-dir", tmp_path / "first")
     assert (
@@ -55,7 +64,7 @@ def test_a_backup_taken_while_serving_moves_from_sqlite_to_postgres(tmp_path, ne
     )
     command("restore", backup, "--data-dir", tmp_path / "real", **restoring)
     with ortsite(tmp_path / "real", environment=database) as real, Api(real.url, first.key) as api:
-        assert [ok(api.get(path)) for path in paths] == before
+        assert [stored(api, path) for path in paths] == before
         assert ok(api.run("m", {"x": [1, 2]})) == {"y": [3, 6]}
         ok(api.upload("new", models.times(7), preset=api.preset()), 201)
         assert api.log_in("admin", first.password)
