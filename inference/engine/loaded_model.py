@@ -40,10 +40,8 @@ class LoadedModel:
         self.backend = backend
         self.last_used = time.monotonic()
         self.signature = report.signature
-        # Merging changes no answer, and the preset has not turned it off. It may still not pay.
-        self.may_merge = not report.unmerged_because and spec.options.max_batch_size != 1
         on_gpu = placed.gpu is not None
-        self._policy = policy = BatchPolicy.of(spec.options, report, on_gpu)
+        self.policy = policy = BatchPolicy.of(spec.options, report, on_gpu)
         self.may_run_inline = backend.may_run_inline and not policy.wait
         if on_gpu and not scheduler.holds_gpu:
             # The GPU's process does the waiting, as it sees every worker's requests.
@@ -53,7 +51,7 @@ class LoadedModel:
         self._loading_companion = threading.Lock()
 
     def run_queued(self, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
-        job, policy = Job(tensors, names, ticket), self._policy
+        job, policy = Job(tensors, names, ticket), self.policy
         if policy.most_rows and policy.is_small(elements := count_elements(tensors)):
             rows, kind = rows_and_kind(tensors, self.signature)
             if kind is not None and rows < policy.most_rows:

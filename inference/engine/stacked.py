@@ -19,8 +19,8 @@ def run_stacked(
         return {name: array[at, ...] for name, array in stacked.items()}
 
     count, run = len(next(iter(stacked.values()))), model.backend.run_inline
-    rows = rows_and_kind(request(0), model.signature)[0] if model.may_merge else 0
-    if 0 < rows * count <= (model.spec.options.max_batch_size or rows * count):
+    rows = rows_and_kind(request(0), model.signature)[0]
+    if 0 < rows * count <= model.policy.most_rows:
         joined = {name: array.reshape(-1, *array.shape[2:]) for name, array in stacked.items()}
         if answers := split(run(joined, names), [rows] * count):
             return answers, count

@@ -10,15 +10,14 @@ from tests.engine.load_check.test_mergeability import softmax
 @pytest.mark.parametrize(
     ("axis", "options", "expected"),
     [
-        (1, {}, True),
         (1, {"max_batch_size": 8}, True),
         (1, {"max_batch_size": 1}, False),
-        (0, {}, False),
+        (0, {"max_batch_size": 8}, False),
     ],
 )
-def test_a_model_may_merge_if_that_is_safe_and_not_turned_off(
+def test_a_preset_overrides_the_measurement_but_never_the_proof(
     make_engine, make_spec, axis, options, expected
 ):
     engine, spec = make_engine(), make_spec(softmax(axis), **options)
     engine.load(spec, time.monotonic() + 60)
-    assert engine._warm[spec.key].may_merge is expected
+    assert bool(engine._warm[spec.key].policy.most_rows) is expected

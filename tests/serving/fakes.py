@@ -110,7 +110,14 @@ class Worker:
         self.stored_errors, self.listeners = [], []
         self.set_aside = {}  # by label, the reason
         self.slots, self.table = make_slots(path, cpus=2)
-        self.report = LoadReport(SIGNATURE.to_json(), {}, private_memory=1, unmerged_because="")
+        self.report = LoadReport(
+            SIGNATURE.to_json(),
+            {},
+            private_memory=1,
+            unproved_because="",
+            unmerged_because="",
+            overhead_elements=100,
+        )
         checker = SimpleNamespace(
             place=lambda spec, _: (spec, self.report), report=None, folder=lambda spec: path
         )

@@ -46,8 +46,11 @@ def test_a_preset_s_largest_batch_is_kept_to(worker, most_rows):
     assert worker.backends["1"].calls == ["run_inline"] * 3
 
 
-def test_a_model_whose_rows_are_not_known_to_be_apart_runs_once_for_each(worker):
-    worker.report = replace(worker.report, unmerged_because="it sums over the rows")
+@pytest.mark.parametrize(
+    "finding", [{"unmerged_because": "it sums rows"}, {"overhead_elements": 0}]
+)
+def test_a_model_that_is_not_batched_runs_once_for_each(worker, finding):
+    worker.report = replace(worker.report, **finding)
     teach(worker)
     assert send_group(worker) == DOUBLED
     assert (worker.backends["1"].calls, worker.counts("1")[Column.MERGED]) == (

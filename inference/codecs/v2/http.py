@@ -124,10 +124,8 @@ class V2Exchange(TensorExchange):
         if self._id is not None:
             reply["id"] = self._id
         header = dumps(reply)
-        if not buffers:
-            return header
-        self.header_length = len(header)
-        return b"".join([header, *buffers])
+        self.header_length = len(header) if buffers else None
+        return b"".join([header, *buffers]) if buffers else header
 
 
 def _take_data(request: Any) -> list[Any]:
