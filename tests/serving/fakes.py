@@ -112,7 +112,7 @@ class Worker:
         self.slots, self.table = make_slots(path, cpus=2)
         self.report = LoadReport(
             SIGNATURE.to_json(),
-            {},
+            {"operators": []},
             private_memory=1,
             unproved_because="",
             unmerged_because="",
