@@ -20,7 +20,8 @@ from benchmarks.scale import Row, client_for, seconds, upload_case
 MODELS = 200
 WIDTH = 1145  # for 5 MiB of weights
 BUDGET_MEBIBYTES = 200
-OFFERING_CONNECTIONS = 900
+QUEUE_LIMIT = 256  # the server's default
+OFFERING_CONNECTIONS = 1200
 
 
 def measure_strain(model_dir: Path, folder: Path) -> Iterator[Row]:
@@ -41,7 +42,7 @@ def _overload(server: servers.Ortsite, request: Request, other: Request) -> Iter
     headers = {"Authorization": f"Bearer {server.key}"}
     load.wrk(server.url, other, headers, CONNECTIONS, 1)
     peak = load.wrk(server.url, request, headers, CONNECTIONS, 5).rate
-    queued = 101 * len(server.workers())
+    queued = (QUEUE_LIMIT + 1) * len(server.workers())
     pause = round(1000 * (OFFERING_CONNECTIONS - queued) / (10.5 * peak))
     wait_until_idle()
     with ThreadPoolExecutor() as pool, client_for(server) as client:

@@ -184,7 +184,7 @@ SERVING = (
     ),
     Flag("image-pixel-limit", whole(1, 2**31), "64000000", "the most pixels in one image"),
     Flag(
-        "queue-limit", whole(1, 400), "100", "requests that one model may have waiting in a worker"
+        "queue-limit", whole(1, 400), "256", "requests that one model may have waiting in a worker"
     ),
     Flag(
         "run-memory-limit",
