@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import batched, takewhile
 from typing import Any
 
 import numpy as np
@@ -42,14 +42,19 @@ def _count_values(value: Any) -> int:
 def _pieces(value: Any) -> Iterator[bytes]:
     count = _count_values(value)
     if count <= PIECE:
-        yield _dump_whole(value)
+        yield bytes(memoryview(_dump_whole(value)))  # orjson's own keeps a buffer of 4 KB or more.
+        return
+    step = PIECE * len(value) // count  # the items in a piece, or 0 if one is too many
+    if type(value) is dict and len(value) > MOST_COUNTED and step:
+        for at, items in enumerate(batched(value.items(), step, strict=False)):
+            yield (b"," if at else b"{") + _dump_whole(dict(items))[1:-1]
+        yield b"}"
     elif type(value) is dict:
         for at, (key, item) in enumerate(value.items()):
             yield (b"," if at else b"{") + _dump_whole({key: 0})[1:-2]
             yield from _pieces(item)
         yield b"}"
     else:
-        step = PIECE * len(value) // count  # the items in a piece, or 0 if one is too many
         for at in range(0, len(value), step or 1):
             yield b"," if at else b"["
             yield from [_dump_whole(value[at : at + step])[1:-1]] if step else _pieces(value[at])

@@ -80,6 +80,7 @@ def test_a_reply_that_is_written_in_pieces_is_the_same_text(reply, piece):
         {"y": np.ones((2, 30, 40), np.float32).T},
         {"outputs": [{"data": np.ones(1)}, {"data": np.ones(2400)}]},
         {"maps": [{0: 0.5, 1: 0.5}] * 1200},
+        {"maps": [dict.fromkeys(range(1200), 0.5)] * 2},
     ],
 )
 def test_no_piece_of_a_large_reply_is_large(reply):
