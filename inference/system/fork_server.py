@@ -19,6 +19,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -44,6 +45,9 @@ class Child:
         self.pid = self._receive(START_SECONDS)
         if self.pid < 0:
             raise OSError(-self.pid, os.strerror(-self.pid))
+        self._process: psutil.Process | None = None  # It is never taken for a later one of that id.
+        with suppress(psutil.Error):
+            self._process = psutil.Process(self.pid)
 
     def wait(self, seconds: float) -> int | None:
         """Returns its exit code as `subprocess` would, or None if it is still running."""
@@ -61,6 +65,15 @@ class Child:
         with self._channel, suppress(OSError, Unavailable):
             self._channel.shutdown(socket.SHUT_WR)
             self.wait(ENDING_SECONDS)
+        if self._code is None and self._process:
+            # The server has been killed, and a child that is inside the runtime cannot notice that.
+            deadline = time.monotonic() + ENDING_SECONDS
+            with suppress(psutil.Error):
+                self._process.kill()
+                while self._process.status() != psutil.STATUS_ZOMBIE:
+                    if time.monotonic() > deadline:
+                        break
+                    time.sleep(0.01)
 
     def _receive(self, seconds: float) -> int:
         self._channel.settimeout(seconds)

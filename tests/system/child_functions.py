@@ -1,5 +1,6 @@
 """What the tests of child processes have a child do."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -44,7 +45,7 @@ def refuse():
 def hang(pid_file):
     Path(pid_file + ".new").write_text(str(os.getpid()))
     Path(pid_file + ".new").rename(pid_file)
-    time.sleep(600)
+    ctypes.PyDLL(None).sleep(600)  # It keeps the GIL, as the runtime may throughout a load.
     yield {}
 
 

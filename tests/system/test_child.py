@@ -101,7 +101,7 @@ def test_a_server_that_is_killed_takes_its_children_blames_no_model_and_is_repla
         (server := child.parent()).kill()
         with pytest.raises(Unavailable, match="try again"):
             hung.result()
-    eventually(lambda: not is_alive(child.pid))
+    assert not is_alive(child.pid)
     assert call("describe")["server"] != server.pid
 
 
