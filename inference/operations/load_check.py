@@ -1,5 +1,6 @@
 """Proves that a version loads with its options, before any change that would serve it commits."""
 
+import json
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -28,7 +29,7 @@ from inference.schema.options import OwnOptions, StoredOptions, resolve
 from inference.schema.signature import StoredSignature
 from inference.wording import quote, size_text
 from models_app import store
-from models_app.models import Version
+from models_app.models import Session, Version
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +48,11 @@ class SessionFindings:
         signature = report.signature.with_fixed_axes(own).to_json()
         reason = report.unmerged_because if wants_merging else ""
         return cls(signature, report.provider_options, reason)
+
+    def has_signature_of(self, session: Session | None) -> bool:
+        """Options can fix a model's axes, and so change the settings of its tasks."""
+        stored = json.loads(json.dumps(self.signature))  # The database gives lists for tuples.
+        return session is not None and session.signature == stored
 
 
 def stored_content(version: Version) -> Content:

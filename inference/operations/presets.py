@@ -14,6 +14,7 @@ from inference.operations.load_check import (
     stored_content,
 )
 from inference.operations.lookups import check_description, check_name, get_preset
+from inference.operations.sessions import CheckedSession, find_tasks, save_derived
 from inference.schema.option_effects import check_preset
 from inference.schema.options import PRESET_OPTIONS, StoredOptions
 from inference.wording import quote, quote_all
@@ -44,8 +45,10 @@ def save_preset(
             raise Conflict(f"the preset {quote(name)}, or a session that uses it, {RACE}")
         fields = {"description": description, "options": options}
         preset, is_new = Preset.objects.update_or_create(name=name, defaults=fields)
-        for session, findings in zip(reloaded, found, strict=True):
-            Session.objects.filter(pk=session.pk).update(**vars(findings))
+        for session, checked in zip(reloaded, found, strict=True):
+            Session.objects.filter(pk=session.pk).update(**vars(checked.findings))
+            if checked.tasks:
+                save_derived(actor, session.version, checked.report, checked.tasks)
         before = current and {"description": current.description, "options": current.options}
         record(actor, "add preset" if is_new else "change preset", preset, before, fields)
     return preset, is_new
@@ -74,8 +77,12 @@ def _state(preset: Preset | None, sessions: Iterable[Session]) -> object:
     ]
 
 
-def _check_loads(session: Session, options: StoredOptions) -> SessionFindings:
+def _check_loads(session: Session, options: StoredOptions) -> CheckedSession:
     with blaming(f"{session} uses this preset, and would fail to load"):
-        report = check_loading(stored_content(session.version), options, session.option)
+        content = stored_content(session.version)
+        report = check_loading(content, options, session.option)
         check_options_fit(report, options, session.option)
-        return SessionFindings.of(report, options, session.option)
+        findings = SessionFindings.of(report, options, session.option)
+        if findings.has_signature_of(session):
+            return CheckedSession(report, findings, None)
+        return CheckedSession(report, findings, find_tasks(session.version, content, {}, report))

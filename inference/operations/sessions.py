@@ -125,21 +125,23 @@ def check_session(
     assert content
     options = preset.options if preset else None
     report = check_loading(content, options, own)
-    session = known and known.serving
+    session = known.serving if known else None
     # What an earlier release has accepted may be served again as it is, at a start or a reload.
     if not (session and (session.preset, session.option) == (preset, own)):
         check_options_fit(report, options, own)
-    is_current = known and _has_current_tasks(known, staged)
+    findings = SessionFindings.of(report, options, own)
+    is_current = known and findings.has_signature_of(session) and _is_current(known, staged, report)
     stated = staged.stated if staged else {}
     tasks = None if is_current else find_tasks(known, content, stated, report)
     if known and tasks and known.digest != content.digest:
         candidate = Candidate(known.model, known.label, content, preset, own, tasks.in_effect)
         gates.check_replacement(candidate, known)
-    return CheckedSession(report, SessionFindings.of(report, options, own), tasks)
+    return CheckedSession(report, findings, tasks)
 
 
-def _has_current_tasks(known: Version, staged: Staged | None) -> bool:
-    if known.rules_edition != RULES_EDITION:
+def _is_current(known: Version, staged: Staged | None, report: LoadReport) -> bool:
+    """Says whether what has been worked out from the version's files still holds."""
+    if (known.rules_edition, known.unproved_because) != (RULES_EDITION, report.unproved_because):
         return False
     if staged is None:
         return True

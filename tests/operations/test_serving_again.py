@@ -5,11 +5,13 @@ import pytest
 from inference.catalogue import snapshot
 from inference.catalogue.callers import OPERATOR
 from inference.engine.load_check import checker
+from inference.engine.report import UNCHECKED
 from inference.errors import NotFound
 from inference.operations import sessions
 from inference.operations.changes import published_together
 from inference.operations.creating import create_session
 from inference.operations.ingest import staging
+from inference.operations.presets import save_preset
 from inference.tasks.text import settings as text_settings
 from models_app import store
 from models_app.models import Revision, Version
@@ -80,3 +82,38 @@ def test_external_data_is_found_wherever_a_block_ends(tmp_path, monkeypatch, sit
     for block in range(1, 12):
         monkeypatch.setattr(staging, "BLOCK", block)
         assert {"model.onnx", *staging.external_data(folder / "model.onnx")} == set(files)
+
+
+SHORT = {"session_options": {"free_dimension_overrides": {"S": 4}}}
+
+
+def max_tokens(name):
+    return Version.objects.get(model__name=name).adapters["text"]["max_tokens"]
+
+
+def text_model(site):
+    models.write(site.models / (name := new_name()) / "1", models.words() | models.sentence_files())
+    return name
+
+
+def test_a_task_follows_the_axes_that_the_options_fix(site):
+    prepare(name := text_model(site), SHORT)
+    assert max_tokens(name) == 4
+    prepare(name)
+    assert max_tokens(name) == 8
+
+
+def test_a_task_follows_the_axes_that_a_changed_preset_fixes(site, api):
+    preset = api.preset(**SHORT)
+    prepare(name := text_model(site), {"preset": preset})
+    assert max_tokens(name) == 4
+    save_preset(OPERATOR, preset, "", {})
+    assert max_tokens(name) == 8
+
+
+def test_a_proof_that_was_cut_short_is_replaced_by_a_later_one(site):
+    prepare(name := in_folder(site, models.times(2)))
+    stored = Version.objects.filter(model__name=name)
+    stored.update(unproved_because=UNCHECKED)
+    prepare(name)
+    assert stored.get().unproved_because == ""
