@@ -26,8 +26,10 @@ class MaskCheck:
     """Owns what is known about one output. It is safe from any thread: a race repeats a run."""
 
     def __init__(self, sample: Sequence[int], output: str) -> None:
+        # The padding's own id would hide a model that averages over the padding too.
+        sample = [token for token in sample if token]
         self.has_failed = not sample
-        self._sample = (list(sample) * SAMPLE_TOKENS)[:SAMPLE_TOKENS]
+        self._sample = (sample * SAMPLE_TOKENS)[:SAMPLE_TOKENS]
         self._output = output
         self._passed = {1}  # widths
         self._unpadded: dict[int, Array] = {}  # the output for the sample's first so many tokens

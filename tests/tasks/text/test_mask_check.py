@@ -1,5 +1,6 @@
 """No embedding depends on the other texts in its run, whatever the model makes of padding."""
 
+import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -179,3 +180,17 @@ def test_a_lone_text_costs_one_run(folder):
     served.is_open.set()
     served.embed(*letters(9))
     assert served.shapes == [(1, 9)]
+
+
+def test_a_sample_that_looks_like_padding_shows_nothing(tmp_path):
+    """The sample's words are unknown here, and the id for those is 0."""
+    tokenizer = json.loads(models.words()["tokenizer.json"])
+    tokenizer["model"]["vocab"] = {"?": 0, "k": 1}
+    RunFolder(tmp_path).root.mkdir(exist_ok=True)
+    served = Served(
+        ignores_mask, models.write(tmp_path, {"tokenizer.json": json.dumps(tokenizer).encode()})
+    )
+    served.is_open.set()
+    alone = [served.embed(text)[0] for text in letters(7, 9)]
+    assert served.embed_at_once(letters(7, 9)) == alone
+    assert served.embed(*letters(7, 9)) == alone
