@@ -54,8 +54,6 @@ PROBE_SECONDS = 30
 LOOP_PROBE_SECONDS = 1  # A made-up trip count may well never end.
 # Unless a preset asks, merging is tried only if a row takes less than this.
 HEAVY_SECONDS = 1
-# With convolutions, only inline requests are merged unasked, and those are far quicker than this.
-QUICK_SECONDS = 0.005
 
 # An input's values can set how long these take, or how much they allocate.
 UNSTEADY = {
@@ -101,14 +99,14 @@ def _try_merging(
 ) -> Iterator[LoadReport]:
     """Finds whether merging is safe, and then whether it pays, as far as either can matter."""
     assert report.probe_size
-    longest = QUICK_SECONDS if report.has_convolutions else HEAVY_SECONDS
-    is_heavy = 2 * count_elements(row) > MOST_ELEMENTS or report.probe_seconds > longest
+    is_large = 2 * count_elements(row) > MOST_ELEMENTS
+    is_heavy = report.has_convolutions or is_large or report.probe_seconds > HEAVY_SECONDS
     if is_heavy and spec.options.max_batch_size <= 1:
         yield replace(report, unmerged_because=TOO_HEAVY)
         return
     why = merge_probe.why_unbatchable(model, spec, report.signature, runner, report.probe_size)
     yield (tried := replace(report, unmerged_because=why))
-    if not (why or is_heavy or report.has_convolutions):
+    if not (why or is_heavy):
         run = partial(runner.run, output_names=report.signature.output_names)
         seconds_of = merge_timing.timer(run, on_gpu=spec.gpu is not None)
         yield merge_timing.with_timing(tried, report.probe_size, seconds_of)
