@@ -1,6 +1,7 @@
 """The user's inputs, each of which is one request, and their split for calibration."""
 
 import hashlib
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -28,6 +29,8 @@ class Input(NamedTuple):
     def decode(self, target: Target) -> Exchange:
         if self.kind == TENSORS:
             return SessionsExchange(target.signature, self.body)
+        if self.kind == TEXT.name:  # Among typical texts, a few are usually too long.
+            return TEXT.decode(target, {"input": [self.body.decode()], "truncate": True})
         return TASKS[self.kind].try_out(target, self.body)
 
 
@@ -53,17 +56,15 @@ def read_file(name: str, content: bytes) -> Iterator[Input]:
 
 def read_lines(name: str, kind: str, content: bytes) -> Iterator[Input]:
     """Yields an input for each line that is not blank."""
+    if b"\0" in content:  # English in UTF-16 would otherwise pass for UTF-8.
+        raise BadRequest(f"{name} has NUL characters, as UTF-16 does; save it as UTF-8 with none")
     try:
-        text = content.decode("utf-8-sig")
+        # With `split`, a file of nothing but line ends would fill the memory.
+        for number, line in enumerate(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig"), 1):
+            if text := line.strip():
+                yield Input(f"{name}, line {number}", kind, text.encode())
     except UnicodeDecodeError:
         raise BadRequest(f"{name} is not UTF-8; save it as UTF-8") from None
-    start = number = 0
-    while start < len(text):  # With `split`, a file of nothing but line ends would fill the memory.
-        end = text.find("\n", start) + 1 or len(text)
-        number += 1
-        if line := text[start:end].strip():
-            yield Input(f"{name}, line {number}", kind, line.encode())
-        start = end
 
 
 def check_inputs(inputs: Iterable[Input], target: Target) -> list[Input]:

@@ -63,12 +63,17 @@ def _check_names_are_free(version: Version, arguments: Namespace) -> None:
 
 
 def _read(path: Path) -> Iterator[Input]:
-    files = filter(Path.is_file, sorted(path.rglob("[!.]*"))) if path.is_dir() else [path]
-    for file in files:
+    for file in _visible_files(path) if path.is_dir() else [path]:
         try:
             yield from read_file(file.name, file.read_bytes())
         except OSError as error:
             raise BadRequest(f"{file}: {error.strerror}") from None
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    for path in filter(Path.is_file, sorted(folder.rglob("*"))):
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts):
+            yield path
 
 
 def _try_all(search: Search) -> Results:

@@ -9,6 +9,7 @@ from inference.schema.element_types import BY_NAME
 from inference.schema.signature import Port, Signature
 from inference.tuning import inputs
 from inference.tuning.inputs import Input, check_inputs, read_file, split_inputs
+from ortsite.commands import tune
 from tests.support.images import RED
 from tests.support.properties import for_all
 
@@ -25,10 +26,24 @@ def test_a_file_is_a_photo_or_lines_or_one_body():
     assert [each.kind for each in read_file("c.jsonl", b"{}\n{}\n")] == ["tensors"] * 2
 
 
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_any_line_end_parts_the_texts(end):
+    assert [each.body for each in read_file("a.txt", end.join([b"a", b"b"]))] == [b"a", b"b"]
+
+
+def test_hidden_folders_hold_no_inputs(tmp_path):
+    folder = tmp_path / ".cache" / "inputs"
+    for name in ("a.json", "more/b.json", ".DS_Store", ".git/HEAD", "more/.old/b.json"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+    assert [each.body for each in tune._read(folder)] == [b"a.json", b"more/b.json"]
+
+
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
         ("a.txt", b"\xff", "'a.txt' is not UTF-8"),
+        ("a.txt", "hello".encode("utf-16-le"), "'a.txt' has NUL characters"),
         ("a.zip", b"PK", "'a.zip' is an archive"),
         ("a.txt", b"\n \n", "there are no inputs"),
         ("a.txt", b"hello", "'a.txt', line 1: m/1 does not take text"),

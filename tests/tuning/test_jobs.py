@@ -98,7 +98,8 @@ def test_texts_and_examples_are_measured_and_the_version_keeps_its_settings(api,
     name = api.serve(models.zipped(models.words(mask=False) | {"model.onnx": model}))
     ok(state(api, name, pooling="mean", normalize=True))
     ok(api.put(f"/api/models/{name}/examples/e", json={"inputs": {"input_ids": [[1, 2]]}}), 201)
-    job = once(api, ok(start(api, name, texts=["a b", "c d e", "f"]), 202))
+    texts = ["a b", "c d e " * 9, "f"]  # One is over the model's limit.
+    job = once(api, ok(start(api, name, texts=texts), 202))
     assert (job["state"], job["calibration_inputs"], job["measured_inputs"]) == ("done", 2, 2)
     assert [each["skipped"] for each in job["trials"]] == [None] * 3
     figures = job["trials"][1]["figures"]
