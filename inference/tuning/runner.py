@@ -8,7 +8,8 @@ import json
 import logging
 import threading
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from django.conf import settings
@@ -60,19 +61,26 @@ def install() -> None:
 
 
 def _run_next() -> None:
-    with closing(connection):
+    seconds = TAKEOVER_SECONDS
+
+    @contextmanager
+    def putting_off() -> Iterator[None]:
+        nonlocal seconds
         try:
-            if Traffic(settings.RUN_FOLDER, limits().cpus).is_busy():
-                return
-            for number in list(unfinished_jobs().order_by("pk").values_list("pk", flat=True)):
-                with try_everywhere(f"optimisation-{number}") as is_ours:
-                    if is_ours:
-                        Tenure(number).run()
-                        return
-            seconds = TAKEOVER_SECONDS
+            yield
         except (DatabaseError, OSError, Unavailable) as error:
             logger.warning("An optimisation is held up, and will go on later: %s", error)
             seconds = RETRY_SECONDS
+
+    with closing(connection), putting_off():
+        if Traffic(settings.RUN_FOLDER, limits().cpus).is_busy():
+            return
+        for number in list(unfinished_jobs().order_by("pk").values_list("pk", flat=True)):
+            # What holds one job up, such as the room that its model needs, may spare the next.
+            with putting_off(), try_everywhere(f"optimisation-{number}") as is_ours:
+                if is_ours:
+                    Tenure(number).run()
+                    return
     time.sleep(seconds)
 
 

@@ -186,6 +186,20 @@ def test_a_full_disk_holds_a_job_up_and_keeps_its_inputs(api, held, monkeypatch)
     assert OptimisationInput.objects.filter(job=job["id"]).exists()
 
 
+def test_a_job_that_is_held_up_lets_the_next_one_run(api, held, monkeypatch):
+    first, second = (ok(start(api, api.serve(models.times(2)), bodies=ONE), 202) for _ in range(2))
+
+    def try_all(self, job, folder):
+        if job.pk == first["id"]:
+            raise Unavailable("its files cannot be fetched")
+
+    monkeypatch.setattr(runner.Tenure, "_try_all", try_all)
+    monkeypatch.setattr(runner, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(runner.Traffic, "is_busy", lambda self: False)
+    assert once(api, second)["state"] == "done"
+    assert ok(api.get(path_of(first)))["step"] == "Held up: its files cannot be fetched"
+
+
 def test_a_step_that_the_host_cannot_start_is_not_blamed_on_its_trial(api, held, monkeypatch):
     job = ok(start(api, api.serve(models.times(2)), bodies=ONE), 202)
     outcomes = [trials.Figures(**FIGURES), Unavailable("the host is ending")]
