@@ -67,10 +67,12 @@ def add_version(
     preset: str | None = None,
     overwrite: bool = False,
     own: OwnOptions | None = None,
+    may_be_first: bool = True,
 ) -> tuple[Version, bool]:
     """Stores and serves a version, and says whether it is new. With no preset it keeps its own.
 
-    `own` are options for a session that is new. They must have been checked already.
+    `own` are options for a session that is new. They must have been checked already. Unless it
+    `may_be_first`, it does not become `production` even as its model's first upload.
     """
     check_upload(actor, name, label, preset)
     known = find_version(name, label)
@@ -85,7 +87,7 @@ def add_version(
     own = session.option.copy() if session else own or {}
     if session and chosen != session.preset:
         own.pop("preset", None)
-    around = partial(_keeping_default, actor, name, label)
+    around = partial(_keeping_default, actor, name, label, may_be_first)
     added = serve(
         actor,
         name,
@@ -102,11 +104,11 @@ def add_version(
 
 
 @contextmanager
-def _keeping_default(actor: Caller, name: str, label: str) -> Iterator[None]:
+def _keeping_default(actor: Caller, name: str, label: str, may_be_first: bool) -> Iterator[None]:
     """Callers who name no version keep theirs. A model's first upload becomes `production`."""
     versions = Version.objects.filter(model__name=name)
     default, is_new = find_default(name), not versions.filter(label=label).exists()
-    is_first = not (
+    is_first = may_be_first and not (
         versions.exclude(origin__in=SESSION_ORIGINS).exists()
         or RetiredName.objects.filter(model__name=name).exists()
     )

@@ -60,7 +60,9 @@ def save_trial(
         chosen, own = preset or served.preset, _own_options(served, trial)
         name, preset_name = version.model.name, chosen.name if chosen else None
         try:
-            added, _ = add_version(actor, name, label, staged, preset_name, own=own)
+            added, _ = add_version(
+                actor, name, label, staged, preset_name, own=own, may_be_first=False
+            )
         except ServerError:
             if makes_preset and preset:
                 with suppress(ServerError):
@@ -91,6 +93,9 @@ def _own_options(served: Candidate, trial: Trial) -> OwnOptions:
     own.pop("path", None)
     if not served.preset:  # It runs on the CPU, where the default preset might choose a GPU.
         own.setdefault("cuda", False)
+    if "session_options" in own:  # The new version would write its graph over the original's.
+        own["session_options"] = kept = dict(own["session_options"])
+        kept.pop("optimized_model_filepath", None)
     if threads := trial.changes.get("session_options"):
         own["session_options"] = {**own.get("session_options", {}), **threads}
     return own

@@ -7,7 +7,7 @@ import pytest
 
 from inference.errors import Unavailable
 from inference.tuning import jobs, runner, search, trials
-from models_app.models import Change, Optimisation, OptimisationInput
+from models_app.models import Alias, Change, Optimisation, OptimisationInput, Origin, Version
 from ortsite.commands.backup import backed_up_tables
 from tests.support import models
 from tests.support.clients import Api, new_name, ok, refused
@@ -214,17 +214,29 @@ def test_settings_are_saved_over_those_that_the_version_has(api, held):
     name, preset = api.serve(models.times(2)), api.preset(request_timeout=7)
     ok(api.delete(f"/api/models/{name}/aliases/production"), 204)
     ok(api.delete(f"/api/sessions/{name}/1"))
-    ok(api.create(name, preset=preset, session_options={"logid": "mine"}))
+    own = {"logid": "mine", "optimized_model_filepath": f"graphs/{name}.onnx"}
+    ok(api.create(name, preset=preset, session_options=own))
     job = finished_with(api, name, session_options={"intra_op_num_threads": 1})
     assert ok(save(api, job, "original", "changed"), 201)["preset"] == preset
     options = ok(api.get(f"/api/sessions/{name}/2"))["option"]["session_options"]
     assert options.items() >= {"logid": "mine", "intra_op_num_threads": 1}.items()
+    assert not options.get("optimized_model_filepath")
 
     job = finished_with(api, name, max_batch_size=8)
     assert ok(save(api, job, "original", "changed"), 201)["preset"] == f"{name}-3"
     made = ok(api.get(f"/api/presets/{name}-3"))
     assert (made["request_timeout"], made["max_batch_size"]) == (7, 8)
     assert "max_batch_size" not in ok(api.get(f"/api/presets/{preset}"))
+
+
+def test_a_saved_trial_is_not_the_default_even_as_its_model_s_first_upload(api, held):
+    name = api.serve(models.times(2))
+    Version.objects.filter(model__name=name).update(origin=Origin.FOLDER)
+    Alias.objects.filter(model__name=name).delete()
+    ok(api.delete(f"/api/sessions/{name}/1"))
+    job = finished_with(api, name, max_batch_size=8)
+    ok(save(api, job, "original", "changed"), 201)
+    assert ok(api.get(f"/api/models/{name}"))["aliases"] == {}
 
 
 def test_only_what_was_measured_can_be_saved_and_only_under_a_new_label(api, held):
