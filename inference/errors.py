@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Self
 
 
 class ServerError(Exception):
@@ -30,8 +31,20 @@ class ServerError(Exception):
             self._without_values = f"{subject}: {self._without_values}"
         self.args = (f"{subject}: {self}",)
 
+    def adding(self, sentence: str) -> Self:
+        """Ends the message with a further sentence, unless that is empty or is there already."""
+        if sentence not in str(self):
+            if self._without_values:
+                self._without_values = _join(self._without_values, sentence)
+            self.args = (_join(str(self), sentence),)
+        return self
+
     def as_json(self) -> dict[str, str]:
         return {"error": self.message, "error_type": self.error_type}
+
+
+def _join(first: str, second: str) -> str:
+    return f"{first} {second}" if first.endswith("?") else f"{first}. {second}"
 
 
 def _encodable(text: str) -> str:
@@ -42,6 +55,18 @@ def _encodable(text: str) -> str:
 class BadRequest(ServerError):
     status = 400
     error_type = "bad_request_error"
+
+
+class WrongTask(BadRequest):
+    """The version cannot do what it was called for."""
+
+
+class TooManyTokens(BadRequest):
+    """A text is longer than the model takes, and was not to be cut."""
+
+
+class EmptyInput(BadRequest):
+    """There are no texts, or one of them has no tokens."""
 
 
 class LoadFailed(BadRequest):

@@ -21,7 +21,7 @@ from inference.schema.options import Options, StoredOptions
 from inference.schema.signature import Signature
 from inference.system.pacing import paced
 from inference.tasks.labels import read_labels
-from inference.tasks.table import supported
+from inference.tasks.table import describe_purpose, supported
 from inference.tasks.task import Task
 from models_app import store
 
@@ -132,6 +132,7 @@ class ServedVersion:
             labels=cache(partial(_read_labels, self.record)),
             reply_limit=limits().run_memory,
             pixel_limit=settings.IMAGE_PIXEL_LIMIT,
+            purpose=describe_purpose(self.record.adapters, self.model, self.label),
         )
 
     def _find_batch_input(self) -> str | None:

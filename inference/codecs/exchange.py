@@ -33,6 +33,7 @@ class Target:
     labels: Callable[[str], Sequence[str]] = lambda output: ()  # the names of an output's classes
     reply_limit: int | None = None  # --run-memory-limit
     pixel_limit: int = 2**31  # --image-pixel-limit
+    purpose: str = ""  # tells a caller who has asked for the wrong thing what to send, and where
 
     def takes_one_row(self, name: str) -> bool:
         """Says whether each item needs a run of its own, lest its answer depend on the others."""

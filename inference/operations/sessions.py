@@ -33,7 +33,7 @@ from models_app import store
 from models_app.models import Alias, Model, Origin, Preset, Scope, Session, Version
 
 # Raise this when the batching proof or the tasks' settings would come out differently.
-RULES_EDITION = 1
+RULES_EDITION = 2
 # onnxruntime-server's clients destroy and create their sessions, whatever aliases there are.
 SESSION_ORIGINS = (Origin.FOLDER, Origin.PATH, Origin.POSTED)
 

@@ -1,6 +1,7 @@
 """The files that come with a model, and say how its inputs are made."""
 
 import json
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import islice
@@ -19,6 +20,9 @@ PREPROCESSOR = "preprocessor_config.json"
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 MODULES = "modules.json"
+MODULE_WEIGHTS = "model.safetensors"
+MOST_MODULES = 16
+PLAIN_FOLDER = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 POOLING = "1_Pooling/config.json"
 # sentence-transformers reads the first of these that has anything in it.
 TRANSFORMER_CONFIGS = tuple(
@@ -46,6 +50,14 @@ class Folder:
         """Returns an empty value if there is no such file."""
         place = self.find(name)
         return read_json(self.root / place, kind) if place else kind()
+
+
+def module_files(modules: object) -> list[str]:
+    """Returns the files that sentence-transformers' modules may have, given what MODULES holds."""
+    listed = modules if isinstance(modules, list) else []
+    paths = (each.get("path") for each in listed[1:MOST_MODULES] if isinstance(each, dict))
+    folders = [path for path in paths if isinstance(path, str) and PLAIN_FOLDER.fullmatch(path)]
+    return [f"{folder}/{name}" for folder in folders for name in (CONFIG, MODULE_WEIGHTS)]
 
 
 def ignored_in(file: str, keys: Iterable[str]) -> list[str]:

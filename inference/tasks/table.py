@@ -12,6 +12,7 @@ from inference.tasks.image.task import IMAGE
 from inference.tasks.task import PROBLEM, Task
 from inference.tasks.text.task import TEXT
 
+# A version with several tasks has the first as its own, so the more specific ones come first.
 TASKS: Mapping[str, Task] = {task.name: task for task in (TEXT, IMAGE)}
 # What a user can state, by task. A null goes back to the version's files.
 STATED = Group(fields={name: replace(task.stated, null="kept") for name, task in TASKS.items()})
@@ -21,7 +22,7 @@ def detect(folder: Folder, signature: Signature, stated: TaskSettings) -> TaskSe
     """Returns each task's settings, or its PROBLEM, which is no reason to refuse the model."""
     found: dict[str, Mapping[str, object]] = {}
     for name, task in TASKS.items():
-        if folder.find(task.file) or stated.get(name):
+        if stated.get(name) or task.is_indicated(folder, signature):
             try:
                 found[name] = task.detect(folder, signature, stated.get(name, {}))
             except BadRequest as error:
@@ -31,3 +32,19 @@ def detect(folder: Folder, signature: Signature, stated: TaskSettings) -> TaskSe
 
 def supported(stored: TaskSettings) -> list[Task]:
     return [task for task in TASKS.values() if not task.why_unsupported(stored)]
+
+
+def main_task(stored: TaskSettings, has_files: bool = False) -> Task | None:
+    """Returns the version's first task, preferring one that takes what the caller has sent."""
+    tasks = supported(stored)
+    suited = (task for task in tasks if bool(task.file_input) == has_files)
+    return next(suited, tasks[0] if tasks else None)
+
+
+def describe_purpose(stored: TaskSettings, model: str, version: str) -> str:
+    """Returns a sentence that says what a version is, and gives the right call."""
+    tasks = supported(stored)
+    if not tasks:
+        return f"It takes tensors at /api/sessions/{model}/{version}"
+    usages = ", or ".join(task.usage(model, version) for task in tasks)
+    return f"It is {tasks[0].kind}, and takes {usages}"

@@ -1,19 +1,26 @@
 """What a task must supply. Everything outside this package reaches a task through these."""
 
+import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from inference.codecs.exchange import Exchange, Runs, Target, TaskSettings
-from inference.errors import BadRequest
+from inference.codecs.json.writer import dumps
+from inference.errors import BadRequest, WrongTask
 from inference.schema.element_types import Array
 from inference.schema.option_kinds import Group
 from inference.schema.signature import Signature
 from inference.tasks.files import Folder
 
 PROBLEM = "problem"  # is stored in place of the settings, with why there are none
+
+
+def task_address(model: str, version: str) -> str:
+    """Returns the base address that a client of a one-model server is given."""
+    return f"/models/{model}:{version}"
 
 
 @dataclass(frozen=True)
@@ -30,11 +37,61 @@ class Preview:
 
     outputs: Mapping[str, object] = field(default_factory=dict)
     predictions: Sequence[Mapping[str, object]] = ()  # each with a label, an index and a score
+    documents: Sequence[Mapping[str, object]] = ()  # each with an index, a text and a score
+    text: str | None = None  # what `entities` point into
+    entities: Sequence[Mapping[str, object]] = ()  # each with a label, a start, an end and a score
+    picture: bytes = b""  # what `boxes` lie on
+    picture_size: tuple[int, int] = (0, 0)  # of the original, in whose pixels the boxes are
+    boxes: Sequence[Mapping[str, object]] | None = None
 
 
 class TaskExchange(Exchange):
+    threshold = -math.inf  # the lowest score that is kept in the answer
+
+    def answer(self, outputs: Sequence[Any], spare: int = 0) -> object:
+        """Returns the reply of Hugging Face's inference API, whichever protocol has been used.
+
+        A list that is cut to its best items goes on for `spare` more.
+        """
+        raise NotImplementedError
+
+    def encode(self, outputs: Sequence[Any]) -> bytes:
+        return dumps(self.answer(outputs))
+
     @abstractmethod
     def preview(self, outputs: Sequence[Any]) -> Preview: ...
+
+
+class Reworded[Inner: TaskExchange](TaskExchange):
+    """An exchange whose reply is written in another protocol's form."""
+
+    def __init__(self, inner: Inner, write: Callable[[Inner, Sequence[Any]], bytes]) -> None:
+        self.inner, self._write, self.ignored = inner, write, inner.ignored
+        self.threshold = inner.threshold
+
+    def run(self, runs: Runs) -> list[Any]:
+        return self.inner.run(runs)
+
+    def answer(self, outputs: Sequence[Any], spare: int = 0) -> object:
+        return self.inner.answer(outputs, spare)
+
+    def encode(self, outputs: Sequence[Any]) -> bytes:
+        return self._write(self.inner, outputs)
+
+    def preview(self, outputs: Sequence[Any]) -> Preview:
+        return self.inner.preview(outputs)
+
+    def count_rows(self, target: Target) -> int:
+        return self.inner.count_rows(target)
+
+    def for_shadow(self, shadow: Target) -> Self:
+        return type(self)(self.inner.for_shadow(shadow), self._write)
+
+    def memory(self) -> int:
+        return self.inner.memory()
+
+    def memory_to_encode(self, outputs: Sequence[Any]) -> int:
+        return self.inner.memory_to_encode(outputs)
 
 
 @dataclass(frozen=True)
@@ -52,12 +109,21 @@ class Task(ABC):
 
     name: ClassVar[str]  # as the API, the command line and the database know it
     noun: ClassVar[str]  # completes "It takes ..."
+    kind: ClassVar[str] = "an image model"  # completes "It is ..."
     file: ClassVar[str]  # the companion file that turns it on
     lacking: ClassVar[str]  # why a version with neither that file nor stated settings has no task
     stated: ClassVar[Group]  # the settings that a user can state
     file_input: ClassVar[FileInput | None] = None
+    parameters: ClassVar[Group] = Group()  # of Hugging Face's inference API
+    example: ClassVar[Mapping[str, object] | None] = (
+        None  # a body for that API, if it is JSON
+    )
     prompt: ClassVar[str]  # tells a user what to give the playground
     verb: ClassVar[str] = "Run"  # on the playground's button
+
+    def is_indicated(self, folder: Folder, signature: Signature) -> bool:
+        """Says whether a version with no stated settings looks as if it were meant for this."""
+        return bool(folder.find(self.file))
 
     @abstractmethod
     def detect(
@@ -72,9 +138,27 @@ class Task(ABC):
     @abstractmethod
     def sample_call(self, target: Target) -> SampleCall: ...
 
-    @abstractmethod
+    def playground_request(self, target: Target, body: bytes) -> tuple[object, Mapping[str, Any]]:
+        """Returns the `inputs` and `parameters` that the playground's file or text stands for."""
+        return (body if self.file_input else body.decode(errors="replace")), {}
+
     def try_out(self, target: Target, body: bytes) -> TaskExchange:
         """Decodes what the playground has sent."""
+        return self.decode_call(target, *self.playground_request(target, body))
+
+    def decode_call(self, target: Target, inputs: Any, parameters: Any) -> TaskExchange:
+        """Decodes a call of Hugging Face's inference API, of which nothing has been checked."""
+        self.settings_of(target)  # Being the wrong model explains more than a wrong parameter.
+        return self.decode_inputs(target, inputs, self.parameters.clean(parameters, "parameters"))
+
+    def decode_inputs(
+        self, target: Target, inputs: Any, parameters: Mapping[str, Any]
+    ) -> TaskExchange:
+        """Returns an exchange that answers in the form of Hugging Face's inference API.
+
+        `inputs` is unchecked JSON, or the bytes of a file. `parameters` have been cleaned.
+        """
+        raise BadRequest(f"this version takes {self.usage(target.model, target.version)}")
 
     def decode_files(
         self, target: Target, files: Sequence[bytes], options: Mapping[str, Any]
@@ -99,6 +183,11 @@ class Task(ABC):
         return str(stored[self.name].get(PROBLEM, "")) if self.name in stored else self.lacking
 
     def settings_of(self, target: Target) -> Any:
-        if reason := self.why_unsupported(target.task_settings):
-            raise BadRequest(f"{target.model}/{target.version} does not take {self.noun}: {reason}")
-        return target.task_settings[self.name]
+        stored = target.task_settings
+        if reason := self.why_unsupported(stored):
+            # A version that was made for another task does not lack this one's files.
+            is_other = self.name not in stored and any(PROBLEM not in stored[key] for key in stored)
+            refusal = f"{target.model}/{target.version} does not take {self.noun}"
+            error = WrongTask(refusal if is_other else f"{refusal}: {reason}")
+            raise error.adding(target.purpose)
+        return stored[self.name]

@@ -16,7 +16,8 @@ from inference.system import memory
 from inference.tasks.table import TASKS
 
 MULTIPART = "multipart/form-data"
-FILE_INPUTS = {task: task.file_input for task in TASKS.values() if task.file_input}
+# The sessions route gives a model's own outputs, so the most general task comes first here.
+FILE_INPUTS = {task: task.file_input for task in reversed([*TASKS.values()]) if task.file_input}
 EVERY_OPTION = Group(
     fields={
         name: kind for each in FILE_INPUTS.values() for name, kind in each.options.fields.items()

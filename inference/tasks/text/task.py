@@ -33,6 +33,7 @@ PROBES = (
 
 class TextTask(Task):
     name = noun = "text"
+    kind = "a text embedding model"
     file = TOKENIZER
     lacking = f"it has no {TOKENIZER}"
     stated = settings.STATED
