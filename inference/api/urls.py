@@ -12,7 +12,7 @@ from inference.api.management import (
     registry,
 )
 from inference.api.sessions import views as sessions
-from inference.api.tasks import embeddings
+from inference.api.tasks import embeddings, hugging_face
 from inference.api.v2 import repository
 from inference.api.v2 import views as v2
 
@@ -49,6 +49,7 @@ urlpatterns = [
     path("api/presets/<preset>", presets.OnePreset.as_view()),
     path("api/keys", keys.Keys.as_view()),
     path("api/keys/<prefix>", keys.OneKey.as_view()),
+    path("models/<model>", hugging_face.RunTask.as_view()),
     path("v1/embeddings", embeddings.Embed.as_view()),
     path("v1/models", embeddings.TextModels.as_view()),
     path("v1/models/<name>", embeddings.TextModel.as_view()),

@@ -115,9 +115,7 @@ class Task(ABC):
     stated: ClassVar[Group]  # the settings that a user can state
     file_input: ClassVar[FileInput | None] = None
     parameters: ClassVar[Group] = Group()  # of Hugging Face's inference API
-    example: ClassVar[Mapping[str, object] | None] = (
-        None  # a body for that API, if it is JSON
-    )
+    example: ClassVar[Mapping[str, object] | None] = None  # a body for that API, if it is JSON
     prompt: ClassVar[str]  # tells a user what to give the playground
     verb: ClassVar[str] = "Run"  # on the playground's button
 

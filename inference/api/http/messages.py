@@ -101,8 +101,8 @@ class ApiRequest:
         """Parses the body, whatever its Content-Type says, and checks none of its fields."""
         largest = described.largest or PAYLOAD_LIMIT
         self.check_length()
-        if (self.left or 0) > largest or len(body := self.body()) > largest:
-            raise TooLarge(f"this call's body is over its limit of {size_text(largest)}")
+        check_size(self.left or 0, largest)
+        check_size(len(body := self.body()), largest)
         return {} if described.may_be_empty and not body.strip() else parse_settings(body)
 
     def fields(self, described: Body) -> dict[str, Any]:
@@ -114,6 +114,11 @@ class ApiRequest:
             if given.setdefault(name, value) != value:
                 raise BadRequest(f"the query: {quote(name)} is given more than once")
         return given
+
+
+def check_size(size: int, largest: int) -> None:
+    if size > largest:
+        raise TooLarge(f"this call's body is over its limit of {size_text(largest)}")
 
 
 def too_large() -> TooLarge:

@@ -24,14 +24,16 @@ from inference.api.management.serializers import ModelSerializer, VersionSeriali
 from inference.api.openapi import replies
 from inference.api.openapi.replies import BOOLEAN, BYTES, STRING, array, record
 from inference.api.sessions import views as sessions
-from inference.api.tasks import embeddings
+from inference.api.tasks import embeddings, hugging_face
 from inference.api.tasks.files import MULTIPART
+from inference.api.tasks.model_views import ModelView
 from inference.api.v2 import repository
 from inference.api.v2 import views as v2
 from inference.codecs.sessions import TENSORS, TENSORS_OR_ROWS
-from inference.operations.lookups import A_NAME
+from inference.operations.lookups import A_NAME, NAME
 from inference.schema.option_kinds import Schema
 
+NAME_WITH_VERSION = STRING | {"pattern": f"^{NAME}(:{NAME})?$"}
 PAST_LIMITS = "The key is at one of its limits. The header `Retry-After` has the seconds to wait."
 
 
@@ -65,6 +67,11 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         "Run a model on tensors, a table's rows or images",
         TENSORS,
         raw_bodies=(JSON, BINARY, MULTIPART),
+    ),
+    (hugging_face.RunTask, "POST"): Operation(
+        "Do a version's task, as Hugging Face's inference API does",
+        replies.TASK_REPLY,
+        raw_bodies=(BINARY, MULTIPART),
     ),
     (embeddings.Embed, "POST"): Operation("Embed texts", replies.EMBEDDINGS),
     (embeddings.TextModels, "GET"): Operation(
@@ -225,8 +232,9 @@ class TableSchema(AutoSchema):
     def get_override_parameters(self) -> list[Any]:
         names = re.findall(r"{(\w+)}", self.path)
         query = getattr(self.view, "parameters", {}).get(self.method, NO_PARAMETERS).fields
+        named = NAME_WITH_VERSION if isinstance(self.view, ModelView) else A_NAME.schema()
         return [
-            *(OpenApiParameter(name, A_NAME.schema(), "path") for name in names),
+            *(OpenApiParameter(name, named, "path") for name in names),
             *(
                 OpenApiParameter(name, option.value_schema(), description=option.help)
                 for name, option in query.items()

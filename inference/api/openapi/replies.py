@@ -43,6 +43,9 @@ EMBEDDINGS = record(
         "usage": record({"prompt_tokens": INTEGER, "total_tokens": INTEGER}),
     }
 )
+TASK_REPLY: Schema = {
+    "description": "Embeddings, scores, labels, ranks, entities or boxes, as the task gives them."
+}
 TEXT_MODEL = record({"id": STRING, "object": STRING, "created": INTEGER, "owned_by": STRING})
 SESSION = record(
     {
