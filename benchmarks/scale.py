@@ -134,6 +134,7 @@ def _beside_a_slow_model(
     quick, slow = (upload_case(client, model_dir, case) for case in ("tiny", "minilm8x128"))
     headers = {"Authorization": client.headers["Authorization"]}
     load.wrk(server.url, quick, headers, CONNECTIONS, 1)
+    wait_until_idle()  # The other workers load the slow model.
     alone = load.wrk(server.url, quick, headers, 1, 3)
     with ThreadPoolExecutor() as pool:
         heavy = pool.submit(load.wrk, server.url, slow, headers, CONNECTIONS, 6)

@@ -6,6 +6,7 @@ whichever waiting requests can be merged with it.
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from inference.engine.backend import RunResult
@@ -155,7 +156,23 @@ class BatchQueue:
     def _like(self, leader: Job) -> list[Job]:
         if not self._line.waiting:
             return []
-        return [job for job in self._scheduler.in_order(self._line) if job.kind == leader.kind]
+        jobs = [job for job in self._scheduler.in_order(self._line) if job.kind == leader.kind]
+        return jobs if self._line.on_gpu else self._fair_part(leader, jobs)
+
+    def _fair_part(self, leader: Job, jobs: list[Job]) -> list[Job]:
+        """On a CPU each job makes the run longer, so a flood must not fill a modest caller's.
+
+        Another caller adds at most as many as the leader's has, and none if it has a run under way.
+        """
+        own, taken = leader.ticket.caller, Counter[str]()
+        most = 1 + sum(job.ticket.caller == own for job in jobs)
+        part = []
+        for job in jobs:
+            caller = job.ticket.caller
+            taken[caller] += 1
+            if caller == own or (taken[caller] <= most and caller not in self._line.running):
+                part.append(job)
+        return part
 
     def _wait_as_preset_says(self, leader: Job) -> None:
         wait = self._policy.wait

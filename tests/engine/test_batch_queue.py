@@ -110,6 +110,22 @@ def test_a_run_waits_for_the_callers_of_the_last_one(make_slots):
     assert stepped.batches == [[0], [1, 2, 3]]
 
 
+@pytest.mark.parametrize(
+    ("on_gpu", "running", "taken"), [(False, [], 2), (False, ["flood"], 0), (True, ["flood"], 5)]
+)
+def test_a_flood_does_not_fill_a_modest_caller_s_run_on_a_cpu(make_slots, on_gpu, running, taken):
+    def job(caller):
+        return Job({}, ["y"], Ticket(time.monotonic() + 60, caller), 1, "alike")
+
+    scheduler = Scheduler(make_slots())
+    queue = BatchQueue(scheduler, None, on_gpu, BatchPolicy("", most_rows=32))
+    queue._line.is_gathering, queue._line.running = True, ["modest", *running]
+    for caller in ["flood"] * 5 + ["modest", "third"]:
+        scheduler.add(queue._line, job(caller))
+    callers = [each.ticket.caller for each in queue._like(job("modest"))]
+    assert sorted(callers) == ["flood"] * taken + ["modest", "third"]
+
+
 def test_after_a_failed_batch_its_requests_take_turns(make_slots):
     stepped = SteppedQueue(make_slots())
     with ThreadPoolExecutor(5) as pool:
