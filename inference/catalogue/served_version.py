@@ -2,16 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache, cached_property, partial
+from functools import cached_property
 
 from django.conf import settings
 
 from inference.catalogue.loading import limits, load_checker, make_spec, options_in_effect
-from inference.catalogue.records import EVERY_OUTPUT, SessionRecord
+from inference.catalogue.output_labels import OutputLabels
+from inference.catalogue.records import SessionRecord
 from inference.codecs.exchange import Target
 from inference.engine.batch_policy import BatchPolicy
 from inference.engine.devices import Placement, find_cuda, find_placement
@@ -20,7 +21,6 @@ from inference.errors import LoadFailed, Unavailable
 from inference.schema.options import Options, StoredOptions
 from inference.schema.signature import Signature
 from inference.system.pacing import paced
-from inference.tasks.labels import read_labels
 from inference.tasks.table import describe_purpose, supported
 from inference.tasks.task import Task
 from models_app import store
@@ -129,7 +129,7 @@ class ServedVersion:
             self.record.adapters,
             self._find_batch_input(),
             is_proved=not self.record.unproved_because,
-            labels=cache(partial(_read_labels, self.record)),
+            labels=OutputLabels(store.local_path(self.record.digest), self.record.triton_config),
             reply_limit=limits().run_memory,
             pixel_limit=settings.IMAGE_PIXEL_LIMIT,
             purpose=describe_purpose(self.record.adapters, self.model, self.label),
@@ -140,12 +140,6 @@ class ServedVersion:
         is_allowed = self.record.triton_config.get("max_batch_size", 1) > 0
         takes_batches = is_allowed and all(ports[name].has_batch_axis for name in required)
         return min(required, default=None) if takes_batches else None
-
-
-def _read_labels(record: SessionRecord, output: str) -> Sequence[str]:
-    files = record.triton_config.get("label_files", {})
-    name = files.get(output) or files.get(EVERY_OUTPUT)
-    return read_labels(store.local_path(record.digest, name)) if name else []
 
 
 def specs_of(versions: Iterable[ServedVersion]) -> list[ModelSpec]:
