@@ -200,7 +200,8 @@ class Example(models.Model):
 
     model = models.ForeignKey(Model, models.PROTECT, related_name="examples")
     name = models.CharField(max_length=LONGEST_NAME, validators=[validate_name])
-    # JSON text, as the sessions API has it. Postgres's own JSON cannot hold a NUL.
+    task = models.CharField(max_length=24, blank=True, default="", db_default="")  # or tensors
+    # JSON text, as the sessions API or the task has it. Postgres's own JSON cannot hold a NUL.
     inputs = models.TextField()
     outputs = models.TextField(help_text="Only the outputs that are here are checked.")
     rule = models.CharField("check", max_length=16, choices=Check, default=Check.LABEL)
