@@ -12,6 +12,7 @@ from inference.engine.merging import RunModel, unpad
 from inference.errors import BadRequest
 from inference.schema.element_types import Array
 from inference.schema.synthetic_inputs import ROUNDING, same
+from inference.tasks.text.template import Row
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ SAMPLE = "a b c d e"
 SAMPLE_TOKENS = 5
 
 # This makes a model's inputs from rows of token ids, padded to a width.
-MakeInputs = Callable[[Sequence[list[int]], int], Mapping[str, Array]]
+MakeInputs = Callable[[Sequence[Row], int], Mapping[str, Array]]
 
 
 class MaskCheck:
@@ -53,7 +54,7 @@ class MaskCheck:
 
     def _passes(self, make_inputs: MakeInputs, width: int, run: RunModel) -> bool:
         def answer(lengths: Sequence[int], width: int) -> Array:
-            rows = [self._sample[:length] for length in lengths]
+            rows = [Row(self._sample[:length]) for length in lengths]
             output: Array = run(make_inputs(rows, width), [self._output])[0]
             return output
 

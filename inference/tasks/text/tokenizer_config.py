@@ -7,7 +7,7 @@ from typing import Any
 
 from inference.errors import BadRequest
 from inference.tasks.files import TOKENIZER_CONFIG, read_text
-from inference.tasks.text.tokens import LARGEST_TOKENIZER, load
+from inference.tasks.text.tokens import LARGEST_TOKENIZER, Encoder
 
 # In tokenizer_config.json, and in BERT's normalizer.
 NORMALIZER_KEYS = {
@@ -33,10 +33,15 @@ WITHOUT_EFFECT = {
 }
 
 
-def check(path: str, config: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def check(
+    path: str, config: dict[str, Any], needs_offsets: bool = False
+) -> Iterator[dict[str, Any]]:
     """Runs in a child process, and gives the keys of `config` that are ignored."""
     try:
-        ids = load(Path(path)).encode("A test.").ids
+        encoder = Encoder(Path(path))
+        ids = encoder.tokenizer.encode("A test.").ids
+        if needs_offsets:
+            encoder.locate("A test.")
         own = json.loads(read_text(Path(path), LARGEST_TOKENIZER))
     except ValueError as error:
         raise BadRequest(f"it cannot be read: {error}") from None

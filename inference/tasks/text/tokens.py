@@ -1,13 +1,17 @@
 """Tokenises texts, and groups them into runs."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import tokenizers
 
-from inference.errors import BadRequest
+from inference.errors import EmptyInput, TooManyTokens
 from inference.tasks.files import read_text
 from inference.tasks.text.mask_check import SAMPLE, MaskCheck
+from inference.tasks.text.offsets import Locator, Span
+from inference.tasks.text.template import Row, Template
 
 LARGEST_TOKENIZER = 256 * 2**20
 # What a run costs beyond its tokens, in tokens. Padding is worth it only while it costs less.
@@ -18,18 +22,29 @@ CPU_TOKENS_A_RUN, GPU_TOKENS_A_RUN = 1024, 16_384
 tokenizers.set_max_threads(1)  # The workers have the CPUs between them already.
 
 
-def load(path: Path) -> tokenizers.CompiledTokenizer:
-    tokenizer = tokenizers.Tokenizer.from_str(read_text(path, LARGEST_TOKENIZER))
-    tokenizer.padding = tokenizer.truncation = None
-    return tokenizer.compile()
+type Item = str | tuple[str, str]  # a text, or a pair of them
+type Side = Literal["left", "right"]  # the end from which a long text is cut
 
 
 class Encoder:
     """Owns a loaded model's tokenizer, and what is known of its mask. Any thread may use it."""
 
     def __init__(self, path: Path) -> None:
-        self.tokenizer = load(path)
+        editable = tokenizers.Tokenizer.from_str(read_text(path, LARGEST_TOKENIZER))
+        editable.padding = editable.truncation = None
+        self.tokenizer = editable.compile()
+        self.template = Template(editable.post_processor)
+        self._path = path
         self._checks: dict[str, MaskCheck] = {}
+
+    @cached_property
+    def locator(self) -> Locator:
+        return Locator(self.tokenizer, read_text(self._path, LARGEST_TOKENIZER))
+
+    def locate(self, text: str) -> tuple[list[int], list[Span]]:
+        """Returns a text's ids, with no special tokens added, and each one's characters."""
+        ids = self.tokenizer.encode(text, add_special_tokens=False).ids
+        return ids, self.locator.spans(text, ids)
 
     def mask_check(self, output: str) -> MaskCheck:
         if output not in self._checks:
@@ -42,31 +57,68 @@ class Encoder:
 
 
 def tokenize(
-    tokenizer: tokenizers.CompiledTokenizer, texts: Sequence[str], most: int, truncate: bool
-) -> list[list[int]]:
-    cut = tokenizers.Truncation(most if truncate else most + 1)
-    texts = [_enough_of(tokenizer, text, most) for text in texts]
-    rows = [each.ids for each in tokenizer.encode_batch(texts, truncation=cut)]
-    for at, row in enumerate(rows):
-        if len(row) > most:
-            raise BadRequest(
-                f"input[{at}] is longer than the model's limit of {most} tokens. Shorten it, or "
-                'in the API, send "truncate": true'
-            )
-        if not row:
-            raise BadRequest(f"input[{at}] has no tokens")
+    encoder: Encoder,
+    items: Sequence[Item],
+    most: int,
+    truncate: bool,
+    side: Side = "right",
+    where: str = "input[{}]",
+    most_of_second: int | None = None,
+) -> list[Row]:
+    """`where` names an item, with {} for its number. A second text may have its own limit."""
+    # A query is tokenised once, however many documents it is paired with.
+    texts = dict.fromkeys(text for item in items for text in texts_of(item))
+    enough = [_enough_of(encoder.tokenizer, text, most, side) for text in texts]
+    encoded = encoder.tokenizer.encode_batch(
+        enough, add_special_tokens=False, truncation=tokenizers.Truncation(most + 1, direction=side)
+    )
+    ids = {text: each.ids for text, each in zip(texts, encoded, strict=True)}
+    template, rows = encoder.template, []
+    for at, item in enumerate(items):
+        parts = [ids[text] for text in texts_of(item)]
+        if most_of_second and len(parts) == 2:
+            parts[1] = _cut(parts[1], most_of_second, side)
+        room = most - template.added[len(parts)]
+        if sum(map(len, parts)) > room:
+            if not truncate or room < len(parts):
+                raise TooManyTokens(
+                    f"{where.format(at)} is longer than the model's limit of {most} tokens. "
+                    'Shorten it, or in the API, send "truncate": true'
+                )
+            sizes = _share(list(map(len, parts)), room)
+            parts = [_cut(part, size, side) for part, size in zip(parts, sizes, strict=True)]
+        rows.append(template.row(*parts))
+        if not rows[-1].ids:
+            raise EmptyInput(f"{where.format(at)} has no tokens")
     return rows
 
 
-def _enough_of(tokenizer: tokenizers.CompiledTokenizer, text: str, most: int) -> str:
-    """Returns a start that has far more tokens than are kept.
+def texts_of(item: Item) -> Sequence[str]:
+    return (item,) if isinstance(item, str) else item
+
+
+def _cut(ids: list[int], size: int, side: Side) -> list[int]:
+    return ids[:size] if side == "right" else ids[max(len(ids) - size, 0) :]
+
+
+def _share(lengths: Sequence[int], room: int) -> list[int]:
+    """Divides the room as transformers' `longest_first` does: the shorter text gets up to half."""
+    if len(lengths) == 1:
+        return [room]
+    shorter = min(*lengths, room // 2)
+    return [shorter, room - shorter] if lengths[0] <= lengths[1] else [room - shorter, shorter]
+
+
+def _enough_of(tokenizer: tokenizers.CompiledTokenizer, text: str, most: int, side: Side) -> str:
+    """Returns the end that is kept, with far more tokens than are kept of it.
 
     The library would read all of a long text.
     """
     size = 32 * most
     while size < len(text):
-        if len(tokenizer.encode(text[:size])) > 2 * most + 100:
-            return text[:size]
+        part = text[:size] if side == "right" else text[-size:]
+        if len(tokenizer.encode(part)) > 2 * most + 100:
+            return part
         size *= 8
     return text
 
