@@ -51,6 +51,7 @@ bench-inputs: .venv/installed-dev .bench/reference/installed
 
 reference: .bench/reference/installed
 	.bench/reference/bin/python -m tests.support.record_reference
+	.bench/reference/bin/python -m tests.support.record_sentences
 
 # The tools are resolved first, so that users run the very versions that are tested.
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version $(PYTHON_VERSION) \

@@ -1,7 +1,9 @@
 """Form fields for the table of options."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from django import forms
@@ -22,6 +24,10 @@ from inference.schema.option_kinds import (
 
 SEPARATOR = "-"  # between a group's name and its member's
 UNSET = ("", "(unset)")
+HINTS: Mapping[type[Option], str] = {
+    Table: ' One name=value a line. To keep a space at the end, write name="value ".',
+    ListOf: " One a line.",
+}
 
 
 class OptionField(forms.CharField):
@@ -29,7 +35,7 @@ class OptionField(forms.CharField):
 
     def __init__(self, name: str, option: Option) -> None:
         self._name, self._option = name, option
-        hint = {Table: " One name=value a line.", ListOf: " One a line."}.get(type(option), "")
+        hint = HINTS.get(type(option), "")
         label = name.replace("_", " ").capitalize()
         super().__init__(
             required=False, label=label, help_text=option.help + hint, widget=_widget(option)
@@ -37,7 +43,7 @@ class OptionField(forms.CharField):
 
     def prepare_value(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return "\n".join(f"{name}={item}" for name, item in value.items())
+            return "\n".join(f"{name}={_quoted(item)}" for name, item in value.items())
         if isinstance(value, list):
             return ("\n" if type(self._option) is ListOf else ", ").join(map(str, value))
         return str(int(value)) if isinstance(value, bool) else value
@@ -68,7 +74,19 @@ class OptionField(forms.CharField):
         return forms.FloatField().clean(text) if isinstance(self._option, Number) else text
 
 
+def _quoted(value: object) -> object:
+    """A text goes in JSON's quotes unless it would be read back as it is without them."""
+    if not isinstance(value, str):
+        return value
+    if value.isprintable() and _flag_or_text(value.strip()) == value:
+        return value
+    return json.dumps(value, ensure_ascii=not value.replace("\n", "").isprintable())
+
+
 def _flag_or_text(text: str) -> bool | str:
+    if text[:1] == text[-1:] == '"':
+        with suppress(ValueError):
+            return str(json.loads(text))
     return {"true": True, "false": False}.get(text.lower(), text)
 
 

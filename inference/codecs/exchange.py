@@ -63,6 +63,7 @@ class Exchange(ABC):
     timeout: float | None = None  # the seconds that the caller allows
     priority: int = NO_PRIORITY
     ignored: Sequence[str] = ()  # the names in the request that have no effect
+    runs_model = True  # Without a run, there is nothing for a shadow to repeat.
 
     @abstractmethod
     def run(self, runs: Runs) -> list[Any]:

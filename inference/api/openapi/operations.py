@@ -30,8 +30,9 @@ from inference.api.tasks.model_views import ModelView
 from inference.api.v2 import repository
 from inference.api.v2 import views as v2
 from inference.codecs.sessions import TENSORS, TENSORS_OR_ROWS
-from inference.operations.lookups import A_NAME, NAME
+from inference.operations.lookups import A_NAME
 from inference.schema.option_kinds import Schema
+from models_app.models import NAME
 
 NAME_WITH_VERSION = STRING | {"pattern": f"^{NAME}(:{NAME})?$"}
 PAST_LIMITS = "The key is at one of its limits. The header `Retry-After` has the seconds to wait."

@@ -1,22 +1,91 @@
 """OpenAI's embeddings API."""
 
-import sys
+import base64
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from inference.api.http.inference_view import InferenceView
 from inference.api.http.messages import ApiRequest, Reply, error_reply, json_reply
 from inference.api.http.views import INFER, READ, ApiView
+from inference.api.tasks.model_views import split_name
 from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.served_version import ServedVersion
-from inference.codecs.exchange import Target
-from inference.errors import ServerError
+from inference.codecs.exchange import Exchange, Target
+from inference.codecs.json.writer import dumps
+from inference.errors import BadRequest, ServerError, WrongTask
+from inference.schema.option_kinds import AnyJson, Body, Choice, Flag, Option, Text
 from inference.serving.call import Address
-from inference.tasks.text.embeddings import REQUEST, Embeddings
-from inference.tasks.text.task import TEXT
+from inference.tasks.task import Reworded, TaskExchange
+from inference.tasks.text.prompts import INPUT_TYPE, PROMPT_NAME
+from inference.tasks.text.requests import LARGEST_BODY, Texts
+from inference.tasks.text.task import DIMENSIONS, SAMPLE, TEXT
+
+IMAGE_URL = re.compile(r"data:image/[^,]{0,200};base64,", re.IGNORECASE)
+TEXTS = Texts()
+OPENAI_FIELDS: dict[str, Option] = {
+    "model": Text("NAME, or NAME:VERSION."),
+    "input": AnyJson("Texts, or images as base64 or data URLs.", TEXTS.value_schema()),
+    "encoding_format": Choice("By default `float`.", ("float", "base64")),
+    "dimensions": DIMENSIONS,
+    "prompt_name": PROMPT_NAME,
+    "input_type": INPUT_TYPE,
+    "truncate": Flag("Cut a text that is over the model's limit, and do not refuse it."),
+    "user": Text("Has no effect, and is reported in X-Ignored."),
+}
+REQUEST = Body(
+    fields=OPENAI_FIELDS,
+    required=("model", "input"),
+    example={"model": "minilm", "input": SAMPLE},
+    largest=LARGEST_BODY,
+)
 
 
-def _split(name: str) -> tuple[str, str | None]:
-    model, _, version = name.partition(":")
-    return model, version or None
+def read_texts(target: Target, value: Any) -> Any:
+    """Refuses an `input` that is meant as something else than text, and returns any other."""
+    items = value if isinstance(value, list) else [value]
+    if isinstance(value, list) and value and type(value[0]) in (int, list):
+        raise BadRequest(
+            "input: send text, as token ids from another vocabulary would give a wrong "
+            "embedding. In LangChain, set check_embedding_ctx_length=False"
+        )
+    if any(map(_is_image, items)):
+        refusal = f"{target.model}/{target.version} does not take images"
+        raise WrongTask(refusal).adding(target.purpose)
+    return value
+
+
+def _is_image(item: Any) -> bool:
+    if isinstance(item, str):
+        return bool(IMAGE_URL.match(item))
+    return isinstance(item, dict) and "image" in item
+
+
+def in_openai_form(target: Target, embeddings: TaskExchange, fields: Mapping[str, Any]) -> Exchange:
+    def write(exchange: TaskExchange, outputs: Sequence[Any]) -> bytes:
+        rows, used = outputs[0], getattr(exchange, "token_count", 0)
+        if fields.get("encoding_format") == "base64":
+            rows = [base64.b64encode(row).decode() for row in rows]
+        return dumps(
+            {
+                "object": "list",
+                "data": [
+                    {"object": "embedding", "index": at, "embedding": row}
+                    for at, row in enumerate(rows)
+                ],
+                "model": f"{target.model}:{target.version}",
+                "usage": {"prompt_tokens": used, "total_tokens": used},
+            }
+        )
+
+    reworded = Reworded(embeddings, write)
+    if "user" in fields:
+        reworded.ignored = [*reworded.ignored, "user"]
+    return reworded
+
+
+def _embeds(served: ServedVersion) -> bool:
+    return any(task.embeds(served.record.adapters[task.name]) for task in served.tasks)
 
 
 def _describe(name: str, served: ServedVersion) -> dict[str, object]:
@@ -31,20 +100,24 @@ class OpenAiView(ApiView):
         return error_reply(error, {"error": nested, "error_type": error.error_type})
 
 
-class Embed(OpenAiView, InferenceView[Embeddings]):
+class Embed(OpenAiView, InferenceView[Exchange]):
     bodies = {"POST": REQUEST}
 
     def address(self, catalogue: Catalogue) -> Address:
         caller = self.authenticate(catalogue)
         caller.require(INFER)  # The model is named in the body, and a stranger's is not read.
+        self._size = self.request.left or 0
         self._received = self.body()
-        return caller, *_split(self._received["model"]), None
+        return caller, *split_name(self._received["model"]), None
 
     def receive(self) -> int:
-        return sum(map(sys.getsizeof, self._received["input"]))
+        return self._size
 
-    def decode(self, target: Target) -> Embeddings:
-        return TEXT.decode(target, self._received)
+    def decode(self, target: Target) -> Exchange:
+        fields = self._take_received()
+        TEXT.settings_of(target)
+        texts = TEXTS.clean(read_texts(target, fields["input"]), "input")
+        return in_openai_form(target, TEXT.decode(target, {**fields, "input": texts}), fields)
 
 
 class TextModels(OpenAiView):
@@ -52,7 +125,7 @@ class TextModels(OpenAiView):
         named = {
             f"{model}:{version}" if version else model: route.main
             for (model, version), route in request.catalogue.routes.items()
-            if request.user.may_use(model) and TEXT in route.main.tasks
+            if request.user.may_use(model) and _embeds(route.main)
         }
         listed = [_describe(name, named[name]) for name in sorted(named)]
         return json_reply({"object": "list", "data": listed})
@@ -60,8 +133,9 @@ class TextModels(OpenAiView):
 
 class TextModel(OpenAiView):
     def get(self, request: ApiRequest, name: str) -> Reply:
-        model, version = _split(name)
+        model, version = split_name(name)
         request.user.require(READ, model)
         served = request.catalogue.resolve(model, version, request.user)
-        TEXT.settings_of(served.target)  # This says why, if it takes no text.
+        if not _embeds(served):
+            TEXT.settings_of(served.target)  # This says why it takes no text.
         return json_reply(_describe(name, served))

@@ -16,9 +16,9 @@ from inference.schema.option_kinds import AnyJson, Body, Group
 from inference.system import memory
 from inference.tasks.table import TASKS, main_task
 from inference.tasks.task import PROBLEM, Task
+from inference.tasks.text.requests import LARGEST_BODY
 from inference.wording import quote
 
-LARGEST_BODY = 16 * 2**20
 WITHOUT_EFFECT = ("options", "encoding_format")
 
 

@@ -3,7 +3,7 @@
 import errno
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Protocol
@@ -18,7 +18,7 @@ from inference.operations.ingest import archives, triton_config
 from inference.operations.ingest.confinement import LONGEST_FILE_NAME, inside
 from inference.system import lfs
 from inference.system.child import call_in_child
-from inference.tasks.files import ALL_FILES, LABELS, Folder
+from inference.tasks.files import ALL_FILES, LABELS, MODULES, Folder, module_files, read_json
 from inference.wording import quote, quote_all, size_text
 from models_app import store
 from models_app.bucket import BucketError
@@ -114,7 +114,7 @@ class Stage:
             weights = external_data(path)
             self.add_file(MODEL_FILE, path, within)
             # Only model.onnx has a folder to itself. Beside another, a tokenizer may be anyone's.
-            own = ALL_FILES if path.name == MODEL_FILE else ()
+            own = _task_files(path.parent, within) if path.name == MODEL_FILE else ()
             for name in dict.fromkeys((*weights, *COMPANIONS, *own)):
                 if (path.parent / name).exists():
                     self.add_file(name, path.parent / name, within)
@@ -255,6 +255,16 @@ def _clean_name(name: str) -> str:
             f"{LONGEST_FILE_NAME} bytes and {DEEPEST} folders deep"
         )
     return path.as_posix()
+
+
+def _task_files(folder: Path, within: Path | None) -> list[str]:
+    """Returns the names of the files that tasks may read."""
+    modules = []
+    if (folder / MODULES).is_file():
+        _check_readable(folder / MODULES, within)
+        with suppress(BadRequest, OSError):  # The version will say what is wrong with the file.
+            modules = read_json(folder / MODULES, list)
+    return [*ALL_FILES, *module_files(modules)]
 
 
 def _is_junk(name: str) -> bool:

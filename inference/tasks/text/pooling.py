@@ -6,13 +6,21 @@ import numpy as np
 
 from inference.schema.element_types import Array
 
-POOLINGS: dict[str, Callable[[Array], Array]] = {
-    "mean": lambda tokens: tokens.sum(0) / len(tokens),
-    "cls": lambda tokens: tokens[0],
-    "max": lambda tokens: tokens.max(0),
-    "mean_sqrt_len_tokens": lambda tokens: tokens.sum(0) / len(tokens) ** 0.5,
-    "weightedmean": lambda tokens: np.average(tokens, 0, np.arange(1, len(tokens) + 1)),
-    "lasttoken": lambda tokens: tokens[-1],
+
+def _weighted_mean(tokens: Array, skipped: int) -> Array:
+    return np.asarray(np.average(tokens[skipped:], 0, np.arange(skipped, len(tokens)) + 1))
+
+
+# Each takes a text's vectors, and how many at the start are a prompt's that is to be left out.
+POOLINGS: dict[str, Callable[[Array, int], Array]] = {
+    "mean": lambda tokens, skipped: tokens[skipped:].sum(0) / (len(tokens) - skipped),
+    "cls": lambda tokens, skipped: tokens[skipped],
+    "max": lambda tokens, skipped: tokens[skipped:].max(0),
+    "mean_sqrt_len_tokens": lambda tokens, skipped: (
+        tokens[skipped:].sum(0) / (len(tokens) - skipped) ** 0.5
+    ),
+    "weightedmean": _weighted_mean,
+    "lasttoken": lambda tokens, skipped: tokens[-1],
 }
 
 

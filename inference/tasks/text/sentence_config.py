@@ -4,15 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from inference.errors import BadRequest
+from inference.schema.option_kinds import Table
 from inference.tasks import files
 from inference.tasks.files import Folder, ignored_in
+from inference.tasks.text import dense
 from inference.tasks.text.pooling import POOLINGS
-from inference.wording import describe, is_unicode, quote, quote_all
+from inference.tasks.text.prompts import Prompt, named_prompt
+from inference.wording import quote, quote_all
 
 UNPOOLED = "none"
 POOLED_OUTPUT = "sentence_embedding"
 LIBRARY = "sentence_transformers."
-USUAL_MODULES = ["Transformer", "Pooling", "Normalize"]
 MODULE_KEYS = {"idx", "name", "path", "type"}
 # Before sentence-transformers had `pooling_mode`, it had a flag for each.
 POOLING_FLAGS = {
@@ -34,7 +36,8 @@ TRANSFORMER_VALUES = {
     "module_output_name": "token_embeddings",
 }
 TEXT_VALUES = {"method": "forward", "method_output_name": "last_hidden_state"}
-NORMALIZE_VALUES = dict.fromkeys(("module_input_name", "module_output_name"), POOLED_OUTPUT)
+# Dense and Normalize may be set to work on something else than the pooled vector.
+POOLED_VALUES = dict.fromkeys(("module_input_name", "module_output_name"), POOLED_OUTPUT)
 MODEL_VALUES = {"model_type": "SentenceTransformer"}
 # A similarity function is for the caller to apply, and changes no embedding.
 MODEL_KEYS = {"__version__", "model_type", "prompts", "default_prompt_name", "similarity_fn_name"}
@@ -64,7 +67,7 @@ class SentenceConfig:
         name = present[0] if present else files.TRANSFORMER_CONFIGS[0]
         return name, self._folder.json(name)
 
-    def text_changes(self) -> dict[str, Any]:
+    def text_changes(self, stated: Mapping[str, Any]) -> dict[str, Any]:
         """Returns what the library does to a text before it is tokenised."""
         own, file = self.transformer, self.transformer_file
         if others := [key for key in own if key not in TRANSFORMER_KEYS and own[key]]:
@@ -78,7 +81,7 @@ class SentenceConfig:
         self.ignored += ignored_in(
             file, (f"modality_config.{name}" for name in modalities if name != "text")
         )
-        return {"prompt": self._prompt(), "lowercase": bool(own.get("do_lower_case"))}
+        return {**self._prompts(stated), "lowercase": bool(own.get("do_lower_case"))}
 
     def _modalities(self) -> dict[str, Any]:
         modalities = self.transformer.get("modality_config") or {"text": {}}
@@ -86,18 +89,22 @@ class SentenceConfig:
             raise BadRequest(f"modality_config, in {self.transformer_file}, has no 'text'")
         return modalities
 
-    def _prompt(self) -> str:
+    def _prompts(self, stated: Mapping[str, Any]) -> dict[str, Any]:
+        """Stated prompts are added to those of the files."""
         config, file = self._model, files.PROMPTS_CONFIG
         if config.get("truncate_dim"):
             raise BadRequest(f"truncate_dim, in {file}, is not implemented")
-        name, prompts = config.get("default_prompt_name"), config.get("prompts")
-        prompts = prompts if isinstance(prompts, dict) else {}
-        prompt = prompts.get(str(name)) if name else ""
-        if not isinstance(prompt, str) or not is_unicode(prompt) or "\0" in prompt:
-            raise BadRequest(f"{file} has no text for its prompt, {describe(name)}")
-        unused = [f"prompts.{key}" for key, text in prompts.items() if text and text != prompt]
-        self.ignored += ignored_in(file, [*unused, *_other_keys(config, MODEL_KEYS)])
-        return prompt
+        self.ignored += ignored_in(file, _other_keys(config, MODEL_KEYS))
+        own = config.get("prompts")
+        own = {name: text or "" for name, text in own.items()} if isinstance(own, dict) else {}
+        prompts = Table(item=Prompt()).clean(own, f"prompts in {file}") | stated.get("prompts", {})
+        name = stated.get("default_prompt") or config.get("default_prompt_name")
+        where = "default_prompt" if "default_prompt" in stated else f"default_prompt_name in {file}"
+        return {
+            "prompts": prompts,
+            "default_prompt": str(name) if name else None,
+            "prompt": named_prompt(prompts, str(name), where) if name else "",
+        }
 
     def check_token_embeddings(self) -> None:
         """Refuses files that take anything else from the transformer than its hidden states."""
@@ -107,18 +114,23 @@ class SentenceConfig:
         where = f"modality_config of {self.transformer_file}"
         _check_values(text if isinstance(text, dict) else {"method": text}, TEXT_VALUES, where)
 
-    def pooling(self, outputs: Mapping[str, Any], has_prompt: bool) -> dict[str, Any]:
-        """Returns `pooling` and `normalize`, as far as the files give them."""
-        is_usual = self._kinds in (USUAL_MODULES[:2], USUAL_MODULES)
-        if POOLED_OUTPUT in outputs and (not is_usual or len(outputs) == 1):
-            return {"pooling": UNPOOLED, "normalize": self.normalizes}
+    def pooling(self, outputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns `pooling`, `include_prompt`, `dense` and `normalize`, if the files give them."""
+        kinds = self._kinds[:-1] if self.normalizes else self._kinds
+        configs = [f"{each.get('path')}/{files.CONFIG}" for each in self._modules]
+        pooler = configs[1] if kinds[1:2] == ["Pooling"] else ""
+        includes = bool(self._folder.json(pooler).get("include_prompt", True))
+        found: dict[str, Any] = {"normalize": self.normalizes, "include_prompt": includes}
+        if POOLED_OUTPUT in outputs and (kinds != ["Transformer", "Pooling"] or len(outputs) == 1):
+            return {**found, "pooling": UNPOOLED}
         self.check_token_embeddings()
         if not self._modules:
             return {}
-        if not is_usual:
+        is_known = kinds[:2] == ["Transformer", "Pooling"] and {*kinds[2:]} <= {"Dense"}
+        if not is_known or len(configs) > files.MOST_MODULES:
             raise BadRequest(
-                f"{files.MODULES} has {quote_all(self._kinds)}, and only Transformer, Pooling and "
-                f"Normalize are implemented, in that order. Export the model with its "
+                f"{files.MODULES} has {quote_all(self._kinds)}, and only Transformer, Pooling, a "
+                "few Dense and Normalize are implemented, in that order. Export the model with its "
                 f"{POOLED_OUTPUT!r} output"
             )
         for module, kind in zip(self._modules, self._kinds, strict=True):
@@ -126,16 +138,18 @@ class SentenceConfig:
             if not module["type"].startswith(LIBRARY):
                 keys.append(f"the code of {module['type']}")
             self.ignored += ignored_in(files.MODULES, keys)
-        pooler, *normalizers = (f"{each.get('path')}/{files.CONFIG}" for each in self._modules[1:])
-        for name in normalizers:
-            _check_values(self._folder.json(name), NORMALIZE_VALUES, quote(name))
-        mode = {"pooling": self._mode(pooler, has_prompt)} if self._folder.find(pooler) else {}
-        return {**mode, "normalize": self.normalizes}
+        for name in configs[2:]:
+            _check_values(self._folder.json(name), POOLED_VALUES, quote(name))
+        found["dense"] = list(map(self._dense, configs[2 : len(kinds)]))
+        return {**found, "pooling": self._mode(pooler)} if self._folder.find(pooler) else found
 
-    def _mode(self, name: str, has_prompt: bool) -> str:
+    def _dense(self, name: str) -> dense.Dense:
         config = self._folder.json(name)
-        if has_prompt and not config.get("include_prompt", True):
-            raise BadRequest(f"include_prompt: false, in {quote(name)}, is not implemented")
+        self.ignored += ignored_in(name, _other_keys(config, dense.CONFIG_KEYS | {*POOLED_VALUES}))
+        return dense.read_module(self._folder, name.rpartition("/")[0], config)
+
+    def _mode(self, name: str) -> str:
+        config = self._folder.json(name)
         others = _other_keys(config, POOLING_KEYS)
         modes = config.get("pooling_mode") or [
             *(mode for flag, mode in POOLING_FLAGS.items() if config.get(flag)),

@@ -1,21 +1,24 @@
 """How a version turns text into an embedding: from sentence-transformers' files, or as stated."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
-from inference.errors import BadRequest, blaming
-from inference.schema.option_kinds import Choice, Flag, Group, Text, Whole
-from inference.schema.signature import Signature
-from inference.system.child import call_in_child
+from inference.errors import BadRequest
+from inference.schema.option_kinds import Choice, Flag, Group, Table, Text
+from inference.schema.signature import Port, Signature
 from inference.tasks import files
 from inference.tasks.files import STATED_SETTINGS, Folder, ignored_in
 from inference.tasks.heads import text_head
-from inference.tasks.outputs import check_rows, choose_output
+from inference.tasks.outputs import choose_output
+from inference.tasks.text import model_files
+from inference.tasks.text.dense import Dense, check_width
+from inference.tasks.text.model_files import MAX_TOKENS
 from inference.tasks.text.pooling import POOLINGS
+from inference.tasks.text.prompts import Prompt
 from inference.tasks.text.sentence_config import POOLED_OUTPUT, UNPOOLED, SentenceConfig
+from inference.tasks.text.tokens import Side
 from inference.wording import quote, quote_all
 
-MAX_TOKENS = Whole("The longest text that the model takes.", 3, 2**20)
 STATED = Group(
     "How a text's tokens become one embedding. These override the version's files.",
     {
@@ -23,22 +26,30 @@ STATED = Group(
         "normalize": Flag("Scale each embedding to a length of 1."),
         "max_tokens": MAX_TOKENS,
         "output": Text("The output to use, if there are several."),
+        "prompts": Table("What goes before a text, by a name such as query or passage.", Prompt()),
+        "default_prompt": Text("The name of the prompt for a request that chooses none."),
+        "include_prompt": Flag("Pool the prompt's tokens with the text's."),
     },
 )
-INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
-CHECK = "inference.tasks.text.tokenizer_config:check"
-CHECK_SECONDS = 120
-CHECK_MEMORY = 2 * 2**30
 
 
 class TextSettings(TypedDict):
-    """A version's settings in effect, as they are stored. STATED describes the first four."""
+    """A version's settings in effect, as they are stored. STATED describes some of them.
+
+    Those that are not required are missing from what an earlier release has stored.
+    """
 
     pooling: str
     normalize: bool
     max_tokens: int
     output: str
-    prompt: str  # goes before each text
+    prompts: NotRequired[dict[str, str]]
+    default_prompt: NotRequired[str | None]
+    include_prompt: NotRequired[bool]
+    prompt: str  # the text of the default prompt
+    dense: NotRequired[list[Dense]]
+    normalizes_itself: NotRequired[bool]
+    truncation_side: NotRequired[Side]
     lowercase: bool
     tokenizer: str  # the path of its file
     ignored: list[str]
@@ -49,18 +60,13 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
     if not tokenizer:
         raise BadRequest(f"it has no {files.TOKENIZER}")
     _refuse_heads(folder, signature, stated.get("output"))
-    _check_inputs(signature)
-    ids = signature.inputs["input_ids"]
-    assert ids.sizes
-    check_rows(ids)
+    model_files.check_inputs(signature)
     sentence = SentenceConfig(folder)
-    settings = {**sentence.text_changes(), **stated}
-    tokenizer_config = folder.json(files.TOKENIZER_CONFIG)
-    if tokenizer_config.get("truncation_side") == "left":
-        raise BadRequest(f"truncation_side: left, in {files.TOKENIZER_CONFIG}, is not implemented")
+    settings = {**stated, **sentence.text_changes(stated)}
     if stated.get("pooling") != UNPOOLED:  # With none, the modules are all in the model.
-        settings = sentence.pooling(signature.outputs, bool(settings["prompt"])) | settings
-    limits = [settings.get("max_tokens") or _max_tokens(folder, sentence), max(ids.sizes[1], 0)]
+        settings = sentence.pooling(signature.outputs) | settings
+    fixed = max((signature.inputs["input_ids"].sizes or ())[1], 0)
+    limits = [settings.get("max_tokens") or _max_tokens(folder, sentence), fixed]
     if any(limits):
         settings["max_tokens"] = min(filter(None, limits))
     if missing := [each for each in ("pooling", "normalize", "max_tokens") if each not in settings]:
@@ -72,15 +78,25 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
     _refuse_heads(folder, signature, settings["output"])
     if settings["pooling"] != UNPOOLED:
         sentence.check_token_embeddings()
-    arguments = {"path": str(folder.root / tokenizer), "config": tokenizer_config}
-    with blaming(files.TOKENIZER):
-        checked = call_in_child(CHECK, arguments, CHECK_SECONDS, CHECK_MEMORY)
+    _check_widths(signature.outputs[settings["output"]], settings.get("dense", []))
+    settings["normalizes_itself"] = settings["output"] == POOLED_OUTPUT and sentence.normalizes
+    is_left = folder.json(files.TOKENIZER_CONFIG).get("truncation_side") == "left"
+    settings["truncation_side"] = "left" if is_left else "right"
     ignored = [
         *sentence.ignored,
-        *ignored_in(files.TOKENIZER_CONFIG, checked["ignored"]),
-        *ignored_in(STATED_SETTINGS, _stated_in_vain(stated, settings, sentence)),
+        *model_files.check_tokenizer(folder),
+        *ignored_in(STATED_SETTINGS, _stated_in_vain(stated, settings)),
     ]
     return cast(TextSettings, {**settings, "tokenizer": tokenizer, "ignored": ignored})
+
+
+def _check_widths(port: Port, modules: list[Dense]) -> None:
+    """Each Dense module must take what comes before it."""
+    width = port.sizes[-1] if port.sizes else -1
+    for module in modules:
+        if width > 0:
+            check_width(module, width)
+        width = module["outputs"]
 
 
 def _refuse_heads(folder: Folder, signature: Signature, chosen: str | None) -> None:
@@ -97,38 +113,18 @@ def _refuse_heads(folder: Folder, signature: Signature, chosen: str | None) -> N
         )
 
 
-def _stated_in_vain(
-    stated: Mapping[str, Any], settings: Mapping[str, Any], sentence: SentenceConfig
-) -> Iterator[str]:
+def _stated_in_vain(stated: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[str]:
     """Returns the stated settings that the model itself overrides."""
     if stated.get("max_tokens", 0) > settings["max_tokens"]:
         yield "max_tokens"
-    is_normalized_inside = settings["output"] == POOLED_OUTPUT and sentence.normalizes
-    if is_normalized_inside and stated.get("normalize") is False:
+    if settings["normalizes_itself"] and stated.get("normalize") is False:
         yield "normalize"
 
 
-def _check_inputs(signature: Signature) -> None:
-    if others := sorted(signature.required_inputs - {*INPUTS}):
-        raise BadRequest(f"text gives only {quote_all(INPUTS)}, and it needs {quote_all(others)}")
-    if "input_ids" not in signature.inputs:
-        raise BadRequest("it has no input 'input_ids'")
-    for port in (signature.inputs[name] for name in INPUTS if name in signature.inputs):
-        is_whole = port.element.name in ("int32", "int64") or port.name == "attention_mask"
-        if port.container != "tensor" or len(port.sizes or ()) != 2 or not is_whole:
-            raise BadRequest(f"{port.label} must be integers of rank 2, and is {port.describe()}")
-
-
 def _max_tokens(folder: Folder, sentence: SentenceConfig) -> int:
-    """tokenizer.json's own length is left over from whoever last used it, so it does not count."""
     if own := sentence.transformer.get("max_seq_length"):
         return MAX_TOKENS.clean(own, f"max_seq_length in {sentence.transformer_file}")
-    limits = (
-        folder.json(files.TOKENIZER_CONFIG).get("model_max_length"),
-        folder.json(files.CONFIG).get("max_position_embeddings"),
-    )
-    known = (each for each in limits if type(each) is int)  # Some write 1e30 for "unknown".
-    return min((each for each in known if 0 < each <= MAX_TOKENS.highest), default=0)
+    return model_files.token_limit(folder)
 
 
 def _output(signature: Signature, settings: Mapping[str, Any]) -> str:

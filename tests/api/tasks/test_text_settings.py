@@ -62,7 +62,7 @@ def test_the_files_prompt_and_lower_case_apply_and_dimensions_cut(api):
         (models.sentence_files("mean", "Dense"), "'Dense'"),
         (models.sentence_files(["mean", "max"]), "'mean', 'max'"),
         (models.sentence_files() | {"tokenizer.json": b"{}"}, "tokenizer.json: it cannot be read"),
-        ({"tokenizer_config.json": b'{"truncation_side": "left"}'}, "truncation_side"),
+        (models.sentence_files("mean", "LayerNorm"), "'LayerNorm'"),
         ({"sentence_bert_config.json": b'{"tokenizer_args": {"a": 1}}'}, "'tokenizer_args'"),
         ({"sentence_bert_config.json": b'{"modality_config": {"message": {}}}'}, "'message'"),
         ({"modules.json": b"[{"}, "'modules.json' is not valid JSON"),

@@ -60,12 +60,12 @@ def test_what_has_no_effect_on_text_is_listed(text):
         "modules.json": modules,
         "1_Pooling/config.json": {"pooling_mode": "cls", "dropout": 0.1},
         "sentence_xlnet_config.json": {"max_seq_length": 4},
-        "config_sentence_transformers.json": {"prompts": {"query": "q ", "document": ""}},
+        "config_sentence_transformers.json": {"prompts": {"query": "q "}, "author": "x"},
         "tokenizer_config.json": {"split_special_tokens": True, "pad_token": "?", "a\0": 1},
     }
     assert text(files)["ignored"] == [
         "sentence_xlnet_config.json",
-        "config_sentence_transformers.json: prompts.query",
+        "config_sentence_transformers.json: author",
         "modules.json: Transformer.kwargs",
         "modules.json: the code of custom.Transformer",
         "1_Pooling/config.json: dropout",
