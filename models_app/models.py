@@ -63,6 +63,9 @@ class Version(models.Model):
     files = models.JSONField(default=list)
     size = models.BigIntegerField()
     origin = models.CharField(max_length=16, choices=Origin)
+    source = models.TextField(
+        blank=True, default="", db_default="", help_text="Its commit and file on Hugging Face."
+    )
     signature = models.JSONField()
     producer = models.TextField(blank=True)
     opsets = models.JSONField(default=dict)

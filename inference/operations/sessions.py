@@ -164,6 +164,7 @@ def _changes_nothing(
         and session.preset == preset
         and all(getattr(session, name) == value for name, value in wanted.items())
         and known.triton_config == staged.content.triton_config
+        and staged.source in ("", known.source)
         and known.unloaded_session is None
         and store.has(known.digest)
     )
@@ -233,7 +234,8 @@ def _save_version(
         if staged.origin == Origin.UPLOAD:  # From now on, its content never changes.
             version.origin = Origin.UPLOAD
         version.triton_config = content.triton_config
-        version.save(update_fields=["origin", "triton_config"])
+        version.source = staged.source or version.source
+        version.save(update_fields=["origin", "triton_config", "source"])
         return version
     before, origin = version and {"digest": version.digest}, staged.origin
     if retired := names.find_retired(name, label):
@@ -249,6 +251,7 @@ def _save_version(
             "size": content.size,
             "triton_config": content.triton_config,
             "origin": origin,
+            "source": staged.source,
             "signature": report.stored_signature,
             **report.facts,
         },

@@ -65,6 +65,7 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
             *("model", "version", "digest", "size", "origin", "created_at", "served", "preset"),
             *("unmerged_because", "aliases", "inputs", "outputs", "files", "producer", "opsets"),
             *("metadata", "stated", "adapters", "unproved_because", "batching", "ignored"),
+            "source",
         ]
 
     def get_served(self, version: Version) -> bool:

@@ -55,6 +55,7 @@ class Staged(NamedTuple):
     content: Content
     origin: Origin
     stated: Mapping[str, object] = {}  # changes to its tasks' settings
+    source: str = ""  # the commit and the file, if it is from Hugging Face
 
 
 class Stage:
