@@ -6,17 +6,17 @@ export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
 # Many tests wait for a server, so two files at once take little more than half the time.
 PARALLEL ?= --numprocesses 2 --dist loadfile
 
-.PHONY: run test test-quick test-gpu test-big test-cuda12 lint conformance soak bench bench-inputs reference lock runtime
+.PHONY: run test test-quick test-gpu test-big test-real test-cuda12 lint conformance soak bench bench-inputs reference lock runtime
 
 run: .venv/installed
 	$(BIN)/ortsite serve --example $(ARGS)
 
 # Here even the tests that run in one process use Postgres, where it is installed.
 test: .venv/installed-dev
-	ORTSITE_TEST_DATABASE=postgres $(BIN)/pytest $(PARALLEL) -m "not big" $(ARGS)
+	ORTSITE_TEST_DATABASE=postgres $(BIN)/pytest $(PARALLEL) -m "not big and not real" $(ARGS)
 
 test-quick: .venv/installed-dev
-	$(BIN)/pytest $(PARALLEL) -m "not slow and not big and not gpu" --ignore tests/e2e $(ARGS)
+	$(BIN)/pytest $(PARALLEL) -m "not slow and not big and not real and not gpu" --ignore tests/e2e $(ARGS)
 
 test-gpu: .venv/installed-dev
 	$(BIN)/pip install --quiet --constraint requirements.txt "onnxruntime-gpu[cuda,cudnn]"
@@ -25,11 +25,15 @@ test-gpu: .venv/installed-dev
 test-big: .venv/installed-dev
 	$(BIN)/pytest -m big $(ARGS)
 
+# This installs the converter's PyTorch and converts real models. Both are kept for the next run.
+test-real: .venv/installed-dev
+	ORTSITE_TEST_REQUIRE=hub $(BIN)/pytest -m real $(ARGS)
+
 # The cuda12 image has an older ONNX Runtime. This runs it on the CPU, ahead of the installed one.
 CUDA12_RUNTIME := $(shell sed -n '/AS cuda12/{n;s/.*RUNTIME=//p;}' docker/Dockerfile)
 test-cuda12: .venv/installed-dev
 	test -d .venv/$(CUDA12_RUNTIME) || $(BIN)/pip install --quiet --no-deps --target .venv/$(CUDA12_RUNTIME) $(CUDA12_RUNTIME)
-	PYTHONPATH=$(CURDIR)/.venv/$(CUDA12_RUNTIME) $(BIN)/pytest $(PARALLEL) -m "not big" $(or $(ARGS),tests/engine tests/schema)
+	PYTHONPATH=$(CURDIR)/.venv/$(CUDA12_RUNTIME) $(BIN)/pytest $(PARALLEL) -m "not big and not real" $(or $(ARGS),tests/engine tests/schema)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -54,11 +58,13 @@ reference: .bench/reference/installed
 	.bench/reference/bin/python -m tests.support.record_sentences
 
 # The tools are resolved first, so that users run the very versions that are tested.
-COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version $(PYTHON_VERSION) \
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version $(PYTHON_VERSION) \
 	--no-annotate --custom-compile-command "make lock"
+CONVERTER := ortsite/hub/converter
 lock: .venv/installed-dev
-	$(COMPILE) --group dev --output-file requirements-dev.txt $(ARGS)
-	$(COMPILE) --constraints requirements-dev.txt --output-file requirements.txt
+	$(COMPILE) pyproject.toml --group dev --output-file requirements-dev.txt $(ARGS)
+	$(COMPILE) pyproject.toml --constraints requirements-dev.txt --output-file requirements.txt
+	$(COMPILE) $(CONVERTER)/requirements.in --output-file $(CONVERTER)/constraints.txt $(ARGS)
 
 runtime: .venv/installed-dev
 	$(BIN)/python docker/move_runtime.py "$(VERSION)" $(ARGS)

@@ -46,19 +46,24 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
     )
     serve.add_argument("--example", action="store_true", help="also serve a small example model")
 
-    add = command("add", "store a model and serve it", flags.LOADING)
+    add = command("add", "store a model and serve it", flags.LOADING, (flags.CONVERTER_DIR,))
     add.add_argument("name", metavar="NAME")
     add.add_argument("version", metavar="VERSION")
     add.add_argument(
         "source",
         metavar="PATH",
-        help="an .onnx file, a folder, a zip, a tar, or hf:ORG/REPO[@REVISION][:FILE]",
+        help="an .onnx file, a folder, a zip, a tar, or hf:OWNER/REPO[@REVISION][:FILE]",
     )
     for task in TASKS:
         add.add_argument(f"--{task}", metavar="JSON", help=f"{task} settings that its files lack")
     add.add_argument("--preset", metavar="P", help="(default: auto, or the one that it has)")
     add.add_argument(
         "--replace", action="store_true", help="let a label that was added here take other content"
+    )
+    add.add_argument(
+        "--install-converter",
+        action="store_true",
+        help="if a repository must be converted, install PyTorch for that without asking",
     )
 
     key = command("key", "create an API key and print it, or change one", (flags.DATA_DIR,))

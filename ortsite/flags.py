@@ -200,7 +200,10 @@ SERVING = (
     Flag("log-file", path, None, "(default: standard error)"),
     Flag("access-log-file", str, None, "a line a request; - is standard output (default: off)"),
 )
-FLAGS = {flag.key: flag for flag in (*LOADING, *SERVING)}
+CONVERTER_DIR = Flag(
+    "converter-dir", path, None, "holds the converter and its exports (default: in the data folder)"
+)
+FLAGS = {flag.key: flag for flag in (*LOADING, *SERVING, CONVERTER_DIR)}
 
 
 def add_arguments(parser: ArgumentParser, flags: tuple[Flag, ...]) -> None:

@@ -16,9 +16,9 @@ from inference.tasks.table import TASKS
 from inference.tasks.task import Task
 from inference.wording import size_text
 from models_app.models import Origin, Version
+from ortsite import flags
 from ortsite.commands.database import migrate, why_unserved
-
-HUB_PREFIX = "hf:"
+from ortsite.hub import PREFIX
 
 
 def run(arguments: Namespace) -> None:
@@ -35,10 +35,13 @@ def run(arguments: Namespace) -> None:
         arguments.preset,
         settings,
         arguments.replace,
+        arguments.install_converter,
     )
     details = f"({size_text(version.size)}, digest {version.digest})"
     unserved = why_unserved()
     print(f"{version} {details} is {unserved}" if unserved else f"{version} is served {details}")
+    if version.source:
+        print(f"It is from {version.source}")
     for name in version.adapters:
         task = TASKS[name]
         if reason := task.why_unsupported(version.adapters):
@@ -61,14 +64,17 @@ def add_source(
     preset: str | None = None,
     stated: Mapping[str, object] | None = None,
     overwrite: bool = False,
+    may_install: bool = False,
 ) -> Version:
     check_upload(OPERATOR, name, label, preset)
     with staging() as stage:
-        if isinstance(source, str) and source.startswith(HUB_PREFIX):
-            from ortsite.commands.hub import fetch  # Nothing else may reach out, or need load this.
+        fetched = ""
+        if isinstance(source, str) and source.startswith(PREFIX):
+            from ortsite.hub.fetching import fetch  # Nothing else may reach out, or need load this.
 
-            fetch(source.removeprefix(HUB_PREFIX), stage)
+            folder = flags.CONVERTER_DIR.value() or flags.DATA_DIR.value() / "converter"
+            fetched = fetch(source, stage, folder, may_install)
         else:
             stage.add_path(Path(source))
-        staged = Staged(stage.finish(), Origin.COMMAND, stated or {})
+        staged = Staged(stage.finish(), Origin.COMMAND, stated or {}, fetched)
         return add_version(OPERATOR, name, label, staged, preset, overwrite)[0]
