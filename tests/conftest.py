@@ -6,6 +6,7 @@ In tests/e2e, `api` and `tcp` are clients of `server` instead.
 import os
 import ssl
 from contextlib import ExitStack
+from functools import cache
 from itertools import count
 
 import pytest
@@ -14,7 +15,7 @@ from django.db import connection
 from hypothesis import HealthCheck, settings
 
 from benchmarks.servers import ortsite
-from tests.support import in_process, needs
+from tests.support import in_process, needs, real
 from tests.support.clients import Api, InProcessTcp, command
 from tests.support.postgres import find_binaries, running_postgres
 
@@ -40,6 +41,8 @@ def pytest_report_header():
 def pytest_itemcollected(item):
     if "new_database" in item.fixturenames:  # Only real servers and commands ask for one.
         item.add_marker("slow")
+    if "real_model" in item.fixturenames:
+        item.add_marker("real")
 
 
 @pytest.fixture(scope="session")
@@ -60,6 +63,12 @@ def site(database):
 def api(site):
     with Api(site.url, site.key) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def real_model(site):
+    """Gives a function that serves one of the real models in `site`, and returns its name."""
+    return cache(real.serve_here)
 
 
 @pytest.fixture

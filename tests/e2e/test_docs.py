@@ -2,6 +2,9 @@
 
 In a `console` block, what a command prints must be what is shown, where `...` stands for anything.
 A block that is marked `save FILE` is written to that file, for later blocks to use.
+
+Without PyTorch, a page is run up to its first block that converts a model. `make test-real` runs
+all of such a page.
 """
 
 import ast
@@ -9,10 +12,12 @@ import re
 import subprocess
 import sys
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
 
+from benchmarks import converted
 from benchmarks import models as bench_models
 from benchmarks.servers import ROOT, clean_environment, free_port, ortsite
 from tests.support import models, needs
@@ -22,14 +27,18 @@ BLOCK = re.compile(r"^```(\w+) (?:run|save (\S+))\n(.*?)^```", re.MULTILINE | re
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PRELUDE = 'set -e; curl() { command curl --silent --show-error --fail-with-body "$@"; }\n'
 CURL_GOT_AN_ERROR = 22  # its exit status for a reply of 400 or above
-# Hugging Face's copy is stood in for by one that is built here, from a smaller ResNet.
-PHOTO_MODEL = "Xenova/resnet-50"
+REPOSITORY = re.compile(r"hf:([\w.-]+/[\w.-]*\w)")
+EXPORTED = "Xenova/all-MiniLM-L6-v2"
+CONVERTED = {*converted.REPOSITORIES.values()}
+# Without PyTorch, an export that is built here from a smaller ResNet stands in for it.
+PHOTO_MODEL = converted.REPOSITORIES["resnet50"]
 
 
 class Reader:
     """Has the files that the docs suppose, and a running server, which a block may start anew."""
 
-    def __init__(self, folder, stack):
+    def __init__(self, folder, stack, has_converter):
+        self._has_converter = has_converter
         self._folder, self._stack, self._port = folder, stack, str(free_port())
         self._prelude = PRELUDE  # and the shell functions that earlier blocks have defined
         self._serving = stack.enter_context(ExitStack())
@@ -39,6 +48,8 @@ class Reader:
             "ONNX_SERVER_HTTP_PORT": self._port,
             "URL": f"http://127.0.0.1:{self._port}",
         }
+        if has_converter:
+            self._variables["ONNX_SERVER_CONVERTER_DIR"] = str(converted.CONVERTER_DIR)
         (folder / "model.onnx").write_bytes(models.churn()[0])
         (folder / "photo.jpg").write_bytes(bench_models.photo("china"))
         self._serve("--example")
@@ -65,9 +76,9 @@ class Reader:
 
     def _run(self, language, text, is_refused=False):
         variables = clean_environment(self._variables)
-        if "hf:Xenova/all-MiniLM" in text:
+        if f"hf:{EXPORTED}" in text:
             needs.minilm()
-        if f"hf:{PHOTO_MODEL}" in text:
+        if f"hf:{PHOTO_MODEL}" in text and not self._has_converter:
             files = needs.from_hub(bench_models.resnet_files, self._folder, 18)
             variables |= self._stack.enter_context(hub(self._folder / "hub", {PHOTO_MODEL: files}))
         command = (
@@ -82,17 +93,41 @@ class Reader:
         return done.stdout
 
 
-@pytest.mark.parametrize(
-    "page", [each for each in PAGES if BLOCK.search(each.read_text())], ids=lambda page: page.name
-)
-def test_the_examples_work(page, tmp_path):
+def named_in(text):
+    return {*REPOSITORY.findall(text)}
+
+
+def runs_without_converter(block):
+    return named_in(block[-1]) <= {EXPORTED, PHOTO_MODEL}
+
+
+def runs_of_pages():
+    for page in PAGES:
+        blocks = BLOCK.findall(page.read_text())
+        if first := list(takewhile(runs_without_converter, blocks)):
+            yield pytest.param(first, False, id=page.name)
+        if any(named_in(text) & CONVERTED for *_, text in blocks):
+            yield pytest.param(blocks, True, id=f"{page.name}, converting", marks=pytest.mark.real)
+
+
+@pytest.mark.parametrize(("blocks", "has_converter"), list(runs_of_pages()))
+def test_the_examples_work(blocks, has_converter, tmp_path):
+    if has_converter:
+        converted.folder("minilm")  # This installs it, as a reader would agree to on a terminal.
     with ExitStack() as stack:
-        reader = Reader(tmp_path, stack)
-        for language, file, text in BLOCK.findall(page.read_text()):
+        reader = Reader(tmp_path, stack, has_converter)
+        for language, file, text in blocks:
             if file:
                 (tmp_path / file).write_text(text)
             else:
                 reader.run(language, text)
+
+
+def test_only_repositories_that_a_test_fetches_are_named():
+    """tests/real/test_models.py converts each of CONVERTED."""
+    known = {"OWNER/REPO", EXPORTED, *CONVERTED}
+    named = {page.name: named_in(page.read_text()) - known for page in PAGES}
+    assert {page: names for page, names in named.items() if names} == {}
 
 
 def test_every_link_leads_somewhere():

@@ -137,13 +137,13 @@ class InProcessTcp:
         return task, strict_json(reply[26:])
 
 
-def command(*arguments, environment=None, status=0):
+def command(*arguments, environment=None, status=0, seconds=300):
     done = subprocess.run(
         [*ORTSITE, *map(str, arguments)],
         env=clean_environment(environment),
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=seconds,
     )
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr

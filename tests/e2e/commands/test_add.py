@@ -88,10 +88,11 @@ def test_an_older_config_s_limit_comes_along_from_every_source(server, api, tmp_
 def test_add_fetches_an_export_with_its_weights_and_no_other_file(server, api, tmp_path):
     export = {f"onnx/{name}": content for name, content in models.with_external_data(3).items()}
     export |= {"onnx/model_int8.onnx": models.times(5), "config.json": b"{}", "run.py": b""}
+    export["vocab.txt"] = b"a\n"
     repositories = {
         "acme/triple": export,
         "acme/two": {"a.onnx": models.times(2), "b.onnx": models.mean_colour()},
-        "acme/torch": {"model.safetensors": b""},
+        "acme/torch": {"best.pt": b""},
     }
     with hub(tmp_path, repositories) as variables:
 
@@ -100,7 +101,8 @@ def test_add_fetches_an_export_with_its_weights_and_no_other_file(server, api, t
             flags = (*more, "--data-dir", server.data)
             return name, command("add", name, "1", f"hf:{source}", *flags, status=status, **where)
 
-        name, _ = add("acme/triple")
+        name, done = add("acme/triple")
+        assert "--install-converter" in done.stderr  # Without a tokenizer, it still takes tensors.
         assert ok(api.run(name, {"x": [1, 2]})) == {"y": [3, 6]}
         files = ok(api.get(f"/api/models/{name}/versions/1"))["files"]
         assert files == ["config.json", "model.onnx", "model.onnx.data"]
