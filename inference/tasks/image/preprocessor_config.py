@@ -1,7 +1,7 @@
 """Reads a Hugging Face preprocessor_config.json as the `transformers` library would."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from inference.errors import BadRequest
@@ -12,13 +12,16 @@ from inference.wording import describe, quote, quote_all
 RESAMPLINGS = {1: "lanczos", 2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
 EDGE = Whole(lowest=1, highest=4096)
 
-_COMMON = {
+STEPS = {
     **dict.fromkeys(("do_resize", "do_rescale", "do_normalize"), True),
+    "rescale_factor": 1 / 255,
+}
+_COMMON = {
+    **STEPS,
     "do_center_crop": False,
     "size": 224,
     "crop_size": 224,
     "resample": 3,
-    "rescale_factor": 1 / 255,
     "image_mean": 0.5,
     "image_std": 0.5,
 }
@@ -58,34 +61,43 @@ WITHOUT_EFFECT = {
 
 def read(given: Mapping[str, Any], model_type: object) -> dict[str, Any]:
     """Returns the file in the form of a version's image settings."""
-    kind = _kind(given, model_type)
-    defaults = _COMMON | DEFAULTS[kind]
-    # A null is as good as absent, and a step that is turned off needs no implementing.
-    given = {key: value for key, value in given.items() if value is not None}
-    squareness = given.pop("default_to_square", kind in SQUARE_BY_DEFAULT)
-    is_square = Flag().clean(squareness, "default_to_square")
-    known = defaults.keys() | WITHOUT_EFFECT
-    if others := [key for key in given if key not in known and given[key] is not False]:
-        raise BadRequest(f"{quote_all(others)} is not implemented")
-    chosen = defaults | given
-    is_on = {key: Flag().clean(chosen[key], key) for key in _COMMON if key.startswith("do_")}
-    if not is_on["do_resize"]:
-        raise BadRequest("do_resize: false is not implemented")
-    if type(chosen["resample"]) is not int or chosen["resample"] not in RESAMPLINGS:
-        raise BadRequest(f"resample: {describe(chosen['resample'])} is not implemented")
-    settings = _size(chosen["size"], is_square, "size")
+    kind = processor_kind(given, model_type, DEFAULTS, BY_MODEL_TYPE)
+    squareness = {"default_to_square": kind in SQUARE_BY_DEFAULT}
+    chosen = with_defaults(given, _COMMON | squareness | DEFAULTS[kind])
+    settings = _size(chosen["size"], chosen["default_to_square"], "size")
     if kind == "ConvNext":
         settings = _convnext(settings, Number(lowest=0.1).clean(chosen["crop_pct"], "crop_pct"))
-    if is_on["do_center_crop"]:
+    if chosen["do_center_crop"]:
         crop = _size(chosen["crop_size"], True, "crop_size")
         if "crop_height" in settings or "height" not in crop:
             raise BadRequest("do_center_crop with this crop_size or crop_pct is not implemented")
         settings |= {f"crop_{side}": size for side, size in crop.items()}
-    return settings | {
+    return settings | pixel_values(chosen)
+
+
+def with_defaults(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a value for each of the defaults' keys, and refuses any other key that counts."""
+    # A null is as good as absent, and a step that is turned off needs no implementing.
+    given = {key: value for key, value in given.items() if value is not None}
+    known = defaults.keys() | WITHOUT_EFFECT
+    if others := [key for key in given if key not in known and given[key] is not False]:
+        raise BadRequest(f"{quote_all(others)} is not implemented")
+    chosen = {**defaults, **given}
+    flags = (key for key, value in defaults.items() if isinstance(value, bool))
+    chosen |= {key: Flag().clean(chosen[key], key) for key in flags}
+    if not chosen["do_resize"]:
+        raise BadRequest("do_resize: false is not implemented")
+    if type(chosen["resample"]) is not int or chosen["resample"] not in RESAMPLINGS:
+        raise BadRequest(f"resample: {describe(chosen['resample'])} is not implemented")
+    return chosen
+
+
+def pixel_values(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    return {
         "resample": RESAMPLINGS[chosen["resample"]],
-        "rescale": chosen["rescale_factor"] if is_on["do_rescale"] else 1,
-        "mean": chosen["image_mean"] if is_on["do_normalize"] else 0,
-        "std": chosen["image_std"] if is_on["do_normalize"] else 1,
+        "rescale": chosen["rescale_factor"] if chosen["do_rescale"] else 1,
+        "mean": chosen["image_mean"] if chosen["do_normalize"] else 0,
+        "std": chosen["image_std"] if chosen["do_normalize"] else 1,
     }
 
 
@@ -94,17 +106,20 @@ def ignored_keys(given: Mapping[str, Any]) -> list[str]:
     return ["do_convert_rgb"] if given.get("do_convert_rgb") is False else []
 
 
-def _kind(given: Mapping[str, Any], model_type: object) -> str:
+def processor_kind(
+    given: Mapping[str, Any], model_type: object, kinds: Collection[str], by_type: Mapping[str, str]
+) -> str:
+    """Returns one of `kinds`. `by_type` is for a file that names no processor."""
     named = next((str(given[key]) for key in KIND_KEYS if given.get(key)), None)
     if named:
         kind = re.sub(r"(ImageProcessor|FeatureExtractor)(Fast|Pil)?$", "", named)
     elif model_type:
         named = str(model_type)
-        kind = BY_MODEL_TYPE.get(named.replace("_", ""), "")
+        kind = by_type.get(named.replace("_", ""), "")
     else:
         raise BadRequest(f"it has no {KIND_KEYS[0]}, and there is no model_type in {CONFIG}")
-    if kind not in DEFAULTS:
-        raise BadRequest(f"{quote(named)} is not implemented, only {', '.join(DEFAULTS)}")
+    if kind not in kinds:
+        raise BadRequest(f"{quote(named)} is not implemented, only {', '.join(kinds)}")
     return kind
 
 

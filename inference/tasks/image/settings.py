@@ -1,27 +1,31 @@
 """How a version turns an image into its input: from its preprocessor's file, or as stated."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, NotRequired, TypedDict, cast
 
 from inference.errors import BadRequest, blaming
-from inference.schema.option_kinds import Choice, Group, Number, Numbers, Text
+from inference.schema.option_kinds import Choice, Flag, Group, Number, Numbers, Option, Text
 from inference.schema.signature import Port, Signature
 from inference.tasks.files import CONFIG, PREPROCESSOR, STATED_SETTINGS, Folder, ignored_in
 from inference.tasks.heads import is_image_embedding
-from inference.tasks.image import preprocessor_config
+from inference.tasks.image import pooling, preprocessor_config
 from inference.tasks.image.preprocessor_config import EDGE, RESAMPLINGS
 from inference.tasks.outputs import check_rows, choose_output
 from inference.wording import quote_all
 
-LOGITS = "logits"
+LOGITS, BOXES = "logits", "pred_boxes"
 PROCESSOR = "processor_config.json"  # It may hold image settings too, which we do not read.
-USUAL_EMBEDDINGS = ("image_embeds", "pooler_output")
+USUAL_EMBEDDINGS = ("image_embeds", pooling.POOLER)
 RESIZING = {"shortest_edge", "height", "width"}
 CROPPING = {"crop_height", "crop_width"}
 CHANNEL_COUNTS = {"rgb": 3, "bgr": 3, "grey": 1}
-
-
+COLOURS: dict[str, Option] = {
+    "channels": Choice("By default rgb, or grey for one channel.", tuple(CHANNEL_COUNTS)),
+    "rescale": Number("Multiply 0 to 255 by this. 1/255, if no file says."),
+    "mean": Numbers("Then subtract this, for each channel or all.", Number(lowest=-1e9), 3),
+    "std": Numbers("Then divide by this.", Number(lowest=1e-9), 3),
+}
 STATED = Group(
     "How an image becomes the model's input. These override the version's files.",
     {
@@ -31,21 +35,31 @@ STATED = Group(
         "crop_height": replace(EDGE, help="Then keep the middle. By default, the model's own."),
         "crop_width": EDGE,
         "resample": Choice("Bilinear, if no file says.", tuple(RESAMPLINGS.values())),
-        "channels": Choice("By default rgb, or grey for one channel.", tuple(CHANNEL_COUNTS)),
-        "rescale": Number("Multiply 0 to 255 by this. 1/255, if no file says."),
-        "mean": Numbers("Then subtract this, for each channel or all.", Number(lowest=-1e9), 3),
-        "std": Numbers("Then divide by this.", Number(lowest=1e-9), 3),
+        **COLOURS,
         "scores": Choice(
             "By default softmax for an output named logits, and otherwise raw.",
             ("softmax", "sigmoid", "raw"),
         ),
         "output": Text("The output that has the classes' scores, if there are several."),
         "embedding": Text("The output that is an embedding, if its name and the files do not say."),
+        "pooling": Choice("How its tokens or places become one vector.", pooling.POOLINGS),
+        "normalize": Flag("Scale each embedding to a length of 1."),
     },
 )
 
 
-class ImageSettings(TypedDict):
+class InputSettings(TypedDict):
+    """How resized pixels become a model's input, in every task that takes images."""
+
+    channels: str
+    rescale: float
+    mean: list[float]
+    std: list[float]
+    input: str
+    channels_last: bool
+
+
+class ImageSettings(InputSettings):
     """A version's settings in effect, as they are stored. STATED describes most of them."""
 
     shortest_edge: NotRequired[int]
@@ -54,50 +68,77 @@ class ImageSettings(TypedDict):
     crop_height: int
     crop_width: int
     resample: str
-    channels: str
-    rescale: float
-    mean: list[float]
-    std: list[float]
     scores: str
     output: str | None
     embedding: NotRequired[str | None]
-    input: str
-    channels_last: bool
+    pooling: NotRequired[str | None]  # None if it is needed, and nothing gives it
+    normalize: NotRequired[bool]
     ignored: list[str]
 
 
 def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> ImageSettings:
-    port = _image_port(signature)
-    assert port.sizes
-    check_rows(port)
-    is_whole = port.element.kind == "integer"
-    settings: dict[str, Any] = {"resample": "bilinear", "rescale": 1 if is_whole else 1 / 255}
-    settings |= {"mean": [0], "std": [1]} if is_whole else {}
+    port = image_port(signature)
     from_file, ignored = _from_file(folder, stated)
-    settings |= {**from_file, **stated}
+    settings: dict[str, Any] = {"resample": "bilinear", **from_file, **stated}
+    fit_input(settings, port)
+    _fit_size(settings, input_size(port), port)
+    scores, embedding = _outputs(folder, signature, stated)
+    if folder.find(PROCESSOR):
+        ignored.append(PROCESSOR)
+    in_vain = set() if scores else {"output", "scores"}
+    if embedding:
+        settings = _pooling(folder, embedding, stated) | settings
+    else:
+        in_vain |= {"pooling", "normalize"}
+    found = {
+        "scores": _usual_scores(folder, scores),
+        **settings,
+        "output": scores and scores.name,
+        "embedding": embedding and embedding.name,
+        "ignored": ignored + ignored_in(STATED_SETTINGS, sorted(stated.keys() & in_vain)),
+    }
+    return cast(ImageSettings, found)
+
+
+def fit_input(settings: dict[str, Any], port: Port) -> None:
+    """Completes and checks the InputSettings."""
+    assert port.sizes
+    is_whole = port.element.kind == "integer"
+    usual = {"rescale": 1, "mean": [0], "std": [1]} if is_whole else {"rescale": 1 / 255}
+    settings |= usual | settings
     if not {"mean", "std"} <= settings.keys():
         raise BadRequest("state `mean` and `std`; for values from 0 to 1, they are 0 and 1")
     if is_whole and (settings["rescale"], {*settings["mean"]}, {*settings["std"]}) != (1, {0}, {1}):
         raise BadRequest(f"{port.label} is uint8, so it cannot be rescaled or normalised")
-    is_channels_last = port.sizes[3] in (1, 3) and port.sizes[1] not in (1, 3)
-    channels, *size = (port.sizes[axis] for axis in ((3, 1, 2) if is_channels_last else (1, 2, 3)))
-    _fit_size(settings, size, port)
-    _fit_channels(settings, channels, port)
-    scores, embedding = _outputs(folder, signature, stated)
-    if folder.find(PROCESSOR):
-        ignored.append(PROCESSOR)
-    if scores is None:
-        ignored += ignored_in(STATED_SETTINGS, sorted(stated.keys() & {"output", "scores"}))
-    found = {
-        "scores": _usual_scores(folder, scores),
-        **settings,
-        "input": port.name,
-        "channels_last": is_channels_last,
-        "output": scores and scores.name,
-        "embedding": embedding and embedding.name,
-        "ignored": ignored,
-    }
-    return cast(ImageSettings, found)
+    settings |= {"input": port.name, "channels_last": _is_channels_last(port.sizes)}
+    _fit_channels(settings, port.sizes[3 if settings["channels_last"] else 1], port)
+
+
+def input_size(port: Port) -> list[int]:
+    """Returns its height and width, with -1 where it takes any."""
+    assert port.sizes
+    return list(port.sizes[1:3] if _is_channels_last(port.sizes) else port.sizes[2:])
+
+
+def _is_channels_last(sizes: tuple[int, ...]) -> bool:
+    return sizes[3] in (1, 3) and sizes[1] not in (1, 3)
+
+
+def is_detr(folder: Folder, signature: Signature) -> bool:
+    """Says whether it gives boxes, and has a preprocessor's file that is not a classifier's."""
+    if BOXES not in signature.outputs:
+        return False
+    try:
+        _from_file(folder, {})
+    except BadRequest:
+        return True
+    return False
+
+
+def _pooling(folder: Folder, port: Port, stated: Mapping[str, Any]) -> dict[str, Any]:
+    if "pooling" in stated and port.sizes:
+        pooling.check_fits(port.sizes, stated["pooling"], port.name)
+    return {"pooling": pooling.usual_pooling(folder, port), "normalize": False}
 
 
 def _outputs(
@@ -109,7 +150,7 @@ def _outputs(
         return port.name == stated.get("embedding") or is_image_embedding(folder, port)
 
     def is_scores(port: Port) -> bool:
-        return _is_row_of_scores(port) and not is_embedding(port)
+        return pooling.is_row(port.sizes) and not is_embedding(port)
 
     floats = [port for port in signature.outputs.values() if port.is_floats]
     embeddings = [port.name for port in floats if is_embedding(port)]
@@ -117,19 +158,25 @@ def _outputs(
     scores = choose_output(signature, named, is_scores, [LOGITS])
     if any(map(is_scores, floats)) and "embedding" not in stated:
         return scores, None
-    rows = [name for name in embeddings if _is_row_of_scores(signature.outputs[name])]
-    usual = [*USUAL_EMBEDDINGS, *rows, *embeddings]
+    rows = [name for name in embeddings if pooling.is_row(signature.outputs[name].sizes)]
+    usual = [*USUAL_EMBEDDINGS, *rows, pooling.HIDDEN_STATES, *embeddings]
+    if stated.get("pooling", pooling.UNPOOLED) != pooling.UNPOOLED:
+        usual.insert(0, pooling.HIDDEN_STATES)
+    elif pooling.has_untrained_pooler(folder):
+        usual.insert(usual.index(pooling.POOLER), pooling.HIDDEN_STATES)
     return scores, choose_output(signature, stated.get("embedding"), is_embedding, usual)
 
 
-def _image_port(signature: Signature) -> Port:
-    if len(signature.required_inputs) != 1:
-        names = quote_all(sorted(signature.required_inputs))
-        raise BadRequest(f"an image fills one input, and it needs {names or 'none'}")
-    port = signature.inputs[min(signature.required_inputs)]
+def image_port(signature: Signature, filled: Collection[str] = ()) -> Port:
+    """`filled` names the other inputs for which the task has values."""
+    needed = sorted(signature.required_inputs.difference(filled))
+    if len(needed) != 1:
+        raise BadRequest(f"an image fills one input, and it needs {quote_all(needed) or 'none'}")
+    port = signature.inputs[needed[0]]
     is_pixels = port.element.kind == "float" or port.element.name == "uint8"
     if port.container != "tensor" or len(port.sizes or ()) != 4 or not is_pixels:
         raise BadRequest(f"{port.label} must be floats or uint8 of rank 4, not {port.describe()}")
+    check_rows(port)
     return port
 
 
@@ -182,10 +229,6 @@ def _fit_channels(settings: dict[str, Any], declared: int, port: Port) -> None:
     for name in ("mean", "std"):
         if len(settings[name]) not in (1, count):
             raise BadRequest(f"`{name}` needs one number, or one for each of {count} channels")
-
-
-def _is_row_of_scores(port: Port) -> bool:
-    return port.sizes is None or (len(port.sizes) > 1 and {*port.sizes[2:]} <= {1})
 
 
 def _usual_scores(folder: Folder, port: Port | None) -> str:

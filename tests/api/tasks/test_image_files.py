@@ -25,7 +25,7 @@ def colours(api):
     return serve(api, models.mean_colour(), labels_txt="\ufeffred\r\ngreen\r\nblue\r\n")
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF"])
 def test_a_phone_s_rotation_is_applied(echo, kind):
     upright = Image.new("RGB", (64, 96), "blue")
     upright.paste("red", (0, 0, 32, 48))
@@ -89,7 +89,7 @@ def test_every_orientation_is_pillow_s_even_beside_a_mistyped_tag(echo):
 def test_bad_images_are_refused_with_the_cause(api, colours):
     photo = bench_models.photo("flower")
     refused(send(api, colours, RED, photo[: len(photo) // 2]), 400, "image 1", "truncated")
-    refused(send(api, colours, RED, b"hello"), 400, "image 1", "JPEG, PNG or WebP")
+    refused(send(api, colours, RED, b"hello"), 400, "image 1", "JPEG, PNG, WebP, AVIF or HEIC")
     refused(send(api, colours, saved(Image.new("L", (2, 2)), "GIF")), 400, "got GIF")
     refused(send(api, colours, saved(Image.new("1", (9000, 9000)))), 413, "--image-pixel-limit")
     layered = saved(Image.new("L", (8, 8)), "JPEG", progressive=True)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from inference.errors import BadRequest, TooLarge
-from inference.tasks.image import pixels
+from inference.tasks.image import decoding, pixels
 from tests.support.properties import for_all
 from tests.support.samples import saved
 
@@ -22,7 +22,7 @@ SETTINGS = {
 
 
 @for_all(
-    st.sampled_from(["JPEG", "PNG", "WEBP"]),
+    st.sampled_from(["JPEG", "PNG", "WEBP", "AVIF"]),
     st.lists(st.tuples(st.floats(0, 0.999), st.integers(0, 255)), max_size=4),
     st.floats(0.5, 1.5),
 )
@@ -34,6 +34,6 @@ def test_a_damaged_image_is_decoded_or_refused_and_nothing_else(kind, changes, s
         content[int(place * len(content))] = value
     planes = np.full((3, 4, 4), -1, np.float32)
     with suppress(BadRequest, TooLarge):
-        image = pixels.open_image(bytes(content[: int(share * len(content))]), 10**6)
-        pixels.fill(planes, image, SETTINGS)
+        with decoding.decoded(bytes(content[: int(share * len(content))]), 10**6) as image:
+            pixels.fill(planes, pixels.resize_and_crop(image, SETTINGS), SETTINGS)
         assert planes.min() >= 0
