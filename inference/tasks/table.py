@@ -7,13 +7,14 @@ from inference.codecs.exchange import TaskSettings
 from inference.errors import BadRequest
 from inference.schema.option_kinds import Group
 from inference.schema.signature import Signature
+from inference.tasks.detection.task import DETECTION
 from inference.tasks.files import Folder
 from inference.tasks.image.task import IMAGE
 from inference.tasks.task import PROBLEM, Task
 from inference.tasks.text.task import TEXT
 
 # A version with several tasks has the first as its own, so the more specific ones come first.
-TASKS: Mapping[str, Task] = {task.name: task for task in (TEXT, IMAGE)}
+TASKS: Mapping[str, Task] = {task.name: task for task in (TEXT, DETECTION, IMAGE)}
 # What a user can state, by task. A null goes back to the version's files.
 STATED = Group(fields={name: replace(task.stated, null="kept") for name, task in TASKS.items()})
 

@@ -49,7 +49,7 @@ def read_file(name: str, content: bytes) -> Iterator[Input]:
     elif ending in ARCHIVE_ENDINGS:
         raise BadRequest(f"{quote(name)} is an archive; give the files that it holds")
     else:
-        takers = (task for task in TASKS.values() if task.file_input)
+        takers = (task for task in reversed([*TASKS.values()]) if task.file_input)
         kinds = (task.name for task in takers if task.file_input.start.match(content))  # type: ignore[union-attr]
         yield Input(quote(name), next(kinds, TENSORS), content)
 

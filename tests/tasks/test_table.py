@@ -17,7 +17,7 @@ from inference.schema.options import Options
 from inference.schema.signature import Signature
 from inference.tasks.files import ALL_FILES, Folder
 from inference.tasks.table import STATED, TASKS, detect, supported
-from tests.support import models
+from tests.support import detectors, models
 from tests.support.samples import saved
 from tests.tasks.versions import Runs
 
@@ -30,6 +30,7 @@ class Sample(NamedTuple):
 PREPROCESSOR = {"image_processor_type": "ViTImageProcessor", "size": {"height": 8, "width": 8}}
 SAMPLES = {
     "text": Sample(models.words() | models.sentence_files(), b"a b c"),
+    "detection": Sample(detectors.detr_files(), saved(detectors.scene())),
     "image": Sample(
         {
             "model.onnx": models.mean_colour("image_embeds"),
@@ -101,7 +102,7 @@ def test_the_playground_s_request_is_run_counted_encoded_and_previewed(task, ver
     assert exchange.count_rows(version.target) == 1
     assert json.loads(exchange.encode(outputs))
     preview = exchange.preview(outputs)
-    assert preview.outputs or preview.predictions
+    assert preview.outputs or preview.predictions or preview.boxes
 
 
 def test_a_shadow_gets_a_request_of_its_own_with_its_own_settings(task, version):
