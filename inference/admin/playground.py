@@ -9,6 +9,7 @@ import numpy as np
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from inference.admin import previews
 from inference.admin.base import actor, sentence
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
@@ -70,7 +71,7 @@ def run(request: HttpRequest, version: Version) -> HttpResponse:
     else:
         preview = Preview(dict(zip(answer.exchange.output_names, answer.outputs, strict=True)))
         context |= {"checks": Check.choices, "check": usual_rule(answer.outputs)}
-    context["predictions"] = preview.predictions
+    context |= previews.context(preview)
     context["outputs"] = [
         {"name": name, **_summary(value, answer.version.target.labels(name))}
         for name, value in preview.outputs.items()

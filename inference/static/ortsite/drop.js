@@ -7,7 +7,8 @@ function takeDrops(input) {
       if (!event.dataTransfer.types.includes("Files")) return;
       event.preventDefault();
       input.classList.toggle("dragging", type === "dragover");
-      if (type === "drop") {
+      // A version with two tasks has two boxes, of which one is folded away.
+      if (type === "drop" && !input.closest("details[name]:not([open])")) {
         input.files = event.dataTransfer.files;
         input.dispatchEvent(new Event("change"));
       }

@@ -36,15 +36,6 @@ function bodyOf(form) {
   return `{${cells.join(", ")}}`;
 }
 
-function sendFile(form) {
-  const file = bodyOf(form);
-  const preview = form.querySelector("img");
-  if (!file) return;
-  URL.revokeObjectURL(preview.src);
-  Object.assign(preview, { src: URL.createObjectURL(file), hidden: !file.type.startsWith("image/") });
-  form.requestSubmit();
-}
-
 playground?.addEventListener("submit", (event) => {
   event.preventDefault();
   const form = event.target;
@@ -62,6 +53,6 @@ playground?.addEventListener("keydown", (event) => {
 });
 
 for (const chooser of playground?.querySelectorAll("[type=file]") ?? []) {
-  chooser.addEventListener("change", () => sendFile(chooser.form));
+  chooser.addEventListener("change", () => chooser.files.length && chooser.form.requestSubmit());
   takeDrops(chooser);
 }
