@@ -56,6 +56,7 @@ bench-inputs: .venv/installed-dev .bench/reference/installed
 reference: .bench/reference/installed
 	.bench/reference/bin/python -m tests.support.record_reference
 	.bench/reference/bin/python -m tests.support.record_sentences
+	.bench/reference/bin/python -m tests.support.record_heads
 
 # The tools are resolved first, so that users run the very versions that are tested.
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version $(PYTHON_VERSION) \

@@ -1,5 +1,6 @@
 """Tokenises texts, and groups them into runs."""
 
+import sys
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,12 +9,14 @@ from typing import Literal
 import tokenizers
 
 from inference.errors import EmptyInput, TooManyTokens
+from inference.system import memory
 from inference.tasks.files import read_text
 from inference.tasks.text.mask_check import SAMPLE, MaskCheck
 from inference.tasks.text.offsets import Locator, Span
 from inference.tasks.text.template import Row, Template
 
 LARGEST_TOKENIZER = 256 * 2**20
+BYTES_TO_TOKENIZE = 32  # for each character of a text
 # What a run costs beyond its tokens, in tokens. Padding is worth it only while it costs less.
 CPU_RUN_COST, GPU_RUN_COST = 16, 1024
 # On a CPU, more than this falls out of the cache, and keeps other requests waiting.
@@ -73,7 +76,14 @@ def tokenize(
         enough, add_special_tokens=False, truncation=tokenizers.Truncation(most + 1, direction=side)
     )
     ids = {text: each.ids for text, each in zip(texts, encoded, strict=True)}
-    template, rows = encoder.template, []
+    template, rows, counts = encoder.template, [], dict[str, int]()
+
+    def count(text: str) -> int:
+        if text not in counts:
+            with memory.working(BYTES_TO_TOKENIZE * len(text)):
+                counts[text] = len(encoder.tokenizer.encode(text, add_special_tokens=False))
+        return counts[text]
+
     for at, item in enumerate(items):
         parts = [ids[text] for text in texts_of(item)]
         if most_of_second and len(parts) == 2:
@@ -85,7 +95,11 @@ def tokenize(
                     f"{where.format(at)} is longer than the model's limit of {most} tokens. "
                     'Shorten it, or in the API, send "truncate": true'
                 )
-            sizes = _share(list(map(len, parts)), room)
+            lengths = list(map(len, parts))
+            # Of two long texts, the longer gets an odd token, and only their starts have been read.
+            if len(parts) == 2 and room % 2 and min(lengths) > most:
+                lengths = [count(item[0]), min(count(item[1]), most_of_second or sys.maxsize)]
+            sizes = _share(lengths, room)
             parts = [_cut(part, size, side) for part, size in zip(parts, sizes, strict=True)]
         rows.append(template.row(*parts))
         if not rows[-1].ids:
