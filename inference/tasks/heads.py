@@ -55,6 +55,11 @@ def text_head(folder: Folder, port: Port) -> str:
     return f"{heads[ending]} ({quote(name)})" if name else "a classifier or another head"
 
 
+def names_head(folder: Folder, ending: str) -> bool:
+    """Says whether the checkpoint had this head, such as "ForTokenClassification"."""
+    return any(name.endswith(ending) for name in _architectures(_config(folder)))
+
+
 def is_image_embedding(folder: Folder, port: Port) -> bool:
     """This is false where nothing says so, as a classifier needs neither labels nor a config."""
     config, width = _config(folder), _width(port, 1)

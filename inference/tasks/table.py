@@ -11,10 +11,14 @@ from inference.tasks.detection.task import DETECTION
 from inference.tasks.files import Folder
 from inference.tasks.image.task import IMAGE
 from inference.tasks.task import PROBLEM, Task
+from inference.tasks.text.classes import CLASSES
+from inference.tasks.text.entities import ENTITIES
+from inference.tasks.text.rerank import RERANK
 from inference.tasks.text.task import TEXT
 
+TEXT_HEADS = (RERANK, CLASSES, ENTITIES)
 # A version with several tasks has the first as its own, so the more specific ones come first.
-TASKS: Mapping[str, Task] = {task.name: task for task in (TEXT, DETECTION, IMAGE)}
+TASKS: Mapping[str, Task] = {task.name: task for task in (*TEXT_HEADS, TEXT, DETECTION, IMAGE)}
 # What a user can state, by task. A null goes back to the version's files.
 STATED = Group(fields={name: replace(task.stated, null="kept") for name, task in TASKS.items()})
 
@@ -28,6 +32,10 @@ def detect(folder: Folder, signature: Signature, stated: TaskSettings) -> TaskSe
                 found[name] = task.detect(folder, signature, stated.get(name, {}))
             except BadRequest as error:
                 found[name] = {PROBLEM: error.message}
+    # Any tokenizer suggests embeddings, and it is no news that a model with a head gives none.
+    has_head = any(task.name in found for task in TEXT_HEADS)
+    if has_head and PROBLEM in found.get(TEXT.name, {}) and not stated.get(TEXT.name):
+        del found[TEXT.name]
     return found
 
 

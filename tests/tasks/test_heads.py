@@ -30,7 +30,12 @@ from tests.tasks.versions import HIDDEN, MEAN, PICTURE, PIXELS, config, target
     ],
 )
 def test_a_head_is_named_whatever_is_stated(text, files, outputs, words):
-    for stated in ({}, MEAN, MEAN | {"pooling": "none"}, MEAN | {"output": min(outputs)}):
+    for stated in (
+        {"max_tokens": 9},
+        MEAN,
+        MEAN | {"pooling": "none"},
+        MEAN | {"output": min(outputs)},
+    ):
         problem = text(files, outputs, **stated)["problem"]
         assert words in problem
         assert "pooling" not in problem

@@ -17,7 +17,7 @@ from inference.schema.options import Options
 from inference.schema.signature import Signature
 from inference.tasks.files import ALL_FILES, Folder
 from inference.tasks.table import STATED, TASKS, detect, supported
-from tests.support import detectors, models
+from tests.support import detectors, heads, models
 from tests.support.samples import saved
 from tests.tasks.versions import Runs
 
@@ -29,6 +29,9 @@ class Sample(NamedTuple):
 
 PREPROCESSOR = {"image_processor_type": "ViTImageProcessor", "size": {"height": 8, "width": 8}}
 SAMPLES = {
+    "rerank": Sample(heads.reranker(), b"q\na"),
+    "classes": Sample(heads.moods(), b"g c"),
+    "entities": Sample(heads.tagger(), b"p q o"),
     "text": Sample(models.words() | models.sentence_files(), b"a b c"),
     "detection": Sample(detectors.detr_files(), saved(detectors.scene())),
     "image": Sample(
@@ -68,7 +71,8 @@ def test_a_task_has_all_the_words_that_the_pages_show(task):
 
 
 def test_a_task_s_file_turns_on_that_task_alone(task, version):
-    assert supported(version.settings) == [task]
+    also = [TASKS["classes"]] if task.name == "rerank" else []  # A pair's score is a class's too.
+    assert supported(version.settings) == [task, *also]
     names = set(version.folder.names) - {task.file}
     assert detect(Folder(version.folder.root, "model.onnx", names), version.signature, {}) == {}
 
@@ -82,7 +86,7 @@ def test_a_null_takes_back_the_stated_settings(task):
 
 
 def test_a_model_that_does_not_suit_is_stored_with_the_reason(task, version):
-    nothing = Signature({}, {})
+    nothing = Signature({}, version.signature.outputs)
     settings = detect(version.folder, nothing, {})
     assert (supported(settings), task.may_suit(nothing)) == ([], False)
     with pytest.raises(BadRequest, match=f"m/7 does not take {task.noun}: ") as error:
@@ -102,7 +106,13 @@ def test_the_playground_s_request_is_run_counted_encoded_and_previewed(task, ver
     assert exchange.count_rows(version.target) == 1
     assert json.loads(exchange.encode(outputs))
     preview = exchange.preview(outputs)
-    assert preview.outputs or preview.predictions or preview.boxes
+    assert (
+        preview.documents
+        or preview.entities
+        or preview.outputs
+        or preview.predictions
+        or preview.boxes
+    )
 
 
 def test_a_shadow_gets_a_request_of_its_own_with_its_own_settings(task, version):

@@ -84,5 +84,5 @@ def test_a_ner_model_says_what_it_is_even_with_pooling_stated(api):
     )
     config = json.dumps({"architectures": ["BertForTokenClassification"]})
     name = words(api, {"model.onnx": tagger, "config.json": config})
-    assert "pooling" not in refused(embed(api, name, "a"), 400, "NER", "BertForTokenClassification")
+    assert "pooling" not in refused(embed(api, name, "a"), 400, "an entity tagger", "/models/")
     refused(state(api, name, pooling="mean", normalize=True), 400, "NER")
