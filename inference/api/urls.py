@@ -12,7 +12,7 @@ from inference.api.management import (
     registry,
 )
 from inference.api.sessions import views as sessions
-from inference.api.tasks import embeddings, hugging_face
+from inference.api.tasks import embeddings, hugging_face, rerank
 from inference.api.v2 import repository
 from inference.api.v2 import views as v2
 
@@ -51,6 +51,8 @@ urlpatterns = [
     path("api/keys/<prefix>", keys.OneKey.as_view()),
     path("models/<model>", hugging_face.RunTask.as_view()),
     path("v1/embeddings", embeddings.Embed.as_view()),
+    path("v1/rerank", rerank.Rerank.as_view()),
+    path("v2/rerank", rerank.RerankV2.as_view()),
     path("v1/models", embeddings.TextModels.as_view()),
     path("v1/models/<name>", embeddings.TextModel.as_view()),
     path("v2", v2.ServerMetadata.as_view()),

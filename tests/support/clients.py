@@ -39,7 +39,8 @@ def refused(reply, status, *words):
     assert reply.headers["content-type"] == "application/json"
     error = reply.json()
     assert error.keys() == {"error", "error_type"}
-    text = error["error"]["message"] if reply.url.path.startswith("/v1/") else error["error"]
+    is_openai = reply.url.path.startswith(("/v1/embeddings", "/v1/models"))
+    text = error["error"]["message"] if is_openai else error["error"]
     for word in words:
         assert word in text, text
     return text

@@ -24,7 +24,7 @@ from inference.api.management.serializers import ModelSerializer, VersionSeriali
 from inference.api.openapi import replies
 from inference.api.openapi.replies import BOOLEAN, BYTES, STRING, array, record
 from inference.api.sessions import views as sessions
-from inference.api.tasks import embeddings, hugging_face
+from inference.api.tasks import embeddings, hugging_face, rerank
 from inference.api.tasks.files import MULTIPART
 from inference.api.tasks.model_views import ModelView
 from inference.api.v2 import repository
@@ -75,6 +75,8 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         raw_bodies=(BINARY, MULTIPART),
     ),
     (embeddings.Embed, "POST"): Operation("Embed texts", replies.EMBEDDINGS),
+    (rerank.Rerank, "POST"): Operation("Rerank documents, as Cohere and Jina do", replies.RANKING),
+    (rerank.RerankV2, "POST"): Operation("Rerank documents, as Cohere does", replies.RANKING),
     (embeddings.TextModels, "GET"): Operation(
         "List the names that take text",
         record({"object": STRING, "data": array(replies.TEXT_MODEL)}),

@@ -46,6 +46,24 @@ EMBEDDINGS = record(
 TASK_REPLY: Schema = {
     "description": "Embeddings, scores, labels, ranks, entities or boxes, as the task gives them."
 }
+RANKING = record(
+    {
+        "id": STRING,
+        "model": STRING,
+        "results": array(
+            record(
+                {"index": INTEGER, "relevance_score": {"type": "number"}}, document=table(STRING)
+            )
+        ),
+        "usage": record({"total_tokens": INTEGER}),
+        "meta": record(
+            {
+                "api_version": record({"version": STRING}),
+                "tokens": record({"input_tokens": INTEGER}),
+            }
+        ),
+    }
+)
 TEXT_MODEL = record({"id": STRING, "object": STRING, "created": INTEGER, "owned_by": STRING})
 SESSION = record(
     {
