@@ -17,10 +17,7 @@ def test_preprocessing_is_that_of_transformers(api, processor):
     files = needs.from_hub(samples.processor_files, processor)
     name = api.serve(models.zipped({"model.onnx": models.identity(shape=[*"NCHW"]), **files}))
     found = np.ravel(ok(send(api, name, *samples.pictures()))["y"])[:: samples.EVERY]
-    gaps = np.abs(found - RECORDED[processor])
-    # A rare value rounds to the next of the 256 levels, which is 0.018 at the most.
-    assert gaps.max() < 0.018
-    assert np.mean(gaps > 1e-5) < 0.002
+    np.testing.assert_allclose(found, RECORDED[processor], atol=1e-5)
 
 
 @pytest.mark.parametrize(

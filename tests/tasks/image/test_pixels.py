@@ -21,6 +21,25 @@ SETTINGS = {
 }
 
 
+@for_all(st.integers(10, 300), st.integers(10, 300), st.sampled_from(["bilinear", "lanczos"]))
+def test_the_crop_is_exactly_that_of_the_whole_image_resized(width, height, resample):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8))
+    settings = {"shortest_edge": 37, "crop_height": 24, "crop_width": 30, "resample": resample}
+    size = [int(37 * side / min(width, height)) for side in image.size]
+    whole = np.asarray(image.resize(size, Image.Resampling[resample.upper()]))
+    x, y = (size[0] - 30) // 2, (size[1] - 24) // 2
+    np.testing.assert_equal(
+        np.asarray(pixels.resize_and_crop(image, settings)), whole[y : y + 24, x : x + 30]
+    )
+
+
+def test_a_strip_gives_its_middle():
+    strip = Image.new("L", (60_000, 2))
+    strip.paste(200, (29_990, 0, 30_010, 2))
+    for image in (strip, strip.transpose(Image.Transpose.TRANSPOSE)):
+        assert np.asarray(pixels.resize_and_crop(image, SETTINGS)).tolist() == [[200] * 4] * 4
+
+
 @for_all(
     st.sampled_from(["JPEG", "PNG", "WEBP", "AVIF"]),
     st.lists(st.tuples(st.floats(0, 0.999), st.integers(0, 255)), max_size=4),
