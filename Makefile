@@ -55,6 +55,7 @@ bench-inputs: .venv/installed-dev .bench/reference/installed
 
 reference: .bench/reference/installed
 	.bench/reference/bin/python -m tests.support.record_reference
+	.bench/reference/bin/python -m tests.support.record_image_reference
 	.bench/reference/bin/python -m tests.support.record_sentences
 	.bench/reference/bin/python -m tests.support.record_heads
 

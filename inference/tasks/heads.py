@@ -36,7 +36,7 @@ TASK_HEADS = {
 
 def text_head(folder: Folder, port: Port) -> str:
     """Returns what the model is, if this output has a head's scores, and otherwise ""."""
-    config, width = _config(folder), _width(port, -1)
+    config, width = read_config(folder), _width(port, -1)
     heads = LANGUAGE_HEADS | TASK_HEADS
     named = [(name, end) for name in _architectures(config) for end in heads if name.endswith(end)]
     name, ending = named[0] if named else ("", "")
@@ -57,12 +57,12 @@ def text_head(folder: Folder, port: Port) -> str:
 
 def names_head(folder: Folder, ending: str) -> bool:
     """Says whether the checkpoint had this head, such as "ForTokenClassification"."""
-    return any(name.endswith(ending) for name in _architectures(_config(folder)))
+    return any(name.endswith(ending) for name in _architectures(read_config(folder)))
 
 
 def is_image_embedding(folder: Folder, port: Port) -> bool:
     """This is false where nothing says so, as a classifier needs neither labels nor a config."""
-    config, width = _config(folder), _width(port, 1)
+    config, width = read_config(folder), _width(port, 1)
     labels = find_labels(folder)
     has_labels = labels and len(read_labels(folder.root / labels)) == width
     if SCORES_NAME.search(port.name) or has_labels:
@@ -77,7 +77,7 @@ def is_image_embedding(folder: Folder, port: Port) -> bool:
     return is_row and (is_headless or config.get("num_classes") == 0)
 
 
-def _config(folder: Folder) -> Mapping[str, Any]:
+def read_config(folder: Folder) -> Mapping[str, Any]:
     config: dict[str, Any] = {}
     with suppress(BadRequest):  # A file of this name need not be Hugging Face's.
         config = folder.json(CONFIG)

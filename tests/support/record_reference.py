@@ -23,6 +23,7 @@ for name in (*samples.HUB_PROCESSORS, *samples.OWN_PROCESSORS):
     with tempfile.TemporaryDirectory() as folder:
         for file, content in samples.processor_files(name).items():
             Path(folder, file).write_bytes(content)
-        values = AutoImageProcessor.from_pretrained(folder)(pictures, return_tensors="np")
+        processor = AutoImageProcessor.from_pretrained(folder, backend="pil")
+    values = processor(pictures, return_tensors="np")
     recorded[name] = values["pixel_values"].ravel()[:: samples.EVERY]
 np.savez_compressed(samples.REFERENCE, **recorded)

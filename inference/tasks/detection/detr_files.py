@@ -1,11 +1,9 @@
 """Reads the preprocessor_config.json of transformers' detectors, which are all forms of DETR."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from inference.errors import BadRequest
-from inference.tasks.files import CONFIG, Folder
 from inference.tasks.image import preprocessor_config
 from inference.wording import quote_all
 
@@ -34,13 +32,6 @@ BY_MODEL_TYPE = {
     **dict.fromkeys(("dfine", "rtdetrv2"), "RTDetr"),
     "table-transformer": "Detr",
 }
-
-
-def is_named(folder: Folder) -> bool:
-    """Says whether config.json calls the model a detector, whatever its outputs are called."""
-    with suppress(BadRequest):
-        return "ForObjectDetection" in str(folder.json(CONFIG).get("architectures"))
-    return False
 
 
 def read(given: Mapping[str, Any], model_type: object) -> dict[str, Any]:

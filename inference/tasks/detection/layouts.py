@@ -9,6 +9,7 @@ import numpy as np
 from inference.schema.element_types import Array
 from inference.schema.signature import Signature
 from inference.tasks.heads import EMBEDDING_NAME
+from inference.tasks.scores import activate
 
 
 class Candidates(NamedTuple):
@@ -64,14 +65,13 @@ def _best_class(centred: Array, scores: Array) -> Candidates:
 
 def _detr(logits: Array, boxes: Array) -> Candidates:
     """The last class means that there is no object."""
-    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return _best_class(boxes, weights[:, :-1] / weights.sum(axis=1, keepdims=True))
+    return _best_class(boxes, activate(logits, "softmax")[:, :-1])
 
 
 def _detr_sigmoid(logits: Array, boxes: Array) -> Candidates:
     """A box is proposed once for each class."""
     count, classes = logits.shape
-    scores = 1 / (1 + np.exp(-logits.ravel()))
+    scores = activate(logits, "sigmoid").ravel()
     return Candidates(_corners(boxes).repeat(classes, 0), scores, np.tile(range(classes), count))
 
 

@@ -7,10 +7,11 @@ from inference.codecs.exchange import Target
 from inference.codecs.json.writer import dumps
 from inference.schema.option_kinds import Group
 from inference.schema.signature import Signature
-from inference.tasks.detection import detr_files, settings, yolo_metadata
+from inference.tasks.detection import settings, yolo_metadata
 from inference.tasks.detection.exchange import Detections
 from inference.tasks.detection.layouts import may_be_detector
 from inference.tasks.files import PREPROCESSOR, Folder
+from inference.tasks.heads import names_head
 from inference.tasks.image.decoding import IMAGE_START, MEDIA_TYPES
 from inference.tasks.image.encodings import MOST_IMAGES, read_images
 from inference.tasks.image.settings import BOXES
@@ -30,7 +31,7 @@ class DetectionTask(Task):
     prompt = PROMPT
 
     def is_indicated(self, folder: Folder, signature: Signature) -> bool:
-        if BOXES in signature.outputs or detr_files.is_named(folder):
+        if BOXES in signature.outputs or names_head(folder, "ForObjectDetection"):
             return super().is_indicated(folder, signature)
         return bool(yolo_metadata.read(folder, signature))
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from inference.codecs.exchange import Runs
 from inference.errors import BadRequest
-from inference.schema.element_types import Array
 from inference.tasks.image.exchange import CroppedImages, label_of
+from inference.tasks.scores import activate
 from inference.tasks.task import Preview
 from inference.wording import quote
 
@@ -57,7 +57,8 @@ class ImageClasses(CroppedImages):
             )
         top = self.options.get("top_k", USUAL_TOP) + spare
         best = np.argsort(-rows, axis=1, kind="stable")[:, :top]
-        every_score = _scores(rows, self.options.get("function_to_apply", self._settings["scores"]))
+        activation = self.options.get("function_to_apply", self._settings["scores"])
+        every_score = activate(rows, activation)
         if (has_nan := np.isnan(every_score).any(axis=1)).any():
             raise BadRequest(f"image {has_nan.argmax()}: its scores have NaN, and cannot be ranked")
         scores = np.take_along_axis(every_score, best, axis=1)
@@ -68,11 +69,3 @@ class ImageClasses(CroppedImages):
             ]
             for pair in zip(best.tolist(), scores.tolist(), strict=True)
         ]
-
-
-@np.errstate(all="ignore")
-def _scores(rows: Array, kind: str) -> Array:
-    if kind == "softmax":
-        rows = np.exp(rows - rows.max(1, keepdims=True))
-        return np.asarray(rows / rows.sum(1, keepdims=True))
-    return 1 / (1 + np.exp(-rows)) if kind == "sigmoid" else rows

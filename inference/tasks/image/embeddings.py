@@ -30,9 +30,10 @@ class ImageEmbeddings(CroppedImages):
             )
         self._output, self._pooling = name, self._settings.get("pooling", UNPOOLED)
         if not self._pooling:
+            reason = self._settings.get("unpooled_because", "the model's files do not say how")
             raise BadRequest(
-                f"output {quote(name)} has a vector for each part of an image, and the model's "
-                "files do not say how to pool them; state `pooling` in the version's image settings"
+                f"output {quote(name)} must be pooled, and {reason}; state `pooling` in the "
+                "version's image settings"
             )
 
     def run(self, runs: Runs) -> list[Any]:

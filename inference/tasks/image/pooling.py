@@ -1,15 +1,14 @@
 """From a vector for each part of an image to one for the whole, as the model's family does it."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from inference.errors import BadRequest
 from inference.schema.element_types import Array
 from inference.schema.signature import Port
-from inference.tasks.files import CONFIG, Folder
+from inference.tasks.files import Folder
+from inference.tasks.heads import read_config
 from inference.wording import quote
 
 UNPOOLED = "none"
@@ -31,7 +30,7 @@ def is_row(sizes: Sequence[int] | None) -> bool:
 
 
 def has_untrained_pooler(folder: Folder) -> bool:
-    config = _config(folder)
+    config = read_config(folder)
     bare, names = (
         WITH_TRAINED_POOLER.get(str(config.get("model_type"))),
         config.get("architectures"),
@@ -43,14 +42,8 @@ def usual_pooling(folder: Folder, port: Port) -> str | None:
     """Returns None if the files do not say."""
     if is_row(port.sizes):
         return UNPOOLED
-    known = BY_MODEL_TYPE.get(str(_config(folder).get("model_type")))
+    known = BY_MODEL_TYPE.get(str(read_config(folder).get("model_type")))
     return known if port.name == HIDDEN_STATES else None
-
-
-def _config(folder: Folder) -> Mapping[str, Any]:
-    with suppress(BadRequest):  # A file of this name need not be Hugging Face's.
-        return dict(folder.json(CONFIG))
-    return {}
 
 
 def check_fits(sizes: Sequence[int], pooling: str, name: str) -> None:

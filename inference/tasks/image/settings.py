@@ -7,11 +7,12 @@ from typing import Any, NotRequired, TypedDict, cast
 from inference.errors import BadRequest, blaming
 from inference.schema.option_kinds import Choice, Flag, Group, Number, Numbers, Option, Text
 from inference.schema.signature import Port, Signature
-from inference.tasks.files import CONFIG, PREPROCESSOR, STATED_SETTINGS, Folder, ignored_in
+from inference.tasks.files import CONFIG, MODULES, PREPROCESSOR, STATED_SETTINGS, Folder, ignored_in
 from inference.tasks.heads import is_image_embedding
 from inference.tasks.image import pooling, preprocessor_config
 from inference.tasks.image.preprocessor_config import EDGE, RESAMPLINGS
 from inference.tasks.outputs import check_rows, choose_output
+from inference.tasks.text.sentence_config import SentenceConfig
 from inference.wording import quote_all
 
 LOGITS, BOXES = "logits", "pred_boxes"
@@ -72,6 +73,7 @@ class ImageSettings(InputSettings):
     output: str | None
     embedding: NotRequired[str | None]
     pooling: NotRequired[str | None]  # None if it is needed, and nothing gives it
+    unpooled_because: NotRequired[str]
     normalize: NotRequired[bool]
     ignored: list[str]
 
@@ -82,12 +84,13 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
     settings: dict[str, Any] = {"resample": "bilinear", **from_file, **stated}
     fit_input(settings, port)
     _fit_size(settings, input_size(port), port)
-    scores, embedding = _outputs(folder, signature, stated)
+    modules = _from_modules(folder, signature, stated)
+    scores, embedding = _outputs(folder, signature, modules | dict(stated))
     if folder.find(PROCESSOR):
         ignored.append(PROCESSOR)
     in_vain = set() if scores else {"output", "scores"}
     if embedding:
-        settings = _pooling(folder, embedding, stated) | settings
+        settings = _pooling(folder, embedding, modules | settings)
     else:
         in_vain |= {"pooling", "normalize"}
     found = {
@@ -135,10 +138,24 @@ def is_detr(folder: Folder, signature: Signature) -> bool:
     return False
 
 
-def _pooling(folder: Folder, port: Port, stated: Mapping[str, Any]) -> dict[str, Any]:
-    if "pooling" in stated and port.sizes:
-        pooling.check_fits(port.sizes, stated["pooling"], port.name)
-    return {"pooling": pooling.usual_pooling(folder, port), "normalize": False}
+def _pooling(folder: Folder, port: Port, given: Mapping[str, Any]) -> dict[str, Any]:
+    found = {"pooling": pooling.usual_pooling(folder, port), "normalize": False, **given}
+    if found["pooling"] and port.sizes:
+        pooling.check_fits(port.sizes, found["pooling"], port.name)
+    return found
+
+
+def _from_modules(
+    folder: Folder, signature: Signature, stated: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Returns what sentence-transformers' files say. Where they are refused, nothing is pooled."""
+    if not folder.find(MODULES) or pooling.HIDDEN_STATES not in signature.outputs:
+        return {}
+    try:
+        return STATED.clean(SentenceConfig(folder).image_pooling(), MODULES)
+    except BadRequest as error:
+        # The version can still give its outputs, so this is no reason to refuse its images.
+        return {} if "pooling" in stated else {"pooling": None, "unpooled_because": error.message}
 
 
 def _outputs(

@@ -21,12 +21,13 @@ from inference.tasks.image.embeddings import ImageEmbeddings
 from inference.tasks.image.encodings import MOST_IMAGES, read_images
 from inference.tasks.image.exchange import CroppedImages
 from inference.tasks.image.outputs import ImageOutputs
+from inference.tasks.scores import ACTIVATIONS
 from inference.tasks.task import FileInput, Reworded, SampleCall, Task, TaskExchange, task_address
 
 OPTIONS = Group(fields={"top": Whole("Give each image's best classes, and not the outputs.", 1)})
 FOR_CLASSES = {
     "top_k": Whole(f"How many of the best classes to give. By default {USUAL_TOP}.", 1),
-    "function_to_apply": Choice("By default the version's.", ("softmax", "sigmoid", "none")),
+    "function_to_apply": Choice("By default the version's.", ACTIVATIONS),
 }
 FOR_EMBEDDINGS = {
     "normalize": Flag("Scale each embedding to a length of 1. By default the version's setting."),

@@ -143,6 +143,21 @@ class SentenceConfig:
         found["dense"] = list(map(self._dense, configs[2 : len(kinds)]))
         return {**found, "pooling": self._mode(pooler)} if self._folder.find(pooler) else found
 
+    def image_pooling(self) -> dict[str, Any]:
+        """Returns `pooling` and `normalize` for a model of images, if the files give them."""
+        if not self._modules:
+            return {}
+        kinds = self._kinds[:-1] if self.normalizes else self._kinds
+        if kinds not in (["Transformer"], ["Transformer", "Pooling"]):
+            raise BadRequest(
+                f"{files.MODULES} has {quote_all(self._kinds)}, and only Transformer, Pooling and "
+                "Normalize are implemented for images"
+            )
+        found: dict[str, Any] = {"normalize": self.normalizes}
+        if "Pooling" in kinds:
+            found["pooling"] = self._mode(f"{self._modules[1].get('path')}/{files.CONFIG}")
+        return found
+
     def _dense(self, name: str) -> dense.Dense:
         config = self._folder.json(name)
         self.ignored += ignored_in(name, _other_keys(config, dense.CONFIG_KEYS | {*POOLED_VALUES}))
