@@ -61,6 +61,10 @@ class WrongTask(BadRequest):
     """The version cannot do what it was called for."""
 
 
+class WrongInputs(BadRequest):
+    """A request for tensors has none of the model's inputs, and may be meant for its task."""
+
+
 class TooManyTokens(BadRequest):
     """A text is longer than the model takes, and was not to be cut."""
 
@@ -116,6 +120,10 @@ class Unavailable(ServerError):
     status = 503
     error_type = "unavailable_error"
     retry_after = 1  # in whole seconds
+
+
+class Overloaded(Unavailable):
+    """More requests are waiting than can be answered."""
 
 
 class RateLimited(Unavailable):

@@ -23,7 +23,7 @@ SERVICE_VARIABLE = re.compile(
     r"\w+_(SERVICE_(HOST|PORT\w*)=.*|PORT_\d+_(TCP|UDP|SCTP)\w*=.*|PORT=(tcp|udp|sctp)://.*)"
 )
 OWN_PATHS = re.compile(
-    r"api|v1|v2|(admin|static|health|metrics|api/(models|presets|sessions|version|schema)"
+    r"api|v1|v2|(admin|static|health|metrics|models|api/(models|presets|sessions|version|schema)"
     r"|v1/(embeddings|models)|v2/(health|models|repository))(/.*)?"
 )
 

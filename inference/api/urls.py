@@ -12,7 +12,7 @@ from inference.api.management import (
     registry,
 )
 from inference.api.sessions import views as sessions
-from inference.api.tasks import embeddings, hugging_face, rerank
+from inference.api.tasks import embeddings, hugging_face, rerank, tei_views
 from inference.api.v2 import repository
 from inference.api.v2 import views as v2
 
@@ -22,6 +22,22 @@ V2_MODEL_VIEWS = {
     "/config": v2.ModelConfig,
     "/stats": v2.ModelStatistics,
     "/infer": v2.Infer,
+}
+# Under /models/NAME, or /models/NAME:VERSION.
+MODEL_VIEWS = {
+    "": hugging_face.RunTask,
+    "/embed": tei_views.Embed,
+    "/embed_all": tei_views.EmbedAll,
+    "/embed_sparse": tei_views.EmbedSparse,
+    "/similarity": tei_views.Similarity,
+    "/rerank": tei_views.Rerank,
+    "/predict": tei_views.Predict,
+    "/tokenize": tei_views.Tokenize,
+    "/decode": tei_views.Decode,
+    "/embeddings": tei_views.OpenAiEmbed,
+    "/v1/embeddings": tei_views.OpenAiEmbed,
+    "/info": tei_views.Info,
+    "/health": tei_views.Health,
 }
 
 urlpatterns = [
@@ -49,7 +65,7 @@ urlpatterns = [
     path("api/presets/<preset>", presets.OnePreset.as_view()),
     path("api/keys", keys.Keys.as_view()),
     path("api/keys/<prefix>", keys.OneKey.as_view()),
-    path("models/<model>", hugging_face.RunTask.as_view()),
+    *(path(f"models/<model>{action}", view.as_view()) for action, view in MODEL_VIEWS.items()),
     path("v1/embeddings", embeddings.Embed.as_view()),
     path("v1/rerank", rerank.Rerank.as_view()),
     path("v2/rerank", rerank.RerankV2.as_view()),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Container, Iterable, Sequence
 from itertools import islice
 
-from inference.errors import BadRequest
+from inference.errors import BadRequest, WrongInputs
 from inference.schema.signature import Port, Signature, Tensor, Tensors
 from inference.wording import LONGEST_LIST, nearest, plural, quote, quote_all
 
@@ -58,7 +58,8 @@ def fit_nested(array: Tensor, port: Port) -> Tensor:
 def check_together(tensors: Tensors, signature: Signature, sent: Iterable[str]) -> None:
     """Checks that no input is missing, and that all agree on the axes that they share."""
     if not tensors.keys() >= signature.required_inputs:
-        raise BadRequest(f"missing {describe_missing('input', tensors, signature, sent)}")
+        kind = BadRequest if tensors else WrongInputs
+        raise kind(f"missing {describe_missing('input', tensors, signature, sent)}")
     if signature.shared_axes:
         # The runtime would broadcast, and so run a mask of the wrong length without complaint.
         first: dict[str, tuple[int, str]] = {}

@@ -3,7 +3,7 @@
 import threading
 
 from inference.engine.run_slots import RunSlots
-from inference.errors import Unavailable
+from inference.errors import Overloaded
 from inference.serving.version_state import VersionState
 from inference.system.worker_table import REQUESTS
 
@@ -26,9 +26,9 @@ class Admission:
         self._callers: dict[str, int] = {}
 
     def check(self, state: VersionState, caller: str) -> None:
-        """Raises Unavailable if this caller's request would be refused now."""
+        """Raises Overloaded if this caller's request would be refused now."""
         if reason := self._overload_reason(state, caller):
-            raise Unavailable(reason)
+            raise Overloaded(reason)
 
     def _overload_reason(self, state: VersionState, caller: str) -> str:
         waiting, runs_at_once = state.in_flight, self._slots.share

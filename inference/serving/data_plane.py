@@ -16,7 +16,7 @@ from inference.codecs.json.budget import memory_of
 from inference.codecs.json.document import SMALL_BODY
 from inference.engine.engine import Engine
 from inference.engine.ticket import Ticket
-from inference.errors import RateLimited, Unavailable
+from inference.errors import RateLimited, Unavailable, WrongInputs
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
 from inference.serving.call import Answer, Call, Decoded, Failure, Group, InferenceRequest
@@ -267,7 +267,7 @@ class DataPlane:
         state.counters.succeeded(decoding, queued, computed, encoding, rows, runs.batch)
         if call.size is not None:
             state.inline.observe(size, kind, decoding + computed + encoding)
-        if call.route.shadow and call.route.is_shadowed(served):
+        if call.route.shadow and exchange.runs_model and call.route.is_shadowed(served):
             self._shadows.offer(Answered(call.route, exchange, outputs, computed), kept)
         self._key_cells[call.caller.counter_id][ANSWERED] += 1
         return Answer(served, exchange, outputs, body)
@@ -285,6 +285,8 @@ class DataPlane:
         error.__traceback__ = error.__context__ = error.__cause__ = None
         if isinstance(error, NoRoom):  # Callers have filled the memory, and not this version.
             served = None
+        if isinstance(error, WrongInputs) and served and served.tasks:
+            error.adding(served.target.purpose)
         row = self._counters.row_of(served.counter_id if served else NO_SESSION)
         row.failed(error.status, nanoseconds)
         is_limited = isinstance(error, RateLimited)

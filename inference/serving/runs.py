@@ -27,7 +27,7 @@ class TimedRuns:
         self._served = served
         self._ticket = ticket
         self.queue_ns = self.compute_ns = 0
-        self.batch = 1  # the requests in the last run, or 0 if another request led it
+        self.batch = 0  # the requests in the last run, or 0 if this request has led none
 
     @property
     def deadline(self) -> float:

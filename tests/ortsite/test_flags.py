@@ -40,7 +40,9 @@ def test_swagger_may_have_any_path_that_is_free(path):
     assert flags.url_path(path) == path.strip("/")
 
 
-@pytest.mark.parametrize("path", ["/v2", "/v1", "/v2/models/docs", "/v1/embeddings", "/admin/x"])
+@pytest.mark.parametrize(
+    "path", ["/v2", "/v1", "/v2/models/docs", "/v1/embeddings", "/admin/x", "/models/x"]
+)
 def test_swagger_may_not_hide_a_route(path):
     with pytest.raises(ValueError, match="does not use already"):
         flags.url_path(path)

@@ -24,7 +24,7 @@ from inference.api.management.serializers import ModelSerializer, VersionSeriali
 from inference.api.openapi import replies
 from inference.api.openapi.replies import BOOLEAN, BYTES, STRING, array, record
 from inference.api.sessions import views as sessions
-from inference.api.tasks import embeddings, hugging_face, rerank
+from inference.api.tasks import embeddings, hugging_face, rerank, tei_views
 from inference.api.tasks.files import MULTIPART
 from inference.api.tasks.model_views import ModelView
 from inference.api.v2 import repository
@@ -74,14 +74,35 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         replies.TASK_REPLY,
         raw_bodies=(BINARY, MULTIPART),
     ),
-    (embeddings.Embed, "POST"): Operation("Embed texts", replies.EMBEDDINGS),
+    (tei_views.Embed, "POST"): Operation("Embed texts", array(replies.SCORES)),
+    (tei_views.EmbedAll, "POST"): Operation(
+        "Give a vector for each token", array(array(replies.SCORES))
+    ),
+    (tei_views.EmbedSparse, "POST"): Operation(
+        "Always 424: SPLADE is not implemented", statuses=()
+    ),
+    (tei_views.Similarity, "POST"): Operation(
+        "Give the cosine between one text and each of some others", replies.SCORES
+    ),
+    (tei_views.Rerank, "POST"): Operation("Put texts in order for a query", replies.RANKS),
+    (tei_views.Predict, "POST"): Operation("Classify texts or pairs", replies.PREDICTIONS),
+    (tei_views.Tokenize, "POST"): Operation("Tokenise texts", array(array(replies.TOKEN))),
+    (tei_views.Decode, "POST"): Operation("Turn token ids into texts", array(STRING)),
+    (tei_views.OpenAiEmbed, "POST"): Operation("Embed texts, in OpenAI's form", replies.EMBEDDINGS),
+    (tei_views.Info, "GET"): Operation("Describe a version that takes text", replies.TEI_INFO),
+    (tei_views.Health, "GET"): Operation(
+        "Whether a version can answer", STRING, reply_types=(PLAIN_TEXT,)
+    ),
+    (embeddings.Embed, "POST"): Operation("Embed texts or images", replies.EMBEDDINGS),
     (rerank.Rerank, "POST"): Operation("Rerank documents, as Cohere and Jina do", replies.RANKING),
     (rerank.RerankV2, "POST"): Operation("Rerank documents, as Cohere does", replies.RANKING),
     (embeddings.TextModels, "GET"): Operation(
-        "List the names that take text",
+        "List the names that give embeddings",
         record({"object": STRING, "data": array(replies.TEXT_MODEL)}),
     ),
-    (embeddings.TextModel, "GET"): Operation("Describe a name that takes text", replies.TEXT_MODEL),
+    (embeddings.TextModel, "GET"): Operation(
+        "Describe a name that gives embeddings", replies.TEXT_MODEL
+    ),
     (sessions.OneSession, "DELETE"): Operation(
         "Stop serving a version, and keep it stored. 409 if an alias needs it", BOOLEAN
     ),
@@ -230,6 +251,7 @@ class TableSchema(AutoSchema):
 
     def get_tags(self) -> list[str]:
         *_, package, module = type(self.view).__module__.split(".")
+        module = module.removesuffix("_views") if package == "tasks" else module
         return [package if module in ("views", "repository") else module]
 
     def get_override_parameters(self) -> list[Any]:
@@ -261,6 +283,8 @@ class TableSchema(AutoSchema):
         error = (
             replies.OPENAI_ERROR if isinstance(self.view, embeddings.OpenAiView) else replies.ERROR
         )
+        if isinstance(self.view, tei_views.OpenAiEmbed):
+            error = replies.TEI_OPENAI_ERROR
         if isinstance(self.view, InferenceView) and self.method == "POST":
             answers[429, JSON] = OpenApiResponse(error, PAST_LIMITS)
         return {**answers, ("default", JSON): OpenApiResponse(error, "What went wrong.")}

@@ -64,6 +64,34 @@ RANKING = record(
         ),
     }
 )
+TEI_OPENAI_ERROR = record({"message": STRING, "code": INTEGER, "type": STRING})
+_SCORE: Schema = {"type": "number"}
+SCORES = array(_SCORE)
+RANKS = array(record({"index": INTEGER, "score": _SCORE}, text=STRING))
+_LABELS = array(record({"label": STRING, "score": _SCORE}))
+PREDICTIONS: Schema = {"anyOf": [_LABELS, array(_LABELS)]}
+_OFFSET = INTEGER | {"nullable": True}
+TOKEN = record(
+    {"id": INTEGER, "text": STRING, "special": BOOLEAN, "start": _OFFSET, "stop": _OFFSET}
+)
+_CLASSES = record({"id2label": table(STRING), "label2id": table(INTEGER)})
+TEI_INFO = record(
+    {
+        **dict.fromkeys(("model_id", "model_sha", "model_dtype", "served_model_name"), STRING),
+        "model_type": record(
+            {}, embedding=record({"pooling": STRING}), classifier=_CLASSES, reranker=_CLASSES
+        ),
+        "max_concurrent_requests": INTEGER,
+        "max_input_length": INTEGER,
+        "max_batch_tokens": INTEGER,
+        "max_batch_requests": INTEGER | {"nullable": True},
+        "max_client_batch_size": INTEGER,
+        "auto_truncate": BOOLEAN,
+        "tokenization_workers": INTEGER,
+        "version": STRING,
+        **dict.fromkeys(("sha", "docker_label"), STRING | {"nullable": True}),
+    }
+)
 TEXT_MODEL = record({"id": STRING, "object": STRING, "created": INTEGER, "owned_by": STRING})
 SESSION = record(
     {

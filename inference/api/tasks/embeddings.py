@@ -16,6 +16,7 @@ from inference.codecs.json.writer import dumps
 from inference.errors import BadRequest, ServerError, WrongTask
 from inference.schema.option_kinds import AnyJson, Body, Choice, Flag, Option, Text
 from inference.serving.call import Address
+from inference.tasks.image.task import IMAGE
 from inference.tasks.task import Reworded, TaskExchange
 from inference.tasks.text.prompts import INPUT_TYPE, PROMPT_NAME
 from inference.tasks.text.requests import LARGEST_BODY, Texts
@@ -84,6 +85,17 @@ def in_openai_form(target: Target, embeddings: TaskExchange, fields: Mapping[str
     return reworded
 
 
+def _embed_images(target: Target, fields: Mapping[str, Any]) -> TaskExchange:
+    if "prompt_name" in fields:
+        raise BadRequest("prompt_name: a prompt goes before a text, and this model takes images")
+    try:
+        images = IMAGE.embed(target, fields["input"], "input", fields.get("dimensions"))
+    except BadRequest as error:  # The caller may have taken it for a text model.
+        raise error.adding(target.purpose) from None
+    images.ignored = [name for name in ("input_type", "truncate") if name in fields]
+    return images
+
+
 def _embeds(served: ServedVersion) -> bool:
     return any(task.embeds(served.record.adapters[task.name]) for task in served.tasks)
 
@@ -114,7 +126,9 @@ class Embed(OpenAiView, InferenceView[Exchange]):
         return self._size
 
     def decode(self, target: Target) -> Exchange:
-        fields = self._take_received()
+        fields, stored = self._take_received(), target.task_settings
+        if TEXT.why_unsupported(stored) and not IMAGE.why_unsupported(stored):
+            return in_openai_form(target, _embed_images(target, fields), fields)
         TEXT.settings_of(target)
         texts = TEXTS.clean(read_texts(target, fields["input"]), "input")
         return in_openai_form(target, TEXT.decode(target, {**fields, "input": texts}), fields)

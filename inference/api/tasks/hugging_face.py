@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from inference.api.http.messages import check_size
-from inference.api.tasks import files
+from inference.api.tasks import files, tei
 from inference.api.tasks.model_views import ModelInference
 from inference.codecs.exchange import Exchange, Target
 from inference.codecs.json.budget import parse_settings
@@ -17,6 +17,7 @@ from inference.system import memory
 from inference.tasks.table import TASKS, main_task
 from inference.tasks.task import PROBLEM, Task
 from inference.tasks.text.requests import LARGEST_BODY
+from inference.tasks.text.rerank import RERANK
 from inference.wording import quote
 
 WITHOUT_EFFECT = ("options", "encoding_format")
@@ -74,6 +75,8 @@ class RunTask(ModelInference):
         if not task.file_input:
             check_size(len(body), LARGEST_BODY)
         sent, query = parse_settings(body), _typed(self._query())
+        if task is RERANK and "query" in sent:  # text-embeddings-inference takes this at its root.
+            return tei.RERANK.decode(target, _merged(sent, query))
         sent = REQUEST.clean(sent, "the body")
         inputs, nested = sent.pop("inputs"), sent.pop("parameters", {})
         ignored = [name for name in WITHOUT_EFFECT if sent.pop(name, None) is not None]

@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping, Sequence
 
 from inference.codecs.json.values import HIGHEST_RANK
 from inference.codecs.shapes import check_shape, check_together
-from inference.errors import BadRequest
+from inference.errors import BadRequest, WrongInputs
 from inference.schema.option_kinds import refusal
 from inference.schema.signature import Port, Signature, Tensors
 from inference.wording import quote, quote_all, suggestion
@@ -20,7 +20,8 @@ def find_port(name: object, ports: Mapping[str, Port], side: str, seen: Containe
     if type(name) is not str:
         raise refusal(f"the name of an {side}", "a string", name)
     if name not in ports:
-        raise BadRequest(f"the model has no {side} {quote(name)}; {suggestion(name, ports)}")
+        kind = WrongInputs if side == "input" and not seen else BadRequest
+        raise kind(f"the model has no {side} {quote(name)}; {suggestion(name, ports)}")
     if name in seen:
         raise BadRequest(f"{side} {quote(name)} is given more than once")
     return ports[name]

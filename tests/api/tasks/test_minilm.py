@@ -81,3 +81,17 @@ def test_a_text_is_cut_on_the_left_as_transformers_cuts_it(api, minilm):
         api.post(f"/models/{minilm}:1", json={"inputs": text, "truncation_direction": "Left"})
     )
     np.testing.assert_allclose(found[::EVERY], SENTENCES["left"], atol=1e-5)
+
+
+def test_each_token_s_vector_is_sentence_transformers(api, minilm):
+    body = {"inputs": sentence_samples.TEXTS[:2]}
+    found = np.array(ok(api.post(f"/models/{minilm}:1/embed_all", json=body))[0])
+    np.testing.assert_allclose(found[:, ::EVERY], SENTENCES["tokens"], atol=1e-4)
+
+
+def test_e5_with_stated_prompts_is_sentence_transformers(api, real_model):
+    name, texts = real_model("e5"), [*sentence_samples.TEXTS, sentence_samples.TEXTS[-1] * 2]
+    ok(state(api, name, prompts=sentence_samples.E5_PROMPTS))
+    for kind, prompt in (("query", "query"), ("document", "passage")):
+        found = np.array(vectors(embed(api, name, texts, input_type=kind, truncate=True)))
+        np.testing.assert_allclose(found[:, ::EVERY], SENTENCES[f"e5 {prompt}"], atol=1e-4)

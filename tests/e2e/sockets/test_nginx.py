@@ -10,6 +10,7 @@ from benchmarks.servers import free_port, nginx
 from tests.support import models, needs
 from tests.support.clients import Api, eventually, new_name, ok, refused
 from tests.support.protocols import call
+from tests.support.text import words
 
 # Every address of 127.0.0.0/8 is loopback, so the proxy and its clients can each have their own.
 PROXY, CLIENT, OTHER_CLIENT = "127.0.0.2", "127.0.0.3", "127.0.0.4"
@@ -44,6 +45,16 @@ def test_tensors_of_any_size_go_over_tls_and_one_kept_connection(server, api):
                 found = call(protocol, secure, None, name, {"x": np.eye(600, dtype="f")[:rows]})
                 np.testing.assert_array_equal(np.float32(found["y"]), weights[:rows])
         assert len(upstream_ports() - before) == 1
+
+
+def test_a_model_s_own_address_takes_small_and_large_bodies(server, api):
+    name = words(api, models.sentence_files())
+    with nginx(server.port()) as proxy, client(proxy, proxy.tls_url, server.key) as secure:
+        assert secure.get(f"/models/{name}:1/health").status_code == 200
+        for route in ("", ":1/embed"):
+            for count in (1, 10**6):
+                body = {"inputs": "c " * count, "normalize": False}
+                assert ok(secure.post(f"/models/{name}{route}", json=body)) == [[3, 1]]
 
 
 def test_an_upload_of_gigabytes_streams_through(server):
