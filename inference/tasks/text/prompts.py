@@ -7,7 +7,7 @@ from inference.errors import BadRequest
 from inference.schema.option_kinds import Option, Schema, Text, refusal
 from inference.wording import is_unicode, quote, quote_all, suggestion
 
-LONGEST_PROMPT = 4096
+LONGEST_PROMPT = 32_768
 QUERY_NAMES = ("query", "search_query")
 DOCUMENT_NAMES = ("document", "passage", "corpus", "search_document")
 OTHER_TYPES = ("classification", "clustering")  # Cohere's, for which few models have a prompt

@@ -89,3 +89,21 @@ def test_the_tokenizer_s_own_side_is_where_a_text_is_cut(api):
     left = {"tokenizer_config.json": b'{"truncation_side": "left"}'}
     name = words(api, models.sentence_files(), left)
     assert vectors(embed(api, name, "z " + "a " * 8, truncate=True)) == [[1, 1]]
+
+
+def test_a_model_that_pools_and_normalises_by_itself_says_what_it_cannot_undo(api):
+    pooled = models.build(
+        [models.node("Cast", "input_ids", "sentence_embedding", to=models.FLOAT)],
+        [models.tensor("input_ids", ["N", 2], models.INT64)],
+        [models.tensor("sentence_embedding", ["N", 2])],
+    )
+    files = {
+        "model.onnx": pooled,
+        "1_Pooling/config.json": json.dumps({"pooling_mode": "mean", "include_prompt": False}),
+        CONFIG: json.dumps({"prompts": {"query": "c "}}),
+    }
+    name = words(api, models.sentence_files("mean", "Normalize"), files)
+    refused(embed(api, name, "d", prompt_name="query"), 400, "include_prompt is false")
+    refused(api.post(f"/models/{name}/embed_all", json={"inputs": "c d"}), 424, "pools by itself")
+    reply = api.post(f"/models/{name}/embed", json={"inputs": "c d", "normalize": False})
+    assert reply.headers["X-Ignored"] == "normalize"
