@@ -24,6 +24,8 @@ METASPACE = "▁".encode()  # is how SentencePiece writes a space
 WORD_END = "\U0010ffff"  # This is no character, and so is in no vocabulary of words.
 MOST_REMEMBERED = 2**14  # of the characters' spellings, and of the tokens'
 MOST_JOINED = 8  # A normaliser may replace so many characters as one.
+# These are not marks, but Unicode's graphemes have them go with the character before.
+JOINERS = "\u0e33\u0eb3\u200c\u200d\uff9e\uff9f\U0001f3fb\U0001f3fc\U0001f3fd\U0001f3fe\U0001f3ff"
 BYTE_TOKENS = {f"<0x{byte:02X}>": byte for byte in range(256)}
 # A byte-level vocabulary writes a visible byte as itself, and numbers the others from 256 up.
 _VISIBLE = [byte for byte in range(256) if chr(byte).isprintable() and chr(byte) != " "]
@@ -46,6 +48,7 @@ class Locator:
         self._is_byte_level = bool(model.get("byte_level"))
         self._has_byte_tokens = bool(model.get("byte_fallback"))
         self._gives_up_on_words = model["type"] in ("WordPiece", "WordLevel")
+        self._gives_up_on_characters = model["type"] == "BPE" and not model.get("fuse_unk")
         self._speller = _make_speller(editable, WORD_END if self._gives_up_on_words else None)
         has_metaspace = METASPACE in bytes(self._speller.encode("a b").ids)
         self._space = METASPACE if has_metaspace else b" "
@@ -53,7 +56,7 @@ class Locator:
         self._trims = self._is_byte_level and _trims_offsets(json.loads(source))
         splits = getattr(editable.piece_normalizer, "whitespace_match", "") == "any_unicode"
         self._keeps_spaces = not (self._trims or splits)
-        self._spell_character = lru_cache(MOST_REMEMBERED)(self._spell)
+        self._spell_short = lru_cache(MOST_REMEMBERED)(self._spell)
         self._piece = lru_cache(MOST_REMEMBERED)(self._read_piece)
 
     def spans(self, text: str, ids: Sequence[int]) -> list[Span]:
@@ -79,12 +82,10 @@ class Locator:
                     start = max(start - spaces, min(start, end))
                 at += size
                 end = origins[at - 1] + 1
-            elif text[end : end + 1].isspace() and (self._trims or self._keeps_spaces):
-                start, end = end, min(end + spaces, len(text))
-                start = end if self._trims else start
-            else:  # The tokenizer has put this space before a word, and gives it the first letter.
-                start = origins[at] if at < len(origins) else end
-                end = min(start + (not self._trims), len(text))
+            else:
+                is_last = number + 1 == len(ids) or not self._piece(ids[number + 1])[0]
+                following = origins[at] if at < len(origins) else len(text)
+                start, end = self._span_of_spaces(text, spaces, end, following, is_last)
             spans.append((start, end))
         return spans
 
@@ -143,6 +144,16 @@ class Locator:
         piece = piece.replace(self._space, b" ")
         return len(piece) - len(piece.lstrip(b" ")), piece.replace(b" ", b"")
 
+    def _span_of_spaces(self, text: str, count: int, start: int, end: int, is_last: bool) -> Span:
+        """Places a token of spaces alone, in the gap between its neighbours' characters."""
+        if start >= end or not (self._trims or self._keeps_spaces):
+            # The tokenizer has put this space before a word, and gives it the first letter.
+            return end, min(end + (not self._trims), len(text))
+        if is_last:  # A normaliser that merges spaces keeps the last.
+            start = max(start, end - count)
+        end = min(start + count, end)
+        return end if self._trims else start, end
+
     def _end_of_unknown(
         self, spelling: bytes, at: int, word_ends: Sequence[int], after: int | None
     ) -> int:
@@ -150,7 +161,7 @@ class Locator:
         end = word_ends[min(bisect_right(word_ends, at), len(word_ends) - 1)]
         if after is None:
             return end
-        if after == self._unknown and not self._gives_up_on_words:
+        if after == self._unknown and self._gives_up_on_characters:
             return at + len(spelling[at : at + 4].decode(errors="ignore")[:1].encode())
         spaces, piece = self._piece(after)
         # The speller does not know that an added token ends a word.
@@ -161,14 +172,14 @@ class Locator:
 
     def _origins(self, text: str, spelling: bytes) -> list[int]:
         """Returns for each byte of the spelling the place of the character that it came from."""
-        parts = list(map(self._spell_character, text))
+        parts = list(map(self._spell_short, text))
         if b"".join(parts) != spelling:
             self._join_clusters(text, parts, spelling)
         sizes = np.fromiter(map(len, parts), np.intp, len(parts))
         return np.repeat(np.arange(len(parts)), sizes).tolist()
 
     def _join_clusters(self, text: str, parts: list[bytes], spelling: bytes) -> None:
-        """Where characters are normalised together, gives all of the result to the first."""
+        """Where characters are normalised together, deals the result out to them in order."""
         bounds = [*_cluster_starts(text), len(text)]
         at = number = 0
         while number < len(bounds) - 1:
@@ -176,16 +187,28 @@ class Locator:
             for end in bounds[number + 1 : number + 1 + MOST_JOINED]:
                 number += 1
                 part = b"".join(parts[start:end])
-                if spelling.startswith(part, at):
+                if end - start == 1 and spelling.startswith(part, at):
                     break
-                if spelling.startswith(part := self._spell(text[start:end]), at):
-                    parts[start:end] = [part] + [b""] * (end - start - 1)
+                # Marks may have been dropped, which the characters' own spellings would not show.
+                joined = self._spell_cluster(text[start:end])
+                if spelling.startswith(joined, at):
+                    if joined != part:
+                        parts[start:end] = _deal(joined.decode(), end - start)
+                    part = joined
                     break
             else:
                 raise _lost()
             at += len(part)
         if at != len(spelling):
             raise _lost()
+
+    def _spell_cluster(self, text: str) -> bytes:
+        return self._spell_short(text) if len(text) <= MOST_JOINED else self._spell(text)
+
+
+def _deal(spelling: str, count: int) -> list[bytes]:
+    """Gives each of so many places a character, and the last all that are left."""
+    return [*(spelling[at : at + 1].encode() for at in range(count - 1)), spelling[count - 1 :].encode()]
 
 
 def _make_speller(
@@ -209,6 +232,7 @@ def _trims_offsets(source: dict[str, object]) -> bool:
 def _cluster_starts(text: str) -> Iterator[int]:
     """A cluster is a character with the marks that follow it."""
     marks = {each for each in set(text) if unicodedata.category(each).startswith("M")}
+    marks.update(JOINERS)
     return (at for at, each in enumerate(text) if not at or each not in marks)
 
 

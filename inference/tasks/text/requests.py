@@ -60,5 +60,7 @@ def _read_item(item: Any, where: str) -> Item:
             return ONE_TEXT.clean(first, f"{where}[0]"), ONE_TEXT.clean(second, f"{where}[1]")
         case {"text": first, **rest} if rest.keys() <= {"text_pair"}:
             text, second = ONE_TEXT.clean(first, f"{where}.text"), rest.get("text_pair")
-            return text if second is None else (text, ONE_TEXT.clean(second, f"{where}.text_pair"))
+            if second in (None, ""):  # transformers takes an empty one as no pair.
+                return text
+            return text, ONE_TEXT.clean(second, f"{where}.text_pair")
     raise refusal(where, 'a string, two strings, or {"text", "text_pair"}', item)

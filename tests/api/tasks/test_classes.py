@@ -36,6 +36,12 @@ def test_a_pair_has_two_segments_and_two_strings_alone_are_two_texts(api, name):
     assert len(ok(call(api, name, pairs[0]))) == 2
 
 
+def test_an_empty_text_pair_adds_no_separator(api):
+    name = heads.serve(api, heads.classifier({"[SEP]": [1, 0]}, ["x", "y"]))
+    reply = call(api, name, {"text": "a", "text_pair": ""}, function_to_apply="none")
+    assert scores(reply) == [{"x": 1, "y": 0}]
+
+
 @pytest.mark.parametrize(
     ("problem", "expected"),
     [

@@ -14,7 +14,7 @@ from tests.support.properties import for_all
 AWKWARD = [
     *"aZéİßﬁ½…東김😀𐀀▁#.' \t\n\0",
     *"\u00a0\u00ad\u200b\u200d\u0301\u0323\u1100\u1161\u11a8\ufe0f\U0010ffff",
-    *("[SEP]", "[UNK]", "<unk>", "</s>", "<mask>", "Paris", "``", "ｶﾞ", "कि"),
+    *("[SEP]", "[UNK]", "<unk>", "</s>", "<mask>", "Paris", "``", "ｶﾞ", "कि", "´\u0e33"),  # noqa: RUF001
 ]
 TEXTS = st.lists(st.sampled_from(AWKWARD) | st.characters(codec="utf-8"), max_size=12).map("".join)
 
@@ -74,3 +74,8 @@ def test_whatever_comes_before_a_word_its_span_is_right(name, before):
     assert len(ids) == len(spans)
     assert all(0 <= start <= end <= len(text) for start, end in spans)
     assert (len(before) + 1, len(before) + 4) in spans
+
+
+@pytest.mark.slow
+def test_a_sign_that_is_spelled_out_keeps_its_variation_selector():
+    assert pieces(from_hub("unigram"), "a \u2122\ufe0f b") == ["a", "\u2122\ufe0f", "b"]
