@@ -1,10 +1,10 @@
-"""What the routes under /models/NAME share. Each is what a one-model server would have."""
+"""How the tasks' routes name a model: under /models/NAME, or in the body."""
 
 from collections.abc import Mapping
 
 from inference.api.http.inference_view import InferenceView
 from inference.api.http.messages import ApiRequest
-from inference.api.http.views import ApiView
+from inference.api.http.views import INFER, ApiView
 from inference.catalogue.catalogue import Catalogue
 from inference.codecs.exchange import Exchange
 from inference.serving.call import Address
@@ -35,3 +35,17 @@ class ModelInference(ModelView, InferenceView[Exchange]):
     def receive(self) -> int:
         self._received = self.request.body()
         return len(self._received)
+
+
+class NamedInBody(InferenceView[Exchange]):
+    """Its body has the field `model`, as OpenAI's and Cohere's do. `_received` has the fields."""
+
+    def address(self, catalogue: Catalogue) -> Address:
+        caller = self.authenticate(catalogue)
+        caller.require(INFER)  # A stranger's body is not read.
+        self._size = self.request.left or 0
+        self._received = self.body()
+        return caller, *split_name(self._received["model"]), None
+
+    def receive(self) -> int:
+        return self._size

@@ -1,18 +1,13 @@
 """Cohere's reranking API, in both its versions. Jina's is the first, with a few more fields."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from inference.api.http.inference_view import InferenceView
-from inference.api.http.views import INFER
-from inference.api.tasks.model_views import split_name
-from inference.catalogue.catalogue import Catalogue
+from inference.api.tasks.model_views import NamedInBody
 from inference.codecs.exchange import Target
 from inference.codecs.json.writer import dumps
 from inference.errors import BadRequest
 from inference.schema.option_kinds import Body, Flag, ListOf, Option, Schema, Text, Whole, refusal
-from inference.serving.call import Address
 from inference.tasks.task import Reworded
 from inference.tasks.text.requests import LARGEST_BODY, MOST_TEXTS, ONE_TEXT, check_count
 from inference.tasks.text.rerank import (
@@ -81,22 +76,14 @@ def _as_text(fields: Mapping[str, str]) -> str:
     return "\n".join(f"{name}: {text}" for name, text in fields.items())
 
 
-class Rerank(InferenceView[Reworded[Ranking]]):
+class Rerank(NamedInBody):
     bodies = {"POST": REQUEST}
     api_version: ClassVar[str] = "1"
     returns_documents: ClassVar[bool] = True  # Jina's clients count on that.
 
-    def address(self, catalogue: Catalogue) -> Address:
-        caller = self.authenticate(catalogue)
-        caller.require(INFER)  # The model is named in the body, and a stranger's is not read.
-        self._received = self.body()
-        return caller, *split_name(self._received["model"]), None
-
-    def receive(self) -> int:
-        return sum(map(sys.getsizeof, self._received["documents"]))
-
     def decode(self, target: Target) -> Reworded[Ranking]:
-        given, request_id, api_version = self._received, self.request.id, self.api_version
+        given, request_id, api_version = self._take_received(), self.request.id, self.api_version
+        RERANK.settings_of(target)  # Being the wrong model explains more than a wrong document.
         fields = given.get("rank_fields") or ["text"]
         documents = [
             _read_document(document, fields, f"documents[{at}]")

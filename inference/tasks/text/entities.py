@@ -75,17 +75,19 @@ class Entities(HeadExchange):
         return BYTES_A_CHARACTER * sum(map(len, self.items))
 
     def _locate(self, encoder: Encoder, size: int, overlap: int) -> Iterator[Located]:
-        count = 0
-        for at, text in enumerate(cast(Sequence[str], self.items)):
+        texts = cast(Sequence[str], self.items)
+        encoded = encoder.tokenizer.encode_batch(texts, add_special_tokens=False)
+        windows = [aggregation.window_starts(len(each), size, overlap) for each in encoded]
+        if sum(map(len, windows)) > MOST_WINDOWS:
+            raise TooManyTokens(
+                f"inputs: the texts need more than {MOST_WINDOWS} windows of {size} tokens. "
+                "Send less text, or a smaller `stride`"
+            )
+        for at, text in enumerate(texts):
+            ids = encoded[at].ids
             with blaming(self.where.format(at)):
-                ids, spans = encoder.locate(text)
-            windows = aggregation.window_starts(len(ids), size, overlap)
-            if (count := count + len(windows)) > MOST_WINDOWS:
-                raise TooManyTokens(
-                    f"inputs: the texts need more than {MOST_WINDOWS} windows of {size} tokens. "
-                    "Send less text, or a smaller `stride`"
-                )
-            yield Located(text, ids, spans, windows)
+                spans = encoder.locator.spans(text, ids)
+            yield Located(text, ids, spans, windows[at])
 
     def _score(
         self, runs: Runs, encoder: Encoder, texts: Sequence[Located], size: int

@@ -208,7 +208,10 @@ class Locator:
 
 def _deal(spelling: str, count: int) -> list[bytes]:
     """Gives each of so many places a character, and the last all that are left."""
-    return [*(spelling[at : at + 1].encode() for at in range(count - 1)), spelling[count - 1 :].encode()]
+    return [
+        *(spelling[at : at + 1].encode() for at in range(count - 1)),
+        spelling[count - 1 :].encode(),
+    ]
 
 
 def _make_speller(

@@ -7,6 +7,7 @@ from huggingface_hub import InferenceClient
 
 from tests.support import heads
 from tests.support.clients import ok
+from tests.support.models import zipped
 
 
 @pytest.fixture(scope="module")
@@ -42,11 +43,15 @@ def test_inference_client_scores_documents(server, reranker):
     assert client.text_classification("q")[0].score == 0.5
 
 
-def test_many_callers_pairs_share_runs_and_keep_their_scores(api, reranker):
+def test_many_callers_pairs_share_runs_and_keep_their_scores(api):
+    preset = api.preset(max_batch_size=8, max_batch_wait_ms=20)
+    name, counts = api.serve(zipped(heads.reranker()), preset=preset), [*range(8)] * 8
+
     def score(count):
         inputs = {"query": "z", "texts": ["a " * count]}
-        return ok(heads.call(api, reranker, inputs, raw_scores=True))[0]["score"]
+        return ok(heads.call(api, name, inputs, raw_scores=True))[0]["score"]
 
-    counts = [*range(8)] * 8
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(score, counts)) == [10 * count - 1 for count in counts]
+    (found,) = ok(api.get(f"/v2/models/{name}/stats"))["model_stats"]
+    assert found["execution_count"] < len(counts) / 2

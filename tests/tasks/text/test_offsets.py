@@ -78,4 +78,4 @@ def test_whatever_comes_before_a_word_its_span_is_right(name, before):
 
 @pytest.mark.slow
 def test_a_sign_that_is_spelled_out_keeps_its_variation_selector():
-    assert pieces(from_hub("unigram"), "a \u2122\ufe0f b") == ["a", "\u2122\ufe0f", "b"]
+    assert pieces(from_hub("unigram"), "a ½\ufe0f b") == ["a", "½\ufe0f", "b"]
