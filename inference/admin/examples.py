@@ -7,6 +7,7 @@ from django.utils.html import format_html
 
 from inference.admin.base import OperationAdmin, OperationForm
 from inference.catalogue.callers import Caller
+from inference.operations.checks.evaluating import request_of
 from inference.operations.examples import delete_example, save_example
 from inference.operations.lookups import find_default, get_version
 from inference.wording import shorten
@@ -16,8 +17,8 @@ from models_app.models import LATEST, Example
 class ExampleForm(OperationForm):
     def perform(self, caller: Caller) -> Example:
         example, given = self.instance, self.cleaned_data
-        values = example.name, example.inputs, example.outputs
-        # The example has its own answer, so the version serves only to read its values.
+        values = example.name, request_of(example), example.outputs
+        # The example has its own answer, so the version serves only to check its form.
         name = example.model.name
         version = find_default(name) or get_version(name, LATEST)
         return save_example(caller, version, *values, given["rule"], given["tolerance"])[0]
@@ -26,7 +27,7 @@ class ExampleForm(OperationForm):
 @admin.register(Example)
 class ExampleAdmin(OperationAdmin):
     form = ExampleForm
-    list_display = ["__str__", "rule", "created_at"]
+    list_display = ["__str__", "takes", "rule", "created_at"]
     list_filter = ["model"]
     search_fields = ["model__name", "name"]
 
@@ -49,6 +50,10 @@ class ExampleAdmin(OperationAdmin):
 
     def perform_delete(self, caller: Caller, record: Example) -> None:
         delete_example(caller, record.model.name, record.name)
+
+    @admin.display(description="Task", ordering="task")
+    def takes(self, example: Example) -> str:
+        return example.task or "tensors"
 
     @admin.display(description="Request")
     def request_text(self, example: Example) -> str:

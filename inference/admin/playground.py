@@ -19,9 +19,11 @@ from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest, ServerError
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.access_log import request_id
+from inference.operations.checks.evaluating import target_of
 from inference.operations.examples import next_name, save_example, usual_rule
 from inference.schema.element_types import BY_DTYPE
 from inference.serving.call import Address, Failure
+from inference.tasks.stored_requests import StoredRequest
 from inference.tasks.table import TASKS
 from inference.tasks.task import Preview, Task, TaskExchange
 from inference.wording import shorten
@@ -29,6 +31,11 @@ from models_app.models import DEFAULT_TOLERANCE, Check, Version
 
 MOST_VALUES_SHOWN = 200
 TOP = 5
+TASK_CHECKS = [
+    (Check.TOLERANCE, "The same answer, with numbers within the tolerance"),
+    (Check.LABEL, "The same labels, whatever their scores"),
+    (Check.EXACT, Check.EXACT.label),
+]
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,8 @@ def run(request: HttpRequest, version: Version) -> HttpResponse:
     }
     if isinstance(answer.exchange, TaskExchange):
         preview = answer.exchange.preview(answer.outputs)
+        checks = [each for each in TASK_CHECKS if each[0] != Check.LABEL or not preview.outputs]
+        context |= {"task": task, "checks": checks, "check": Check.TOLERANCE}
     else:
         preview = Preview(dict(zip(answer.exchange.output_names, answer.outputs, strict=True)))
         context |= {"checks": Check.choices, "check": usual_rule(answer.outputs)}
@@ -80,16 +89,21 @@ def run(request: HttpRequest, version: Version) -> HttpResponse:
 
 
 def keep(request: HttpRequest, version: Version) -> HttpResponse:
-    given = request.GET
+    given, task, body = request.GET, TASKS.get(request.GET.get("as", "")), request.read()
     try:
-        inputs = request.read().decode()
         tolerance = float(given.get("tolerance") or DEFAULT_TOLERANCE)
     except ValueError:
         return _refusal(request, BadRequest("the tolerance must be a number"))
     try:
-        chosen = given.getlist("output"), given.get("check"), tolerance
+        if task:
+            stored = StoredRequest.for_task(
+                task, *task.playground_request(target_of(version), body)
+            )
+        else:
+            stored = StoredRequest("", body.decode(errors="surrogateescape"))
+        chosen = None if task else given.getlist("output"), given.get("check"), tolerance
         example, _ = save_example(
-            actor(request), version, next_name(version), inputs, *chosen, replace=False
+            actor(request), version, next_name(version), stored, *chosen, replace=False
         )
     except ServerError as error:
         return _refusal(request, error)

@@ -1,8 +1,9 @@
 """Saves and deletes a model's examples."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from django.db.models import Sum
@@ -13,27 +14,38 @@ from inference.codecs.json.writer import dumps
 from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest, Conflict, NotFound, TooLarge, blaming
 from inference.operations.changes import changing, record
-from inference.operations.checks.evaluating import Candidate, answers_of, read_expected
+from inference.operations.checks.evaluating import Candidate, answers_of, read_expected, target_of
+from inference.operations.checks.evaluation_child import ExampleAnswer
 from inference.operations.lookups import check_name, get_model
+from inference.schema.answers import TaskAnswer, check_form, compare_answers
 from inference.schema.comparison import labels_of
 from inference.schema.element_types import BY_DTYPE
 from inference.schema.option_kinds import Choice, Number
-from inference.schema.signature import Signature, Value
+from inference.schema.signature import Signature, Tensors, Value
+from inference.tasks.stored_requests import StoredRequest
 from inference.wording import quote, size_text, suggestion
 from models_app.models import DEFAULT_TOLERANCE, Check, Example, Model, Scope, Version, random_id
 
 MOST_TEXT = 256 * 2**20  # for all of a model's examples, which every check loads at once
 RULE = Choice(
-    "By default `label` for a classifier, and otherwise `tolerance`.", tuple(Check.values)
+    "By default `label` for a classifier's tensors, and otherwise `tolerance`.", tuple(Check.values)
 )
 TOLERANCE = Number("The largest absolute difference. By default 0.001.", highest=1e30)
+
+
+class RightAnswer(NamedTuple):
+    """An example's answer as JSON, with the rules that it allows."""
+
+    text: str
+    has_label: bool
+    usual_rule: str
 
 
 def save_example(
     actor: Caller,
     version: Version,
     name: str,
-    inputs: str,
+    request: StoredRequest,
     outputs: str | list[str] | None = None,
     rule: str | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
@@ -41,32 +53,32 @@ def save_example(
 ) -> tuple[Example, bool]:
     """Saves an example that fits a version of its model, and says whether it is new.
 
-    `outputs` is the right answer as JSON, or else the names (by default, all) of the outputs for
-    which the version's own answer is taken to be right.
+    `outputs` is the right answer as JSON. Otherwise the version's own answer is taken to be right,
+    and for tensors `outputs` may name the ones to keep.
     """
     model = version.model
     actor.require(Scope.MANAGE, model.name)  # A key that may only upload must not lower the bar.
     check_name(name, "an example's name")
     tolerance = TOLERANCE.clean(tolerance, "tolerance")
-    signature = Signature.from_json(version.signature)
-    with blaming("inputs"):
-        inputs = dumps(
-            SessionsExchange(signature, inputs.encode(errors="surrogatepass")).tensors
-        ).decode()
-    with blaming("outputs"):
-        expected = (
-            read_expected(outputs, signature)
-            if isinstance(outputs, str)
-            else _answer(version, inputs, outputs)
-        )
-    if not expected:
-        raise BadRequest("an example must check at least one output")
-    has_label = any(labels_of(value) is not None for value in expected.values())
-    rule = RULE.clean(rule or usual_rule(expected.values()), "check")
-    if rule == Check.LABEL and not has_label:
+    if request.task:
+        right = _right_answer(version, request, outputs)
+    else:
+        signature = Signature.from_json(version.signature)
+        with blaming("inputs"):
+            exchange = SessionsExchange(signature, request.body.encode(errors="surrogatepass"))
+        request = StoredRequest("", dumps(exchange.tensors).decode())
+        right = _right_tensors(version, signature, request, outputs)
+    rule = RULE.clean(rule or right.usual_rule, "check")
+    if rule == Check.LABEL and not right.has_label:
         raise BadRequest("none of these outputs has a label or a row of scores; check a tolerance")
-    text = dumps(expected).decode()
-    fields = {"inputs": inputs, "outputs": text, "rule": rule, "tolerance": tolerance}
+    inputs, text = request.body, right.text
+    fields = {
+        "task": request.task,
+        "inputs": inputs,
+        "outputs": text,
+        "rule": rule,
+        "tolerance": tolerance,
+    }
     with changing():
         known = model.examples.filter(name=name).first()
         if known and not replace:
@@ -106,13 +118,47 @@ def _names_classes(output: Any) -> bool:
     return bool(scores.min() >= 0 and np.allclose(scores.sum(-1), 1, atol=0.01))
 
 
-def _answer(version: Version, inputs: str, names: list[str] | None) -> Mapping[str, Value | None]:
-    (answer,) = answers_of(Candidate.of(version), [inputs])
+def _right_tensors(
+    version: Version, signature: Signature, request: StoredRequest, outputs: str | list[str] | None
+) -> RightAnswer:
+    with blaming("outputs"):
+        expected = (
+            read_expected(outputs, signature)
+            if isinstance(outputs, str)
+            else _chosen(_answer(version, request).outputs, outputs)
+        )
+    if not expected:
+        raise BadRequest("an example must check at least one output")
+    has_label = any(labels_of(value) is not None for value in expected.values())
+    return RightAnswer(dumps(expected).decode(), has_label, usual_rule(expected.values()))
+
+
+def _right_answer(
+    version: Version, request: StoredRequest, outputs: str | list[str] | None
+) -> RightAnswer:
+    """The version is run in any case, as only that shows whether the request can be answered."""
+    request.decode(target_of(version))  # This refuses most mistakes before the model is loaded.
+    own = _answer(version, request).of_task
+    assert own
+    expected = json.loads(outputs) if isinstance(outputs, str) else own.value
+    check_form(expected, own.value, "outputs")
+    given = TaskAnswer.given(expected)
+    return RightAnswer(
+        json.dumps(expected), compare_answers(given, given).rows > 0, Check.TOLERANCE
+    )
+
+
+def _answer(version: Version, request: StoredRequest) -> ExampleAnswer:
+    (answer,) = answers_of(Candidate.of(version), [request])
     if answer.error:
         raise BadRequest(answer.error)
-    for name in set(names or ()) - answer.outputs.keys():
-        raise BadRequest(f"there is no output {quote(name)}; {suggestion(name, answer.outputs)}")
-    return answer.outputs if names is None else {name: answer.outputs[name] for name in names}
+    return answer
+
+
+def _chosen(outputs: Tensors, names: list[str] | None) -> Mapping[str, Value | None]:
+    for name in set(names or ()) - outputs.keys():
+        raise BadRequest(f"there is no output {quote(name)}; {suggestion(name, outputs)}")
+    return outputs if names is None else {name: outputs[name] for name in names}
 
 
 def _summary(example: Example) -> dict[str, object]:

@@ -216,15 +216,20 @@ def _compare_rows(expected: TaskAnswer, got: TaskAnswer, tolerance: float) -> Di
         agrees = not wanted and not found
     # What one side lacks has at most the threshold for its score there.
     absent = max(got.threshold, 0)
-    pairs = [
-        (_score(wanted[at]), _score(found[place]))
+    matched = [
+        (wanted[at], found[place])
         for at, place in enumerate(places)
-        if place is not None and (at < cuts[0] or place < cuts[1]) and SCORE in wanted[at]
+        if place is not None and (at < cuts[0] or place < cuts[1])
     ]
+    pairs = [(_score(item), _score(other)) for item, other in matched if SCORE in item]
     pairs += [(_score(item), absent) for item in lost if SCORE in item]
     pairs += [(absent, _score(item)) for item in new]
     scores: Array = np.array(pairs, np.float64).reshape(-1, 2)
-    return compare([scores[:, 0]], [scores[:, 1]])._replace(rows=1, agreeing=int(agrees))
+    largest, cosine, *_ = compare([scores[:, 0]], [scores[:, 1]])
+    # A box that has moved differs by the share of its area that no longer overlaps.
+    moved = (pair for pair in matched if BOX in pair[0] and _box_gap(*pair) > PIXELS)
+    largest = max([largest, *(1 - _overlap(*pair) for pair in moved)])
+    return Difference(largest, cosine, 1, int(agrees))
 
 
 def _match(expected: Sequence[Item], got: Sequence[Item]) -> list[int | None]:

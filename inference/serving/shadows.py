@@ -14,10 +14,10 @@ from inference.catalogue.catalogue import Route
 from inference.codecs.exchange import Exchange
 from inference.engine.engine import Busy, Engine
 from inference.engine.ticket import Ticket
-from inference.schema.comparison import compare
 from inference.serving.quarantine import Quarantine
 from inference.serving.runs import TimedRuns
 from inference.system.counters import Counters, ShadowColumn
+from inference.tasks.comparing import Result, compare_results
 
 MOST_WAITING = 8
 MOST_WAITING_BYTES = 64 * 2**20
@@ -70,10 +70,12 @@ class Shadows:
         ticket = Ticket(time.monotonic() + settings.REQUEST_TIMEOUT)
         runs = TimedRuns(engine, engine.infer_if_idle, shadow, ticket)
         try:
-            outputs = answered.exchange.for_shadow(shadow.target).run(runs)
+            exchange = answered.exchange.for_shadow(shadow.target)
+            outputs = exchange.run(runs)
         except Busy:
             return {ShadowColumn.DROPPED: 1}, 0
-        found = compare(answered.outputs, outputs)
+        expected = Result.of(answered.exchange, answered.outputs)
+        found = compare_results(expected, Result.of(exchange, outputs))
         amounts: dict[int, int] = {
             ShadowColumn.COMPARED: 1,
             ShadowColumn.ROWS: found.rows,

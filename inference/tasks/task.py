@@ -176,6 +176,10 @@ class Task(ABC):
         """Returns the vectors of a fixed set of inputs, for a version of which `embeds` is true."""
         raise NotImplementedError
 
+    def embedding_changes(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+        """Returns what in two versions' settings would move vectors that no probe asks for."""
+        return []
+
     def why_unsupported(self, stored: TaskSettings) -> str:
         """Returns why a version does not have this task, or "" if it has."""
         return str(stored[self.name].get(PROBLEM, "")) if self.name in stored else self.lacking

@@ -93,10 +93,11 @@ def test_any_other_difference_is_named(expected, got, words):
         (best(2, a=0.9, b=0.1), best(2, a=0.6, b=0.4), 1, 0.3),
         (best(1, a=0.9, b=0.1), best(1, b=0.6, a=0.4), 0, 0.5),
         (best(1, a=0.9), best(1, A=0.9), 0, 0.9),
-        (detected(CAT, DOG), detected(thing("dog", 0.9, 205), thing("cat", 0.7)), 1, 0.2),
+        (detected(CAT, DOG), detected(thing("dog", 0.9, 201), thing("cat", 0.7)), 1, 0.2),
         (detected(CAT), detected(thing("cat", 0.9, 100)), 0, 0.4),
         (detected(CAT), detected(CAT, DOG), 0, 0.3),
         (detected(), detected(), 1, 0),
+        (detected(thing("cat", 0.9, size=42)), detected(thing("cat", 0.9, 20, 42)), 1, 1 / 3),
         (given([entity("PER", 0)]), given([entity("PER", 0), entity("LOC", 9, 0.6)]), 0, 0.6),
     ],
 )

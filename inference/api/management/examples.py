@@ -11,8 +11,11 @@ from inference.codecs.sessions import TENSORS, TENSORS_OR_ROWS
 from inference.errors import BadRequest
 from inference.operations import examples
 from inference.operations.checks.comparing import compare_versions
+from inference.operations.checks.evaluating import target_of
 from inference.operations.lookups import get_model, get_preset, version_or_default
-from inference.schema.option_kinds import AnyJson, Body, Group, ListOf, Text, refusal
+from inference.schema.option_kinds import AnyJson, Body, Choice, Group, ListOf, Text
+from inference.tasks.stored_requests import StoredRequest
+from inference.tasks.table import TASKS
 from models_app.models import DEFAULT_TOLERANCE, Check, Example
 
 _SIDE = {"version": Text("By default `production`."), "preset": Text("By default, its own.")}
@@ -20,10 +23,16 @@ SIDES = Body(fields={side: Group(fields=_SIDE) for side in "ab"}, may_be_empty=T
 OUTPUT_NAMES = ListOf(longest=1000)
 NEW_EXAMPLE = Body(
     fields={
-        "inputs": AnyJson(described_by=TENSORS_OR_ROWS),
+        "inputs": AnyJson(
+            "Tensors or rows, or else the inputs of the version's task. An image is in base64.",
+            {"anyOf": [TENSORS_OR_ROWS, {"description": "As at /models/{model}."}]},
+        ),
+        "parameters": AnyJson("The task's parameters.", {"type": "object"}),
+        "task": Choice("For a version with several. By default, its first.", tuple(TASKS)),
         "outputs": AnyJson(
-            "The right values, or the outputs (by default, all) to take from `version`.",
-            {"oneOf": [TENSORS, OUTPUT_NAMES.schema()]},
+            "The right answer, by default `version`'s. For tensors, it may be a list of the "
+            "outputs to take from `version`.",
+            {"anyOf": [TENSORS, OUTPUT_NAMES.schema(), {"description": "A task's reply."}]},
         ),
         "version": Text("By default, the model's default version."),
         "check": examples.RULE,
@@ -34,7 +43,8 @@ NEW_EXAMPLE = Body(
 
 
 def _summary(example: Example) -> dict[str, object]:
-    return {"name": example.name, "check": example.rule, "tolerance": example.tolerance}
+    summary = {"name": example.name, "check": example.rule, "tolerance": example.tolerance}
+    return summary | {"task": example.task} if example.task else summary
 
 
 class Examples(ApiView):
@@ -50,29 +60,28 @@ class OneExample(ApiView):
 
     def get(self, request: ApiRequest, model: str, example: str) -> Reply:
         found = examples.get_example(model, example)
-        values = {
-            "inputs": orjson.Fragment(found.inputs),
-            "outputs": orjson.Fragment(found.outputs),
-        }
-        return json_reply(_summary(found) | values)
+        call = json.loads(found.inputs) if found.task else {"inputs": orjson.Fragment(found.inputs)}
+        return json_reply({**_summary(found), **call, "outputs": orjson.Fragment(found.outputs)})
 
     def put(self, request: ApiRequest, model: str, example: str) -> Reply:
         text = request.body()
         given = NEW_EXAMPLE.clean(parse_strict_object(text), "the body")
         if json.dumps(given).count("Infinity") > text.count(b"Infinity"):
             raise BadRequest("the body has a number beyond 1.8e308")
-        inputs, outputs = given["inputs"], given.get("outputs")
-        if not isinstance(inputs, dict | list):
-            raise refusal("inputs", "an object, or an array of rows", inputs)
-        if isinstance(outputs, dict):
-            outputs = json.dumps(outputs)
-        elif outputs is not None:
-            outputs = OUTPUT_NAMES.clean(outputs, "outputs")
         version = version_or_default(model, given.get("version"))
+        inputs, parameters, outputs = map(given.get, ("inputs", "parameters", "outputs"))
+        if "task" in given:
+            task = TASKS[given["task"]]
+            stored = StoredRequest.for_task(task, inputs, given.get("parameters", {}))
+        else:
+            stored = StoredRequest.recognise(target_of(version), inputs, parameters)
+        if outputs is not None:
+            is_values = stored.task or isinstance(outputs, dict)
+            outputs = json.dumps(outputs) if is_values else OUTPUT_NAMES.clean(outputs, "outputs")
         rule = given.get("check", Check.TOLERANCE if "tolerance" in given else None)
         tolerance = given.get("tolerance", DEFAULT_TOLERANCE)
         saved, is_new = examples.save_example(
-            request.user, version, example, json.dumps(inputs), outputs, rule, tolerance
+            request.user, version, example, stored, outputs, rule, tolerance
         )
         return json_reply(_summary(saved), 201 if is_new else 200)
 

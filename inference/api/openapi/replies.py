@@ -4,7 +4,6 @@ from dataclasses import fields
 
 from inference.api.management.keys import KEY_CHANGE
 from inference.api.management.presets import NEW_PRESET
-from inference.codecs.sessions import TENSORS
 from inference.codecs.v2.request import DATATYPE, INPUT
 from inference.operations.examples import RULE
 from inference.schema.option_kinds import Schema
@@ -158,7 +157,11 @@ _FINDING = record(
 )
 DRY_RUN = record({"allowed": BOOLEAN, "checks": array(_FINDING)})
 EXAMPLE = record(
-    {"name": STRING, "check": RULE.schema(), "tolerance": NUMBER}, inputs=TENSORS, outputs=TENSORS
+    {"name": STRING, "check": RULE.schema(), "tolerance": NUMBER},
+    task=STRING | {"description": "An example of tensors has none."},
+    inputs=ANYTHING | {"description": "Tensors, or the task's inputs."},
+    parameters={"type": "object"},
+    outputs=ANYTHING | {"description": "Tensors, or the task's reply."},
 )
 _SIDE_BY_SIDE = {**_FIGURES, "a_ms": NUMBER, "b_ms": NUMBER}
 _COMPARED = record({"example": STRING, **_SIDE_BY_SIDE, "error": STRING | {"nullable": True}})

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from inference.catalogue.callers import Caller
 from inference.errors import Conflict
-from inference.operations.checks.evaluating import Candidate, answers_of
+from inference.operations.checks.evaluating import Candidate, answers_of, request_of
 from inference.operations.checks.evaluation_child import ExampleAnswer
+from inference.schema.answers import compare_answers
 from inference.schema.comparison import Difference, compare
 from inference.wording import quote
 from models_app.models import Preset, Scope, Version
@@ -23,20 +24,25 @@ def compare_versions(
     examples = list(model.examples.all())
     if not examples:
         raise Conflict(f"{quote(model.name)} has no examples to compare on; add some first")
-    bodies = [each.inputs for each in examples]
-    left, right = (answers_of(Candidate.of(*side), bodies) for side in sides)
+    requests = list(map(request_of, examples))
+    left, right = (answers_of(Candidate.of(*side), requests) for side in sides)
     rows, compared = [], []
     for example, a, b in zip(examples, left, right, strict=True):
-        if shared := [name for name in a.outputs if name in b.outputs]:
-            difference = compare(
-                [a.outputs[name] for name in shared], [b.outputs[name] for name in shared]
-            )
+        if difference := _difference(a, b):
             compared.append((difference, a, b))
             rows.append({"example": example.name, **_figures(compared[-1:]), "error": None})
         else:
             error = a.error or b.error or "they share no output"
             rows.append({"example": example.name, **_figures([]), "error": error})
     return {**_figures(compared), "failed": len(rows) - len(compared), "examples": rows}
+
+
+def _difference(a: ExampleAnswer, b: ExampleAnswer) -> Difference | None:
+    if a.of_task and b.of_task:
+        return compare_answers(a.of_task, b.of_task)
+    if shared := [name for name in a.outputs if name in b.outputs]:
+        return compare([a.outputs[name] for name in shared], [b.outputs[name] for name in shared])
+    return None
 
 
 def _figures(compared: Sequence[Compared]) -> dict[str, float | None]:

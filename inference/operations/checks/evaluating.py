@@ -1,12 +1,17 @@
 """Runs a version on examples, and checks it against their answers."""
 
+import json
+import math
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Self
 
+from django.conf import settings
+
 from inference.catalogue.loading import load_checker, make_spec, options_in_effect
+from inference.catalogue.output_labels import OutputLabels
 from inference.codecs.exchange import Runs, Target, TaskSettings
 from inference.codecs.json.plain import parse_object
 from inference.codecs.sessions import SessionsExchange
@@ -16,12 +21,14 @@ from inference.lifecycle.spool import spool_folder
 from inference.operations.checks.evaluation_child import Evaluation, ExampleAnswer, answer_all
 from inference.operations.ingest.staging import Content
 from inference.operations.load_check import check_loading, stored_content
-from inference.schema.comparison import compare
+from inference.schema.answers import PIXELS, TaskAnswer, compare_answers, why_not_close
+from inference.schema.comparison import Difference, compare
 from inference.schema.element_types import Array
 from inference.schema.options import OwnOptions
 from inference.schema.packed_strings import unpacked
 from inference.schema.signature import Port, Signature, Value
 from inference.system.child import call_in_child
+from inference.tasks.stored_requests import StoredRequest
 from inference.tasks.task import Task
 from inference.wording import quote, suggestion
 from models_app.models import DEFAULT_PRESET, Check, Example, Model, Preset, Version
@@ -74,10 +81,14 @@ class Candidate:
             checker = load_checker()
             spec, _ = checker.recall_placed(spec)
             work = Evaluation(
+                self.model.name,
+                self.label,
                 spec,
                 content.folder,
                 signature.to_json(),
                 self.task_settings,
+                OutputLabels(content.folder, content.triton_config),
+                settings.IMAGE_PIXEL_LIMIT,
                 job,
                 self.report.gpu_form,
                 checker.folder(spec),
@@ -91,8 +102,18 @@ class Candidate:
             return result
 
 
-def answers_of(candidate: Candidate, bodies: Sequence[str]) -> list[ExampleAnswer]:
-    return candidate.run_in_child(partial(answer_all, bodies=bodies))
+def target_of(version: Version) -> Target:
+    """Returns enough to decode a request for a version, which need not be served."""
+    signature = Signature.from_json((version.serving or version).signature)
+    return Target(version.model.name, version.label, signature, version.adapters)
+
+
+def request_of(example: Example) -> StoredRequest:
+    return StoredRequest(example.task, example.inputs)
+
+
+def answers_of(candidate: Candidate, requests: Sequence[StoredRequest]) -> list[ExampleAnswer]:
+    return candidate.run_in_child(partial(answer_all, requests=requests))
 
 
 def embeddings_of(candidate: Candidate, task: Task) -> Array:
@@ -129,33 +150,24 @@ class ExpectedOutput(Port):
 def check_examples(candidate: Candidate) -> list[Outcome]:
     """Raises BadRequest if it does not load, whether or not there are examples."""
     examples, signature = list(candidate.model.examples.all()), candidate.report.signature
-    answers = answers_of(candidate, [each.inputs for each in examples]) if examples else []
+    answers = answers_of(candidate, list(map(request_of, examples))) if examples else []
     return [_judge(*pair, signature) for pair in zip(examples, answers, strict=True)]
 
 
 def _judge(example: Example, answer: ExampleAnswer, signature: Signature) -> Outcome:
     if answer.error:
         return Outcome(example.name, 0, answer.error)
+    tolerance = 0 if example.rule == Check.EXACT else example.tolerance
+    if answer.of_task:
+        return _judge_task(example, answer.of_task, tolerance)
     try:
         expected = read_expected(example.outputs, signature)
     except BadRequest as error:
         return Outcome(example.name, 0, str(error))
     found = compare(expected.values(), [answer.outputs[name] for name in expected])
-    if found.largest == float("inf"):
-        return Outcome(example.name, 0, "a shape differs, or a number is not finite")
-    if example.rule == Check.LABEL:
-        differing = found.rows - found.agreeing
-        detail = (
-            f"the label differs in {differing} of {found.rows} rows"
-            if found.rows
-            else "it has no label"
-        )
-        return Outcome(
-            example.name,
-            found.agreeing / max(found.rows, 1),
-            detail if differing or not found.rows else "",
-        )
-    if found.is_within(example.tolerance if example.rule == Check.TOLERANCE else 0):
+    if example.rule == Check.LABEL or found.largest == math.inf:
+        return _judge_labels(example, found)
+    if found.is_within(tolerance):
         return Outcome(example.name, 1, "")
     detail = (
         f"numbers differ by up to {found.largest:.3g}"
@@ -163,3 +175,25 @@ def _judge(example: Example, answer: ExampleAnswer, signature: Signature) -> Out
         else "a label differs"
     )
     return Outcome(example.name, 0, detail)
+
+
+def _judge_task(example: Example, answer: TaskAnswer, tolerance: float) -> Outcome:
+    expected = json.loads(example.outputs)
+    if example.rule == Check.LABEL:
+        return _judge_labels(
+            example, compare_answers(TaskAnswer.given(expected), answer, tolerance)
+        )
+    detail = why_not_close(
+        expected, answer, tolerance, 0 if example.rule == Check.EXACT else PIXELS
+    )
+    return Outcome(example.name, 0 if detail else 1, detail)
+
+
+def _judge_labels(example: Example, found: Difference) -> Outcome:
+    if found.largest == math.inf:
+        return Outcome(example.name, 0, "a shape differs, or a number is not finite")
+    if not found.rows:
+        return Outcome(example.name, 0, "it has no label")
+    differing = found.rows - found.agreeing
+    detail = f"the label differs in {differing} of {found.rows} rows" if differing else ""
+    return Outcome(example.name, found.agreeing / found.rows, detail)

@@ -11,7 +11,7 @@ from inference.operations.names import aliases_needing
 from inference.schema.compatibility import breaks
 from inference.schema.embedding_space import why_another_space
 from inference.schema.signature import Signature
-from inference.tasks.table import supported
+from inference.tasks.table import main_task, supported
 from inference.tasks.task import Task
 from inference.wording import LONGEST_LIST, quote_all
 from models_app.models import Version
@@ -52,7 +52,10 @@ def findings(version: Version, current: Version | None) -> list[Finding]:
 def check_replacement(candidate: Candidate, current: Version) -> None:
     """Other content beneath an alias must give the right answers, as a move would have to."""
     aliases = aliases_needing(current)
-    findings = _on_answers(candidate, current) if aliases else []
+    if not aliases:
+        return
+    lost = list(_lost_tasks(current.adapters, candidate.task_settings))
+    findings = [_suits(candidate.label, current, lost), *_on_answers(candidate, current)]
     if failed := [str(each) for each in findings if not each.passed]:
         raise Conflict(
             f"{current} keeps its content, as the alias {quote_all(aliases)} needs it. "
@@ -85,10 +88,12 @@ def _embeddings(candidate: Candidate, current: Version) -> Iterator[Finding]:
             difference = why_another_space(old, new)
         except ServerError as error:
             difference = f"they cannot be compared: {error}"
-        verdict = "cannot" if difference else "can"
-        summary = f"its embeddings of {task.noun} {verdict} be mixed with version {current.label}'s"
         differences = [difference] if difference else []
-        yield Finding("embeddings", candidate.label, not difference, summary, differences)
+        settings = current.adapters[task.name], candidate.task_settings[task.name]
+        differences += task.embedding_changes(*settings)[:LONGEST_LIST]
+        verdict = "cannot" if differences else "can"
+        summary = f"its embeddings of {task.noun} {verdict} be mixed with version {current.label}'s"
+        yield Finding("embeddings", candidate.label, not differences, summary, differences)
 
 
 def _embedding_tasks(stored: TaskSettings) -> list[Task]:
@@ -103,17 +108,27 @@ def _signature(candidate: Version, current: Version | None) -> Finding:
     if current is None:
         return Finding("signature", candidate.label, True, "the alias has no callers yet", [])
     differences = list(breaks(_served_signature(current), _served_signature(candidate)))
-    differences += [
-        f"it does not take {task.noun}: {reason}"
-        for task in supported(current.adapters)
-        if (reason := task.why_unsupported(candidate.adapters))
-    ]
+    differences += _lost_tasks(current.adapters, candidate.adapters)
+    return _suits(candidate.label, current, differences)
+
+
+def _suits(label: str, current: Version, differences: list[str]) -> Finding:
     summary = (
         f"it would {'break' if differences else 'suit'} the callers of version {current.label}"
     )
-    return Finding(
-        "signature", candidate.label, not differences, summary, differences[:LONGEST_LIST]
-    )
+    return Finding("signature", label, not differences, summary, differences[:LONGEST_LIST])
+
+
+def _lost_tasks(old: TaskSettings, new: TaskSettings) -> Iterator[str]:
+    for task in supported(old):
+        if reason := task.why_unsupported(new):
+            yield f"it does not take {task.noun}: {reason}"
+        elif task.embeds(old[task.name]) and not task.embeds(new[task.name]):
+            yield f"it no longer gives embeddings of {task.noun}"
+    # A call to the version's own address names no task, and would get another's answer.
+    was, now = main_task(old), main_task(new)
+    if was and now and was is not now:
+        yield f"it is {now.kind}, and not {was.kind}"
 
 
 def _examples(candidate: Candidate) -> Finding:

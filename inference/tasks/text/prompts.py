@@ -1,6 +1,6 @@
 """The words that a model was trained to find before a text, and which of them a request gets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from inference.errors import BadRequest
@@ -62,3 +62,17 @@ def choose_prompt(settings: Mapping[str, Any], request: Mapping[str, Any]) -> tu
     # Many models have a prompt for queries alone, and then a document gets none.
     names = next((each for each in (QUERY_NAMES, DOCUMENT_NAMES) if kind in each), ())
     return next(filter(None, map(prompts.get, names)), ""), []
+
+
+def changed_prompts(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    """Describes each way of choosing a prompt that would get another one from the new settings."""
+    names = [name for name, prompt in old.get("prompts", {}).items() if prompt]
+    choices = [("prompt_name", name) for name in names]
+    choices += [("input_type", kinds[0]) for kinds in (QUERY_NAMES, DOCUMENT_NAMES)]
+    for field, name in choices:
+        if field == "prompt_name" and name not in new.get("prompts", {}):
+            yield f"it has no prompt {quote(name)}"
+            continue
+        before, after = (choose_prompt(each, {field: name})[0] for each in (old, new))
+        if before != after:
+            yield f"{field} {quote(name)} gets the prompt {quote(after)}, and not {quote(before)}"

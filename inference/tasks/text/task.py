@@ -13,7 +13,7 @@ from inference.tasks.files import TOKENIZER, Folder
 from inference.tasks.task import SampleCall, Task
 from inference.tasks.text import settings
 from inference.tasks.text.embeddings import Embeddings, Similarities
-from inference.tasks.text.prompts import INPUT_TYPE, PROMPT_NAME
+from inference.tasks.text.prompts import INPUT_TYPE, PROMPT_NAME, changed_prompts
 from inference.tasks.text.requests import ONE_TEXT, Texts
 
 ROUTE = "/v1/embeddings"
@@ -103,6 +103,9 @@ class TextTask(Task):
 
     def embed_probes(self, target: Target, runs: Runs) -> Array:
         return np.asarray(self.decode(target, {"input": PROBES, "truncate": True}).run(runs)[0])
+
+    def embedding_changes(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+        return list(changed_prompts(old, new))
 
 
 TEXT = TextTask()
