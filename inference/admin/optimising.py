@@ -15,9 +15,8 @@ from inference.admin.base import actor, page_of, sentence
 from inference.errors import Forbidden, ServerError
 from inference.operations.versions import next_label
 from inference.tasks.table import supported
-from inference.tasks.text.task import TEXT
 from inference.tuning import jobs
-from inference.tuning.inputs import MOST_INPUTS, Input, read_file, read_lines
+from inference.tuning.inputs import LINE, MOST_INPUTS, Input, read_file, read_lines, task_for
 from inference.tuning.saving import needs_preset
 from models_app.models import LONGEST_NAME, Optimisation, Version, validate_name
 
@@ -84,7 +83,7 @@ def optimise_page(request: HttpRequest, version: Version, context: dict[str, Any
         "save": save,
         "next_label": next_label(version.model.name),
         "examples": version.model.examples.count(),
-        "takes_text": TEXT in tasks,
+        "takes_text": bool(task_for(version.adapters, LINE)),
         "file_nouns": [task.noun for task in tasks if task.file_input],
         "most_inputs": MOST_INPUTS,
         "most_bytes": settings.REQUEST_PAYLOAD_LIMIT,
@@ -96,7 +95,7 @@ def _start(request: HttpRequest, version: Version, given: dict[str, Any]) -> Non
     texts = given.pop("texts").encode()
 
     def inputs() -> Iterator[Input]:
-        yield from read_lines("the texts", TEXT.name, texts)
+        yield from read_lines("the texts", LINE, texts)
         for file in request.FILES.getlist("files"):
             yield from read_file(file.name or "", file.read())
 

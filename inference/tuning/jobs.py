@@ -12,12 +12,13 @@ from inference.engine.onnx import runtime
 from inference.errors import Conflict, NotFound
 from inference.lifecycle.spool import spool_folder
 from inference.operations.changes import RACE, changing, record
+from inference.operations.checks.evaluating import target_of
 from inference.operations.lookups import get_model
 from inference.schema.option_kinds import Flag, Group, Number, Whole
 from inference.tuning.children import Children
 from inference.tuning.inputs import Input, check_inputs
 from inference.tuning.saving import save_trial
-from inference.tuning.search import Forms, examples_of, target_of
+from inference.tuning.search import Forms, examples_of
 from inference.tuning.trials import Trial
 from inference.wording import quote
 from models_app.models import JobState, Optimisation, OptimisationInput, Scope, Version

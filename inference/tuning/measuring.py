@@ -17,6 +17,7 @@ from inference.engine.ticket import Ticket
 from inference.errors import blaming
 from inference.schema.signature import Tensors
 from inference.system.worker_table import REQUESTS
+from inference.tasks.comparing import Result
 from inference.tuning.inputs import Input
 from inference.tuning.traffic import BUSY, Yielding
 
@@ -70,16 +71,22 @@ class Meter:
         # The body's decoding is the same for every trial, and so is left out of the timings.
         self._decoded: dict[int, Exchange] = {}
 
-    def answer(self, subject: Subject, number: int) -> list[Any]:
+    def answer(self, subject: Subject, number: int) -> tuple[Exchange, list[Any]]:
         """Runs an input as a caller's request would be. The callers' threads may call this too."""
         self._yielding.wait()
         at = number % len(self._inputs)
         self._slots.count(REQUESTS, 1)
         try:
             with blaming(self._inputs[at].name):
-                return self._exchange(subject, at).run(subject)
+                exchange = self._exchange(subject, at)
+                return exchange, exchange.run(subject)
         finally:
             self._slots.count(REQUESTS, -1)
+
+    def result(self, subject: Subject, number: int) -> Result:
+        answered = self.answer(subject, number)
+        with blaming(self._inputs[number].name):
+            return Result.of(*answered)
 
     def _exchange(self, subject: Subject, at: int) -> Exchange:
         if at in self._decoded:
@@ -89,7 +96,7 @@ class Meter:
             self._decoded[at] = exchange
         return exchange
 
-    def for_each[Result](self, call: Callable[[int], Result], count: int) -> list[Result]:
+    def for_each[Found](self, call: Callable[[int], Found], count: int) -> list[Found]:
         """The callers share the numbers below `count`. The results are in no order."""
         numbers = iter(range(count))
         shares = self._pool.map(lambda _: list(map(call, numbers)), range(self._callers))

@@ -9,15 +9,15 @@ from pathlib import Path
 from django.conf import settings
 
 from inference.catalogue.loading import limits, load_checker, make_spec, options_in_effect
-from inference.codecs.exchange import Target, TensorExchange
+from inference.catalogue.output_labels import OutputLabels
+from inference.codecs.exchange import TensorExchange
 from inference.engine.load_check.checker import LoadChecker
 from inference.engine.spec import ModelSpec
 from inference.errors import LoadFailed
-from inference.operations.checks.evaluating import Candidate
+from inference.operations.checks.evaluating import Candidate, request_of, target_of
 from inference.operations.ingest.staging import MODEL_FILE
-from inference.schema.signature import Signature
 from inference.tuning.children import Children
-from inference.tuning.inputs import TENSORS, Input, split_inputs
+from inference.tuning.inputs import Input, split_inputs
 from inference.tuning.steps import Calibrate, MakeForm, Measure, Original
 from inference.tuning.trials import FORMS, ORIGINAL, Ranges, Trial, forms_for, plan_trials
 from inference.wording import quote
@@ -29,16 +29,9 @@ NEEDS_EXTERNAL_DATA = 1.5 * 2**30
 LOADS_A_STEP, SLACK = 3, 60
 
 
-def target_of(version: Version) -> Target:
-    signature = version.serving.signature if version.serving else version.signature
-    return Target(
-        version.model.name, version.label, Signature.from_json(signature), version.adapters
-    )
-
-
 def examples_of(version: Version) -> Iterator[Input]:
-    for name, inputs in version.model.examples.values_list("name", "inputs").iterator(10):
-        yield Input(f"the example {quote(name)}", TENSORS, inputs.encode())
+    for example in version.model.examples.defer("outputs").iterator(10):
+        yield Input.of(f"the example {quote(example.name)}", request_of(example))
 
 
 class Forms:
@@ -157,6 +150,7 @@ def _original(version: Version, spec: ModelSpec, checks: Path) -> Original:
         store.local_path(version.digest),
         target_of(version).signature.to_json(),
         version.adapters,
+        OutputLabels(store.local_path(version.digest), version.triton_config),
         limits(),
         settings.IMAGE_PIXEL_LIMIT,
         # Unlike the host's own, this one evicts no served model to make room on a GPU.

@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from inference.catalogue.output_labels import OutputLabels
 from inference.codecs.exchange import Target, TaskSettings
 from inference.engine.engine import Engine
 from inference.engine.limits import Limits
@@ -19,12 +20,13 @@ from inference.engine.onnx.gpu_backend import local_loader
 from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
 from inference.errors import LoadFailed, ServerError, blaming
-from inference.schema.comparison import Difference, compare
+from inference.schema.comparison import Difference
 from inference.schema.packed_strings import unpacked
 from inference.schema.signature import Signature, StoredSignature, Tensors
 from inference.system.run_folder import RunFolder
 from inference.system.shared_files import map_integers
 from inference.system.worker_table import WorkerTable
+from inference.tasks.comparing import compare_results
 from inference.tuning.accuracy import summarise
 from inference.tuning.inputs import Input
 from inference.tuning.measuring import Meter, Subject
@@ -46,6 +48,7 @@ class Original:
     root: Path  # the folder of its files
     signature: StoredSignature
     task_settings: TaskSettings
+    labels: OutputLabels
     limits: Limits
     pixel_limit: int
     checker: LoadChecker  # with a folder of the search's own
@@ -124,9 +127,9 @@ class Measure(Step[Figures]):
         kept = self.answers / str(number)
         if not kept.exists():
             draft = kept.with_suffix(".partial")
-            draft.write_bytes(pickle.dumps(meter.answer(now, number)))
+            draft.write_bytes(pickle.dumps(meter.result(now, number)))
             draft.rename(kept)
-        return compare(pickle.loads(kept.read_bytes()), meter.answer(subject, number))
+        return compare_results(pickle.loads(kept.read_bytes()), meter.result(subject, number))
 
 
 class Bench:
@@ -151,6 +154,7 @@ class Bench:
             Signature.from_json(original.signature),
             original.task_settings,
             is_proved=not report.unproved_because,
+            labels=original.labels,
             pixel_limit=original.pixel_limit,
         )
         return Subject(self._engine, spec, target, original.root, original.checker.seconds)

@@ -10,14 +10,14 @@ from tqdm import tqdm
 from inference.catalogue.callers import OPERATOR
 from inference.errors import BadRequest, Conflict
 from inference.lifecycle.spool import spool_folder
-from inference.operations.checks.evaluating import Candidate
+from inference.operations.checks.evaluating import Candidate, target_of
 from inference.operations.lookups import check_name, get_version
 from inference.operations.presets import save_preset
 from inference.schema.options import resolve
 from inference.tuning.children import Children
 from inference.tuning.inputs import Input, check_inputs, read_file
 from inference.tuning.saving import check_label_is_free, save_trial
-from inference.tuning.search import Search, examples_of, target_of
+from inference.tuning.search import Search, examples_of
 from inference.tuning.trials import ORIGINAL, Figures, Trial
 from inference.wording import plural, quote
 from models_app.models import Preset, Version

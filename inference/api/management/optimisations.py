@@ -17,9 +17,8 @@ from inference.operations.lookups import A_NAME, version_or_default
 from inference.operations.versions import next_label
 from inference.schema.option_kinds import AnyJson, Body, Group, ListOf, String, Text, Whole, refusal
 from inference.system import memory
-from inference.tasks.text.task import TEXT
 from inference.tuning import jobs
-from inference.tuning.inputs import MOST_INPUTS, TENSORS, Input, read_file
+from inference.tuning.inputs import LINE, MOST_INPUTS, TASK_BODY, TENSORS, Input, read_file
 from inference.tuning.trials import Trial
 from inference.wording import is_unicode
 from models_app.models import Optimisation
@@ -31,8 +30,8 @@ NEW_JOB = Body(
     fields={
         **FORM_FIELDS.fields,
         "bodies": ListOf(
-            "Typical request bodies, as the sessions API takes them.",
-            AnyJson(described_by=TENSORS_OR_ROWS),
+            "Typical request bodies, as the sessions API or the version's task takes them.",
+            AnyJson(described_by={"anyOf": [TENSORS_OR_ROWS, TASK_BODY.schema()]}),
             MOST_INPUTS,
         ),
         "texts": ListOf("Typical texts, for a version that takes text.", String(), MOST_INPUTS),
@@ -114,7 +113,7 @@ def _read_values(bodies: list[Any], texts: list[str]) -> Iterator[Input]:
     for at, text in enumerate(texts):
         if not is_unicode(text):
             raise refusal(f"texts[{at}]", "a string of Unicode text", text)
-        yield Input(f"texts[{at}]", TEXT.name, text.encode())
+        yield Input(f"texts[{at}]", LINE, text.encode())
 
 
 class OneOptimisation(ApiView):
