@@ -54,8 +54,9 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
         metavar="PATH",
         help="an .onnx file, a folder, a zip, a tar, or hf:OWNER/REPO[@REVISION][:FILE]",
     )
-    for task in TASKS:
-        add.add_argument(f"--{task}", metavar="JSON", help=f"{task} settings that its files lack")
+    for name, task in TASKS.items():
+        keys = ", ".join(task.stated.fields)
+        add.add_argument(f"--{name}", metavar="JSON", help=f"settings for {task.kind}: {keys}")
     add.add_argument("--preset", metavar="P", help="(default: auto, or the one that it has)")
     add.add_argument(
         "--replace", action="store_true", help="let a label that was added here take other content"

@@ -1,5 +1,7 @@
 """The page on which a version's settings for its tasks are stated."""
 
+from typing import NamedTuple
+
 from django import forms
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
@@ -11,22 +13,47 @@ from inference.operations.task_settings import state_settings
 from inference.schema.signature import Signature
 from inference.tasks.table import STATED, TASKS
 from inference.tasks.task import PROBLEM, Task
+from inference.wording import shorten
 from models_app.models import Version
 
+MOST_ITEMS = 5
 
-def possible_tasks(version: Version) -> list[Task]:
+
+class Section(NamedTuple):
+    task: Task
+    problem: str
+    fields: list[forms.BoundField]
+    is_open: bool
+
+
+def found_tasks(version: Version) -> list[Task]:
+    """Returns those that its files or its stated settings point to, whether or not they work."""
+    return [task for task in TASKS.values() if task.name in version.adapters]
+
+
+def other_tasks(version: Version) -> list[Task]:
+    """Returns those that its inputs and outputs would suit, if their settings were stated."""
     signature = Signature.from_json(version.signature)
-    tasks = TASKS.values()
-    return [task for task in tasks if task.name in version.adapters or task.may_suit(signature)]
+    others = (task for task in TASKS.values() if task.name not in version.adapters)
+    return [task for task in others if task.may_suit(signature)]
 
 
 def in_effect(version: Version, task: Task) -> dict[str, str]:
-    """Returns those of its settings that could be stated."""
+    """Returns those of its settings that could be stated, each in a few words."""
     return {
-        name: f"{value:.6g}" if isinstance(value, float) else str(value)
+        name: _brief(value)
         for name, value in version.adapters.get(task.name, {}).items()
-        if name in task.stated.fields and value is not None
+        if name in task.stated.fields and value not in (None, "", [], {})
     }
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, dict):
+        value = [f"{name}={item!r}" for name, item in value.items()]
+    if isinstance(value, list):
+        rest = f", ... ({len(value):,} in all)" if len(value) > MOST_ITEMS else ""
+        return ", ".join(map(_brief, value[:MOST_ITEMS])) + rest
+    return f"{value:.6g}" if isinstance(value, float) else shorten(str(value))
 
 
 def settings_page(
@@ -43,15 +70,17 @@ def settings_page(
             form.add_error(None, sentence(error))
         else:
             return HttpResponseRedirect(page_of(version))
-    sections = []
-    for task in possible_tasks(version):
+    found, others, sections = found_tasks(version), other_tasks(version), []
+    for task in (*found, *others):
         prefix = task.name + SEPARATOR
         for name, value in in_effect(version, task).items():
             form.fields[prefix + name].help_text += f" In effect: {value}."
         fields = [form[name] for name in form.fields if name.startswith(prefix)]
-        problem = version.adapters.get(task.name, {}).get(PROBLEM)
-        sections.append((task.name, task.stated.help, problem, fields))
-    context |= {"title": f"Text and images for {version}", "form": form, "sections": sections}
+        problem = version.adapters.get(task.name, {}).get(PROBLEM, "")
+        is_filled = any(field.value() for field in fields)
+        is_open = task in found or is_filled or len(found + others) == 1
+        sections.append(Section(task, problem, fields, is_open))
+    context |= {"title": f"Tasks of {version}", "form": form, "sections": sections}
     return TemplateResponse(
         request, "admin/ortsite/task_settings.html", context | {"version": version}
     )

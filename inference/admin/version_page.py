@@ -8,7 +8,7 @@ from django.http import HttpRequest
 
 from inference.admin.charts import charts_context
 from inference.admin.dashboard import alias_labels, error_row, state_of
-from inference.admin.task_settings import in_effect, possible_tasks
+from inference.admin.task_settings import found_tasks, in_effect, other_tasks
 from inference.api import samples
 from inference.catalogue.served_version import ServedVersion
 from inference.lifecycle.startup import current_worker
@@ -16,7 +16,7 @@ from inference.monitoring.cluster_status import ClusterStatus
 from inference.operations.ignored import ignored_by
 from inference.schema.signature import Signature
 from inference.serving.quarantine import read_incidents
-from inference.tasks.table import TASKS
+from inference.tasks.table import supported
 from models_app.models import PRODUCTION, Version
 
 MOST_ERRORS = 10
@@ -38,11 +38,11 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
         "operators": sorted(version.operators.items(), key=lambda pair: -pair[1]),
         "task_settings": [
             (task.noun, task.why_unsupported(version.adapters), in_effect(version, task).items())
-            for task in TASKS.values()
-            if task.name in version.adapters
+            for task in found_tasks(version)
         ],
         "ignored": ignored_by(version),
-        "may_state": bool(possible_tasks(version)),
+        # A version that has a task is hardly another kind of model too.
+        "other_tasks": [] if supported(version.adapters) else other_tasks(version),
     }
     if served:
         status = ClusterStatus().workers
