@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-import torch  # isort: skip
 import onnx_ir.passes.common
+import torch
 import transformers
 from PIL import Image
 from safetensors.torch import save_file
@@ -197,6 +196,9 @@ def _export(model: Any, traced: Inputs, compared: list[Inputs], names: list[str]
     graph.outputs.clear()
     graph.outputs.extend(kept)
     onnx_ir.passes.common.RemoveUnusedNodesPass()(program)
+    # A tokenizer may give token_type_ids to a model that has no use for them.
+    for unused in [value for value in graph.inputs if not value.uses()]:
+        graph.inputs.remove(unused)
     _name_axes(graph, axes)
     return program
 
