@@ -29,6 +29,9 @@ DEFAULT_CONFIG_ENTRIES = {
     "session.inter_op.allow_spinning": "0",
 }
 
+# On a CPU, the fused operator is slower than the Add and LayerNormalization that it replaces.
+CPU_CONFIG_ENTRIES = {"optimization.disable_specified_optimizers": "SkipLayerNormFusion"}
+
 # An arena can then give back all that it has, and weights go when their model is unloaded.
 WEIGHTS_OUTSIDE_ARENA = {"session.use_device_allocator_for_initializers": "1"}
 RECORD_PLACEMENT = {"session.record_ep_graph_assignment_info": "1"}
@@ -46,7 +49,9 @@ def open_session(
 ) -> ort.InferenceSession:
     """Loads a model on exactly the device asked for. `threads` applies unless the options say."""
     providers: list[Any] = [CPU_PROVIDER]
-    if gpu is not None:
+    if gpu is None:
+        options = options.with_default_entries(CPU_CONFIG_ENTRIES)
+    else:
         _preload_cuda_libraries()
         options = options.with_default_entries(WEIGHTS_OUTSIDE_ARENA)
         providers.insert(0, (CUDA_PROVIDER, cuda_provider_options(options, gpu)))
