@@ -42,8 +42,14 @@ def text_model(name, loader="AutoModel", kind="bert", shard="1GB", **more):
     folder = ROOT / name
     getattr(transformers, loader).from_config(config).save_pretrained(folder, max_shard_size=shard)
     (folder / "vocab.txt").write_text("\n".join(WORDS))
+    if kind != "bert":
+        transformers.BertTokenizer.from_pretrained(folder).save_pretrained(folder)
     inputs = ["input_ids", "attention_mask", *(["token_type_ids"] if kind == "bert" else [])]
-    settings = {"tokenizer_class": "BertTokenizer", "model_input_names": inputs}
+    settings = {
+        "tokenizer_class": "BertTokenizer",
+        "model_input_names": inputs,
+        "pad_token": "[PAD]",
+    }
     write(folder / "tokenizer_config.json", settings | {"model_max_length": 300})
     return folder
 

@@ -4,15 +4,20 @@ import shutil
 from pathlib import Path
 
 import pytest
+from huggingface_hub import hf_hub_download
 
 from benchmarks.converted import CONVERTER_DIR
+from inference.tasks.text.tokens import Encoder
+from ortsite.hub.conversion import convert
 from ortsite.hub.environment import Environment
-from tests.support import models
+from ortsite.hub.plans import for_export
+from tests.support import models, samples
 from tests.support.clients import Api, command, new_name, ok
+from tests.support.converter import LocalRepository
 from tests.support.hub import hub
 from tests.support.text import embed, vectors
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.usefixtures("folder")]  # which installs the converter
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +86,26 @@ def test_an_export_s_vocabulary_becomes_a_tokenizer(api, add):
     del files["tokenizer.json"]
     # [CLS], a and [SEP] have the ids 2, 5 and 3.
     assert vectors(embed(api, add("sharded", more=files)[0], "A")) == [pytest.approx([10 / 3, 1])]
+
+
+@pytest.mark.parametrize(
+    ("repository", "vocabulary"),
+    [
+        ("FacebookAI/roberta-base", ["vocab.json", "merges.txt"]),
+        ("FacebookAI/xlm-roberta-base", ["sentencepiece.bpe.model"]),
+    ],
+)
+def test_a_tokenizer_that_is_made_is_like_the_repository_s_own(tmp_path, repository, vocabulary):
+    def read(name):
+        return Path(hf_hub_download(repository, name))
+
+    files = {name: read(name).read_bytes() for name in ("config.json", *vocabulary)}
+    without = LocalRepository(tmp_path, files)
+    (tmp_path / "environment").symlink_to(CONVERTER_DIR / "environment")
+    made = convert(without, for_export(without, "model.onnx"), Environment(tmp_path))
+    ours, theirs = Encoder(made / "tokenizer.json"), Encoder(read("tokenizer.json"))
+    for text in samples.TEXTS[:7]:
+        assert ours.tokenizer.encode(text).ids == theirs.tokenizer.encode(text).ids
 
 
 @pytest.mark.parametrize(

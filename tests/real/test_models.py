@@ -26,7 +26,8 @@ def test_a_repository_is_converted_to_a_graph_that_may_be_batched(server, api, m
     assert re.fullmatch(
         rf"hf:{REPOSITORIES[model]}@[0-9a-f]{{40}}:model.safetensors", version["source"]
     )
-    assert version["unproved_because"] is None
+    # The proof cannot follow the sizes that DETR works out from an image's own.
+    assert (version["unproved_because"] is None) == (model != "detr")
     ok(api.delete(f"/api/models/{name}?force=true"), 204)
 
 

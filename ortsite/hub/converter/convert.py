@@ -58,7 +58,7 @@ def step(doing: str) -> Iterator[None]:
             "its weights are a pickle that holds more than tensors, and loading it could run code"
         ) from error
     except Exception as error:
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        reason = " ".join(str(error).split()).rstrip(".")
         raise Refusal(f"{doing} failed: {type(error).__name__}: {reason}") from error
 
 
@@ -103,6 +103,7 @@ def _make_tokenizer(original: Path, export: Path, answers: Path) -> Any:
     tokenizer = transformers.AutoTokenizer.from_pretrained(original, **OWN_FILES_ONLY)
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise Refusal(f"its {type(tokenizer).__name__} cannot be saved as a tokenizer.json")
+    tokenizer.init_kwargs.pop("max_len", None)  # It is saved as model_max_length.
     saved = export.with_name("tokenizer")
     tokenizer.save_pretrained(saved)
     for name in ("tokenizer.json", "tokenizer_config.json"):
