@@ -63,7 +63,9 @@ RANKING = record(
         ),
     }
 )
-TEI_OPENAI_ERROR = record({"message": STRING, "code": INTEGER, "type": STRING})
+TEI_OPENAI_ERROR = record(
+    {"message": STRING, "code": INTEGER, "type": STRING, "error_type": STRING}
+)
 _SCORE: Schema = {"type": "number"}
 SCORES = array(_SCORE)
 RANKS = array(record({"index": INTEGER, "score": _SCORE}, text=STRING))

@@ -14,7 +14,7 @@ from inference.api.http.messages import (
     error_reply,
     json_reply,
 )
-from inference.api.http.views import INFER, READ
+from inference.api.http.views import INFER, READ, PublicView
 from inference.api.tasks import tei
 from inference.api.tasks.model_views import ModelInference, ModelView
 from inference.catalogue.catalogue import Catalogue
@@ -129,19 +129,12 @@ class Decode(TeiInference, call=tei.DECODE):
 
 class OpenAiEmbed(TeiInference, call=tei.OPENAI):
     def describe_error(self, message: str, status: int, name: str) -> dict[str, object]:
-        return {"message": message, "code": status, "type": name}
+        """That server's code names the last key `type`, and its OpenAPI file `error_type`."""
+        return {"message": message, "code": status, "type": name, "error_type": name}
 
 
-class Health(TeiView):
+class Health(TeiView, PublicView):
     """Answers probes, which have no key. Only a caller who may read the model learns a reason."""
-
-    authentication_classes = []
-
-    def is_inline(self) -> bool:
-        return True
-
-    def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
-        pass
 
     def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
         worker = request.worker

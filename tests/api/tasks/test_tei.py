@@ -85,6 +85,7 @@ def test_openai_s_form_needs_no_model_and_has_its_own_errors(post, route):
     assert (reply.json()["usage"]["total_tokens"], reply.headers["X-Ignored"]) == (8, "model")
     error = ok(post("embedder", route, input=[]), 400)
     assert (error["code"], error["type"], "input" in error["message"]) == (400, "Empty", True)
+    assert error["error_type"] == "Empty"
     assert "another vocabulary" in ok(post("embedder", route, input=[[1]]), 422)["message"]
 
 
