@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property, partial
+from pathlib import Path
 
 from django.conf import settings
 
@@ -81,6 +82,11 @@ class ServedVersion:
         except LoadFailed as error:
             raise Unavailable(f"the model failed to load: {error}") from None
         return replace(spec, own_process=self.identity) if self.is_isolated else spec
+
+    @cached_property
+    def path_of(self) -> Callable[[str], Path]:
+        """Finds one of its files. Each text asks for the tokenizer, and a Path is slow to make."""
+        return cache(partial(store.local_path, self.record.digest))
 
     @property
     def is_isolated(self) -> bool:

@@ -11,7 +11,6 @@ from inference.engine.engine import Engine
 from inference.engine.spec import ModelSpec
 from inference.engine.ticket import Ticket
 from inference.schema.signature import Tensors
-from models_app import store
 
 Infer = Callable[[ModelSpec, Tensors, Sequence[str], Ticket], RunResult]  # a method of the engine
 
@@ -47,7 +46,5 @@ class TimedRuns:
         return outputs
 
     def companion[Companion](self, name: str, load: Callable[[Path], Companion]) -> Companion:
-        spec = self._served.spec
-        return self._engine.companion(
-            spec, store.local_path(spec.digest, name), load, self.deadline
-        )
+        served = self._served
+        return self._engine.companion(served.spec, served.path_of(name), load, self.deadline)

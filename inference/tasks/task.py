@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 from inference.codecs.exchange import Exchange, Runs, Target, TaskSettings
 from inference.codecs.json.writer import dumps
-from inference.errors import BadRequest, WrongTask
+from inference.errors import WrongTask
 from inference.schema.element_types import Array
 from inference.schema.option_kinds import Group
 from inference.schema.signature import Signature
@@ -48,12 +48,12 @@ class Preview:
 class TaskExchange(Exchange):
     threshold = -math.inf  # the lowest score that is kept in the answer
 
+    @abstractmethod
     def answer(self, outputs: Sequence[Any], spare: int = 0) -> object:
         """Returns the reply of Hugging Face's inference API, whichever protocol has been used.
 
         A list that is cut to its best items goes on for `spare` more.
         """
-        raise NotImplementedError
 
     def encode(self, outputs: Sequence[Any]) -> bytes:
         return dumps(self.answer(outputs))
@@ -109,7 +109,7 @@ class Task(ABC):
 
     name: ClassVar[str]  # as the API, the command line and the database know it
     noun: ClassVar[str]  # completes "It takes ..."
-    kind: ClassVar[str] = "an image model"  # completes "It is ..."
+    kind: ClassVar[str]  # completes "It is ..."
     file: ClassVar[str]  # the companion file that turns it on
     lacking: ClassVar[str]  # why a version with neither that file nor stated settings has no task
     stated: ClassVar[Group]  # the settings that a user can state
@@ -149,6 +149,7 @@ class Task(ABC):
         self.settings_of(target)  # Being the wrong model explains more than a wrong parameter.
         return self.decode_inputs(target, inputs, self.parameters.clean(parameters, "parameters"))
 
+    @abstractmethod
     def decode_inputs(
         self, target: Target, inputs: Any, parameters: Mapping[str, Any]
     ) -> TaskExchange:
@@ -156,7 +157,6 @@ class Task(ABC):
 
         `inputs` is unchecked JSON, or the bytes of a file. `parameters` have been cleaned.
         """
-        raise BadRequest(f"this version takes {self.usage(target.model, target.version)}")
 
     def decode_files(
         self, target: Target, files: Sequence[bytes], options: Mapping[str, Any]

@@ -66,7 +66,7 @@ def version(task, tmp_path_factory):
 
 def test_a_task_has_all_the_words_that_the_pages_show(task):
     assert TASKS[task.name] is task
-    assert all([task.noun, task.lacking, task.prompt, task.verb, task.stated.help])
+    assert all([task.noun, task.kind, task.lacking, task.prompt, task.verb, task.stated.help])
     assert task.file in ALL_FILES
 
 

@@ -5,17 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from inference.api.http.inference_view import InferenceView
 from inference.api.http.messages import ApiRequest, Reply, error_reply, json_reply
-from inference.api.http.views import INFER, READ, ApiView
-from inference.api.tasks.model_views import split_name
-from inference.catalogue.catalogue import Catalogue
+from inference.api.http.views import READ, ApiView
+from inference.api.tasks.model_views import NamedInBody, split_name
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.exchange import Exchange, Target
 from inference.codecs.json.writer import dumps
 from inference.errors import BadRequest, ServerError, WrongTask
 from inference.schema.option_kinds import AnyJson, Body, Choice, Flag, Option, Text
-from inference.serving.call import Address
 from inference.tasks.image.task import IMAGE
 from inference.tasks.task import Reworded, TaskExchange
 from inference.tasks.text.prompts import INPUT_TYPE, PROMPT_NAME
@@ -112,18 +109,8 @@ class OpenAiView(ApiView):
         return error_reply(error, {"error": nested, "error_type": error.error_type})
 
 
-class Embed(OpenAiView, InferenceView[Exchange]):
+class Embed(OpenAiView, NamedInBody):
     bodies = {"POST": REQUEST}
-
-    def address(self, catalogue: Catalogue) -> Address:
-        caller = self.authenticate(catalogue)
-        caller.require(INFER)  # The model is named in the body, and a stranger's is not read.
-        self._size = self.request.left or 0
-        self._received = self.body()
-        return caller, *split_name(self._received["model"]), None
-
-    def receive(self) -> int:
-        return self._size
 
     def decode(self, target: Target) -> Exchange:
         fields, stored = self._take_received(), target.task_settings
