@@ -18,6 +18,7 @@ RUN_FOLDER = RunFolder(DATA_DIR)
 CACHE_DIR = DATA_DIR / "cache"
 CONTENT_DIR = DATA_DIR / "content"
 UPLOAD_DIR = _given["model_upload_dir"] or DATA_DIR / "uploads"
+CONVERTER_DIR = _given["converter_dir"] or DATA_DIR / "converter"
 STORE = _given["store"]
 MODEL_DIR = _given["model_dir"]
 EXTENSION_DIR = _given["extension_dir"]

@@ -16,7 +16,6 @@ from inference.tasks.table import TASKS
 from inference.tasks.task import Task
 from inference.wording import size_text
 from models_app.models import Origin, Version
-from ortsite import flags
 from ortsite.commands.database import migrate, why_unserved
 from ortsite.hub import PREFIX
 
@@ -72,8 +71,7 @@ def add_source(
         if isinstance(source, str) and source.startswith(PREFIX):
             from ortsite.hub.fetching import fetch  # Nothing else may reach out, or need load this.
 
-            folder = flags.CONVERTER_DIR.value() or flags.DATA_DIR.value() / "converter"
-            fetched = fetch(source, stage, folder, may_install)
+            fetched = fetch(source, stage, may_install)
         else:
             stage.add_path(Path(source))
         staged = Staged(stage.finish(), Origin.COMMAND, stated or {}, fetched)

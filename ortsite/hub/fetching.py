@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from django.conf import settings
+
 from inference.errors import BadRequest, NotFound, Unavailable, blaming
 from inference.operations.ingest.staging import MODEL_FILE, Stage, choose_entry, external_data
 from inference.tasks import files
@@ -20,13 +22,13 @@ SOURCE = re.compile(r"(?://|https://huggingface\.co/)?([^@:]+)(?:@([^:]+))?(?::(
 CONVERTED_FROM = "base_model:quantized:"
 
 
-def fetch(source: str, stage: Stage, converter_dir: Path, may_install: bool) -> str:
+def fetch(source: str, stage: Stage, may_install: bool) -> str:
     """Returns the source again, with its commit and its file."""
     parts = SOURCE.fullmatch(source.removeprefix(PREFIX))
     if not parts:
         raise BadRequest(f"expected hf:OWNER/REPO[@REVISION][:FILE], got {quote(source)}")
     repository, chosen = Repository(parts[1], parts[2]), parts[3]
-    environment = Environment(converter_dir, may_install)
+    environment = Environment(settings.CONVERTER_DIR, may_install)
     exports = [name for name in repository.files if name.endswith(".onnx")]
     if chosen is None and exports:
         with suppress(BadRequest):

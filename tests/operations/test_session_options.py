@@ -50,6 +50,7 @@ def test_input_shape_narrows_what_is_accepted(api, name):
         ({"session_options": {"optimized_model_filepath": "db.sqlite3-wal"}}, 403, "own files"),
         ({"session_options": {"optimized_model_filepath": "n" * 300}}, 400, "too long"),
         ({"session_options": {"profile_file_prefix": "content/x"}}, 403, "own files"),
+        ({"session_options": {"optimized_model_filepath": "converter/x"}}, 403, "own files"),
         (
             {"session_options": {"config_entries": {"ep.context_file_path": "x"}}},
             400,

@@ -67,7 +67,7 @@ def _check_output(name: str, value: str) -> None:
         raise Forbidden(f"{name}: {quote(value)} is outside the data folder")
     reserved = (
         *(settings.RUN_FOLDER.root, settings.CACHE_DIR, settings.CONTENT_DIR, settings.UPLOAD_DIR),
-        *(settings.MODEL_DIR, settings.EXTENSION_DIR),
+        *(settings.MODEL_DIR, settings.EXTENSION_DIR, settings.CONVERTER_DIR),
     )
     top = path.relative_to(settings.DATA_DIR.resolve()).parts[0]
     if top.startswith(OWN_FILES) or any(
