@@ -6,6 +6,7 @@ from tests.e2e.admin.test_playground import upload_files
 from tests.support import models, releases
 from tests.support.clients import ok
 from tests.support.pages import save
+from tests.support.text import embed, vectors
 
 
 def keep(page):
@@ -55,3 +56,12 @@ def test_a_photo_is_kept_as_an_example(page, api, tmp_path):
     keep(page)
     kept = ok(api.get(f"/api/models/{name}/examples/example-1"))
     assert (kept["inputs"], kept["outputs"][0]["label"]) == (releases.ENCODED, "red")
+
+
+def test_a_stated_prompt_keeps_its_space(page, api, tmp_path):
+    name = upload_files(page, tmp_path, models.words() | models.sentence_files())
+    page.get_by_role("link", name="state the settings").click()
+    page.locator("#text").get_by_label("Prompts").fill('query="c "')
+    save(page)
+    expect(page.locator("#adapters")).to_contain_text("query")
+    assert vectors(embed(api, name, "a", input_type="query")) == [[2, 1]]
