@@ -1,5 +1,6 @@
 """Hugging Face's inference API, in which the model decides what a request means."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -20,6 +21,7 @@ from inference.tasks.text.requests import LARGEST_BODY
 from inference.tasks.text.rerank import RERANK
 from inference.wording import quote
 
+BARE_TEXT = re.compile(rb"[\w/]")  # starts base64, a data URL or an address, and no JSON object
 WITHOUT_EFFECT = ("options", "encoding_format")
 
 
@@ -54,6 +56,9 @@ class RunTask(ModelInference):
         try:
             if has_files:
                 return self._decode_files(target, task, body)
+            if task.file_input and BARE_TEXT.match(body):
+                with memory.working(4 * len(body)):
+                    return task.decode_call(target, body.decode("latin-1"), _typed(self._query()))
             return self._decode_json(target, task, body)
         except BadRequest as error:  # The caller may have taken the model for another kind.
             raise error.adding(target.purpose) from None

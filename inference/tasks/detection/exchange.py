@@ -1,6 +1,7 @@
 """A request of images that is answered with the objects in each."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,14 @@ from inference.schema.element_types import Array
 from inference.system import memory
 from inference.tasks.detection import fitting
 from inference.tasks.detection.layouts import LAYOUTS, Candidates
-from inference.tasks.detection.settings import CHOOSING, MASK, DetectionSettings, check_labels
+from inference.tasks.detection.settings import (
+    CHOOSING,
+    EDGES,
+    MASK,
+    SIDES,
+    DetectionSettings,
+    check_labels,
+)
 from inference.tasks.detection.suppression import select
 from inference.tasks.image import pixels
 from inference.tasks.image.exchange import ImageExchange, label_of
@@ -24,7 +32,7 @@ CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # An object's place is where the model gave it.
 OBJECT = np.dtype([("box", "f8", 4), ("score", "f8"), ("index", "i8"), ("place", "i8")])
 MOST_SPARE = 16
-BYTES_A_PIXEL = 48  # of the input: its floats, its mask, and what resizing works with
+FLOATS_BYTES, MASK_BYTES, RESIZING_BYTES = 12, 8, 48  # for each of the input's pixels
 BYTES_TO_WRITE = 1024  # for one object
 
 
@@ -38,11 +46,13 @@ class Detections(ImageExchange[DetectionSettings]):
         self.threshold, self._iou, self._most = (chosen[name] for name in CHOOSING)
 
     def memory(self) -> int:
-        settings = self._settings
-        sides = ("shortest_edge", "longest_edge", "height", "width")
-        area = np.prod([settings.get(side, 1) for side in sides])
+        a_pixel = FLOATS_BYTES + (MASK_BYTES if MASK in self.target.signature.inputs else 0)
         found = len(self.files) * int(self._most) * OBJECT.itemsize
-        return sum(map(len, self.files)) + BYTES_A_PIXEL * int(area) + found
+        return sum(map(len, self.files)) + a_pixel * self._largest_area() + found
+
+    def _largest_area(self) -> int:
+        settings: Mapping[str, Any] = self._settings
+        return math.prod(settings.get(side, 1) for side in (*EDGES, *SIDES))
 
     def memory_to_encode(self, outputs: Sequence[Any]) -> int:
         return BYTES_TO_WRITE * sum(map(len, outputs))
@@ -71,7 +81,7 @@ class Detections(ImageExchange[DetectionSettings]):
 
     def _prepare(self, at: int) -> tuple[fitting.Fit, dict[str, Array]]:
         settings, ports = self._settings, self.target.signature.inputs
-        with self._decoded(at) as image:
+        with self._decoded(at, RESIZING_BYTES * self._largest_area()) as image:
             fit = fitting.plan(image.size, settings)
             size = fit.padded[::-1]
             batch = np.empty((1, CHANNEL_COUNTS[settings["channels"]], *size), np.float32)

@@ -10,7 +10,6 @@ from inference.schema.signature import Port, Signature
 from inference.tasks.detection import detr_files, yolo_metadata
 from inference.tasks.detection.layouts import LAYOUTS, Layout
 from inference.tasks.files import CONFIG, PREPROCESSOR, Folder, ignored_in
-from inference.tasks.image import preprocessor_config
 from inference.tasks.image.preprocessor_config import EDGE, RESAMPLINGS
 from inference.tasks.image.settings import (
     BOXES,
@@ -21,6 +20,7 @@ from inference.tasks.image.settings import (
     fit_input,
     image_port,
     input_size,
+    read_preprocessor,
 )
 from inference.tasks.labels import find_labels, read_labels
 from inference.tasks.outputs import choose_output
@@ -106,7 +106,9 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
             found = STATED.clean(yolo_metadata.settings(metadata, input_size(port)), "its settings")
         ignored = [PREPROCESSOR] if folder.find(PREPROCESSOR) else []
     else:
-        found, ignored = _from_file(folder, stated)
+        is_enough = stated.keys() >= {"layout", "mean", "std"} and stated.keys() & {*SIDES, *EDGES}
+        missing = "" if is_enough else "layout, a size, mean and std"
+        found, ignored = read_preprocessor(folder, detr_files.read, STATED, missing)
     replaced = {*SIDES} if stated.keys() & EDGES else {*EDGES} if stated.keys() & SIDES else set()
     settings = {name: value for name, value in found.items() if name not in replaced} | dict(stated)
     if "layout" not in settings:
@@ -124,21 +126,6 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
     ignored += [*unused, *([PROCESSOR] if folder.find(PROCESSOR) else [])]
     found = settings | {"output": output.name, "names": names, "ignored": ignored}
     return cast(DetectionSettings, found)
-
-
-def _from_file(folder: Folder, stated: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Returns the file's settings, and entries for the version's `ignored`."""
-    if not folder.find(PREPROCESSOR):
-        return {}, []
-    try:
-        given, model_type = folder.json(PREPROCESSOR), folder.json(CONFIG).get("model_type")
-        with blaming(PREPROCESSOR):
-            found = STATED.clean(detr_files.read(given, model_type), "its settings")
-    except BadRequest as error:
-        if stated.keys() >= {"layout", "mean", "std"} and stated.keys() & {*SIDES, *EDGES}:
-            return {}, [PREPROCESSOR]
-        raise BadRequest(f"{error}. To do without it, state layout, a size, mean and std") from None
-    return found, ignored_in(PREPROCESSOR, preprocessor_config.ignored_keys(given))
 
 
 def _count_queries(folder: Folder, output: Port) -> int:

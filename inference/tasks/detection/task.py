@@ -5,6 +5,7 @@ from typing import Any
 
 from inference.codecs.exchange import Target
 from inference.codecs.json.writer import dumps
+from inference.errors import LoadFailed
 from inference.schema.option_kinds import Group
 from inference.schema.signature import Signature
 from inference.tasks.detection import settings, yolo_metadata
@@ -33,7 +34,10 @@ class DetectionTask(Task):
     def is_indicated(self, folder: Folder, signature: Signature) -> bool:
         if BOXES in signature.outputs or names_head(folder, "ForObjectDetection"):
             return super().is_indicated(folder, signature)
-        return bool(yolo_metadata.read(folder, signature))
+        try:
+            return bool(yolo_metadata.read(folder, signature))
+        except LoadFailed:  # That is no reason to refuse the model, and `detect` will report it.
+            return True
 
     def detect(
         self, folder: Folder, signature: Signature, stated: Mapping[str, Any]

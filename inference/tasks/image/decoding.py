@@ -53,11 +53,13 @@ warnings.filterwarnings("ignore", module=r"PIL\.")  # They quote the caller's me
 
 
 @contextmanager
-def decoded(content: bytes, pixel_limit: int, mode: str = "RGB") -> Iterator[Image.Image]:
-    """Gives the image upright and opaque. Its memory is counted until the block ends."""
+def decoded(
+    content: bytes, pixel_limit: int, mode: str = "RGB", more_memory: int = 0
+) -> Iterator[Image.Image]:
+    """Gives the image upright and opaque. Its memory, and so much more, counts within the block."""
     needed, load = read_header(content, pixel_limit)
     # A file of a few bytes can decode to a gigabyte.
-    with memory.working(needed), ExitStack() as stack:
+    with memory.working(needed + more_memory), ExitStack() as stack:
         try:
             image = stack.enter_context(closing(load()))
             flat = stack.enter_context(closing(_flatten(_upright(image), mode)))

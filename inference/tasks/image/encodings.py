@@ -28,8 +28,11 @@ def read_images(value: object, where: str) -> list[bytes]:
 def _read(value: object, where: str) -> bytes:
     if isinstance(value, bytes):
         return value
-    if isinstance(value, dict) and value.keys() == {"image"}:  # as Jina's clients write it
-        value = value["image"]
+    match value:  # as the clients of Jina and of OpenAI's chat API wrap it
+        case {"image": inner, **others} | {"url": inner, **others} if not others:
+            value = inner
+        case {"type": "image_url", "image_url": {"url": inner}}:
+            value = inner
     if not isinstance(value, str):
         raise refusal(where, EXPECTED, value)
     text = value.lstrip()

@@ -47,9 +47,9 @@ class ImageExchange[Settings: InputSettings](TaskExchange):
         return replace(self, target=shadow)
 
     @contextmanager
-    def _decoded(self, at: int) -> Iterator[Image.Image]:
-        limit, mode = self.target.pixel_limit, pixels.mode_of(self._settings)
-        with blaming(f"image {at}"), decoding.decoded(self.files[at], limit, mode) as image:
+    def _decoded(self, at: int, more_memory: int = 0) -> Iterator[Image.Image]:
+        file, limit, mode = self.files[at], self.target.pixel_limit, pixels.mode_of(self._settings)
+        with blaming(f"image {at}"), decoding.decoded(file, limit, mode, more_memory) as image:
             yield image
 
     def _check_headers(self) -> None:

@@ -68,7 +68,7 @@ def decode_in_child(path: str, most_pixels: int) -> Iterator[dict[str, Any]]:
             if image.size[0] * image.size[1] > most_pixels:
                 raise ValueError("its header gives two sizes")
             pixels = image.data
-        except (ValueError, EOFError, SyntaxError, RuntimeError, OSError) as error:
+        except (ValueError, EOFError, SyntaxError, RuntimeError, OSError, IndexError) as error:
             yield {"damage": " ".join(str(error).split())}
             return
         try:

@@ -1,6 +1,6 @@
 """How a version turns an image into its input: from its preprocessor's file, or as stated."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, NotRequired, TypedDict, cast
 
@@ -197,25 +197,38 @@ def image_port(signature: Signature, filled: Collection[str] = ()) -> Port:
     return port
 
 
-def _from_file(folder: Folder, stated: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Returns the file's settings, and entries for the version's `ignored`."""
+def read_preprocessor(
+    folder: Folder,
+    read: Callable[[Mapping[str, Any], object], dict[str, Any]],
+    kinds: Group,
+    missing: str,
+) -> tuple[dict[str, Any], list[str]]:
+    """Returns the file's settings, and entries for the version's `ignored`.
+
+    `missing` says what must be stated to do without a file that is refused, if anything.
+    """
     if not folder.find(PREPROCESSOR):
         return {}, []
     try:
         given, model_type = folder.json(PREPROCESSOR), folder.json(CONFIG).get("model_type")
         with blaming(PREPROCESSOR):
-            found = STATED.clean(preprocessor_config.read(given, model_type), "its settings")
+            found = kinds.clean(read(given, model_type), "its settings")
     except BadRequest as error:
-        if stated.keys() >= {"mean", "std", "resample"} and RESIZING & stated.keys():
+        if not missing:
             return {}, [PREPROCESSOR]
-        raise BadRequest(
-            f"{error}. To do without it, state a size, resample, mean and std"
-        ) from None
+        raise BadRequest(f"{error}. To do without it, state {missing}") from None
+    return found, ignored_in(PREPROCESSOR, preprocessor_config.ignored_keys(given))
+
+
+def _from_file(folder: Folder, stated: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    is_enough = stated.keys() >= {"mean", "std", "resample"} and RESIZING & stated.keys()
+    missing = "" if is_enough else "a size, resample, mean and std"
+    found, ignored = read_preprocessor(folder, preprocessor_config.read, STATED, missing)
     replaced = RESIZING if RESIZING & stated.keys() else set()
     if stated.keys() & {"height", "width"}:
         replaced = RESIZING | CROPPING
     kept = {name: value for name, value in found.items() if name not in replaced}
-    return kept, ignored_in(PREPROCESSOR, preprocessor_config.ignored_keys(given))
+    return kept, ignored
 
 
 def _fit_size(settings: dict[str, Any], declared: list[int], port: Port) -> None:

@@ -8,6 +8,7 @@ from PIL import Image
 from tests.support import detectors, models
 from tests.support.clients import ok, refused
 from tests.support.detectors import NAMES, PATCHES, ULTRALYTICS, scene
+from tests.support.image_samples import DATA
 from tests.support.images import send
 from tests.support.samples import saved
 
@@ -150,3 +151,12 @@ def test_a_detector_says_what_it_is_when_asked_for_an_embedding(api, detr):
     reply = api.post("/v1/embeddings", json={"model": f"{detr}:1", "input": "A sentence."})
     assert reply.status_code == 400
     assert f"an object detector, and takes images at /models/{detr}:1" in reply.text
+
+
+def test_a_heic_can_be_an_example_though_that_is_run_in_a_child_process(api):
+    name = api.serve(detectors.yolo())
+    photo = base64.b64encode((DATA / "photos" / "turned-tiles.heic").read_bytes()).decode()
+    body = {"version": "1", "task": "detection", "inputs": photo}
+    address = f"/api/models/{name}/examples/phone"
+    assert api.put(address, json=body).status_code == 201
+    assert '"blue"' in api.get(address).text

@@ -54,6 +54,7 @@ def test_an_image_gets_its_classes_however_it_is_sent(api, colours):
     assert [each["label"] for each in found] == ["blue", "red", "green"]
     assert [each["score"] for each in found] == pytest.approx(expected)
     assert ok(api.post(address, files={"image": BLUE})) == found
+    assert ok(api.post(address, content=base64.encodebytes(BLUE))) == found
     assert ok(call(api, colours, encoded(BLUE))) == found
     assert ok(call(api, colours, [f"data:image/png;base64,{encoded(BLUE)}"] * 2)) == [found] * 2
     raw = call(api, colours, encoded(GREEN), top_k=1, function_to_apply="none")
@@ -63,6 +64,7 @@ def test_an_image_gets_its_classes_however_it_is_sent(api, colours):
 def test_an_address_is_refused_on_each_route(api, colours, embedder):
     address = "https://example.invalid/photo.jpg"
     refused(call(api, colours, address), 400, "an address", "fetches nothing")
+    refused(api.post(f"/models/{colours}:1", content=address), 400, "an address")
     reply = api.post("/v1/embeddings", json={"model": f"{embedder}:1", "input": [address]})
     refused(reply, 400, "input[0]", "an address")
 

@@ -24,13 +24,14 @@ def test_every_way_of_writing_base64_gives_the_file(rest):
         f"data:image/jpeg;base64,{plain}",
         f" DATA:application/octet-stream;name=a.jpg;BASE64,{plain}\n",
         {"image": plain},
+        {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{plain}"}},
     ]
     assert read_images(forms, "inputs") == [file] * len(forms)
 
 
 @pytest.mark.parametrize(
     "address",
-    ["https://example.invalid/a.jpg", " HTTP://example.invalid", "s3://b/a", "file:a.jpg"],
+    ["https://example.invalid/a.jpg", " HTTP://example.invalid", {"url": "s3://b/a"}, "file:a.jpg"],
 )
 def test_an_address_is_refused_with_the_reason(address):
     with pytest.raises(BadRequest, match=r"inputs\[1\]: this is an address.*fetches nothing"):
