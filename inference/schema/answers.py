@@ -21,6 +21,9 @@ SIDES = ("xmin", "ymin", "xmax", "ymax")
 # So many items beyond a list's cut tell a near tie there from a label that has changed.
 SPARE = 100
 PIXELS = 1
+# At the usual tolerance, probabilities tie only within a tenth of their distance from 0 or 1.
+RELATIVE_TIE = 100
+NEAREST_TO_ONE = 1e-5  # Nearer than that, a float32 is mostly rounding.
 # Two boxes are of one object if they share this much of their area, as PASCAL VOC counts it.
 LEAST_OVERLAP = 0.5
 
@@ -272,8 +275,10 @@ def _box_gap(one: Item, other: Item) -> float:
 
 
 def _is_tie(one: Item, other: Item, tolerance: float) -> bool:
-    """Each of the two may have moved by the tolerance."""
-    return abs(_score(one) - _score(other)) <= 2 * tolerance
+    """Each may have moved by the tolerance. Near 0 and 1, that would tie most probabilities."""
+    low, high = sorted(map(_score, (one, other)))
+    room = min(high, max(1 - low, NEAREST_TO_ONE)) if 0 <= low <= high <= 1 else 1
+    return high - low <= tolerance * min(2, RELATIVE_TIE * room)
 
 
 def _score(item: Item) -> float:

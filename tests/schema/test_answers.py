@@ -42,6 +42,8 @@ CAT, DOG = thing("cat", 0.9), thing("dog", 0.8, 200)
     [
         (ranked(a=0.7, b=0.3), best(2, a=0.7009, b=0.2991)),
         (ranked(a=0.5001, b=0.4999), best(2, b=0.5002, a=0.4998)),
+        (ranked(a=2.01e-5, b=2e-5), best(2, b=2.01e-5, a=2e-5)),
+        (ranked(a=1, b=0.9999999), best(2, b=1, a=0.9999999)),
         (ranked(a=0.6, b=0.2001), best(2, a=0.6, c=0.2002, b=0.1998)),
         ([{"label": "a"}, {"label": "b"}], best(2, a=0.9, b=0.1)),
         ([CAT, DOG], detected(thing("cat", 0.9, 11), DOG)),
@@ -67,6 +69,8 @@ def test_rounding_and_near_ties_pass(expected, got):
         (ranked(a=0.9), best(1, A=0.9, b=0.1), "(label 'a') is missing, and there is (label 'A')"),
         (ranked(a=0.3), best(1, b=0.4, a=0.3), "(label 'b') comes before (label 'a')"),
         ([{"label": "a"}, {"label": "b"}], best(2, b=0.9, a=0.1), "comes before"),
+        (ranked(a=4e-5, b=1e-5), best(2, b=4e-5, a=1e-5), "comes before"),
+        (ranked(a=0.9999, b=0.9995), best(2, b=0.9999, a=0.9995), "comes before"),
         ([{"label": "a"}], best(1, b=0.9, a=0.1), "comes before"),
         (ranked(a=0.7, b=0.3), best(1, a=0.7, b=0.3), "(label 'b') is missing"),
         (ranked(a=0.7), best(2, a=0.7, b=0.3), "(label 'b') is not expected"),
