@@ -50,7 +50,7 @@ soak: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-bench-inputs: .venv/installed-dev .bench/reference/installed
+bench-inputs: .venv/installed-dev .bench/reference/installed .bench/infinity/installed
 	$(BIN)/python -m benchmarks --inputs $(ARGS)
 
 reference: .bench/reference/installed
@@ -93,4 +93,11 @@ runtime: .venv/installed-dev
 .bench/reference/installed: benchmarks/reference-requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+# infinity does not run on our Python. It gets our ONNX Runtime, so that only the servers differ.
+INFINITY_PYTHON ?= 3.13
+.bench/infinity/installed: benchmarks/infinity-requirements.txt | .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(INFINITY_PYTHON) $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --requirement $< $$(grep -o '^onnxruntime==[0-9.]*' requirements.txt)
 	@touch $@

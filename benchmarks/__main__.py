@@ -14,8 +14,8 @@ from benchmarks import feeding, models, report, servers
 from benchmarks.cases import CASES, GPU_CASES, WIDE_CASES
 from benchmarks.comparison import CONNECTIONS, Bench, Comparison
 from benchmarks.housekeeping import measure_housekeeping
-from benchmarks.inputs import HEADINGS as INPUTS_HEADINGS
-from benchmarks.inputs import measure_inputs
+from benchmarks.inputs.running import PARTS, measure_inputs
+from benchmarks.inputs.timing import HEADINGS as INPUTS_HEADINGS
 from benchmarks.load import Timing
 from benchmarks.neighbours import measure_neighbours
 from benchmarks.optimising import measure_optimising
@@ -50,6 +50,9 @@ def parse_arguments() -> Namespace:
     parser.add_argument("--neighbours", action="store_true", help="only --strain's hostile part")
     parser.add_argument("--sharing", action="store_true", help="isolation, and fair queues")
     parser.add_argument("--inputs", action="store_true", help="see `make bench-inputs`")
+    parser.add_argument(
+        "--parts", nargs="+", choices=PARTS, default=list(PARTS), help="only these, of --inputs"
+    )
     parser.add_argument("--sentences", action="store_true", help="one a request, and all in one")
     parser.add_argument("--optimise", action="store_true", help="ResNet-50 and MiniLM, made faster")
     parser.add_argument("--simulated-gpu", action="store_true", help="how busy the cores keep one")
@@ -124,8 +127,10 @@ def main() -> None:
     print(f"ONNX Runtime {runtime.VERSION} on {arguments.device}, with {usable_cpus()} CPUs\n")
     with tempfile.TemporaryDirectory() as folder:
         if arguments.inputs:
-            rows = measure_inputs(MODEL_DIR, Path(folder), arguments.seconds, arguments.rounds)
-            print(report.table(INPUTS_HEADINGS, rows))
+            timing = arguments.seconds, arguments.rounds
+            print(report.table(INPUTS_HEADINGS, []), end="")
+            for row in measure_inputs(arguments.parts, MODEL_DIR, Path(folder), *timing):
+                print(report.line(row), flush=True)
             return
         if arguments.sentences:
             measured = measure_sentences(Path(folder), arguments.seconds, arguments.rounds)

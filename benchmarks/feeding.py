@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks import load, models, servers
 from benchmarks.cases import CASES, Request, make_request
 from benchmarks.comparison import wait_until_idle
-from benchmarks.inputs import sentences
+from benchmarks.inputs.texts import sentences
 from benchmarks.report import number
 from benchmarks.scale import client_for
 from benchmarks.simulated_gpu.cards import Cards

@@ -20,7 +20,7 @@ from PIL import Image
 from benchmarks import load, models, report, servers
 from benchmarks.cases import Request
 from benchmarks.comparison import CONNECTIONS, wait_until_idle
-from benchmarks.inputs import sentences
+from benchmarks.inputs.texts import sentences
 from benchmarks.scale import Row, client_for
 from inference.codecs.json.writer import dumps
 from inference.schema.comparison import compare

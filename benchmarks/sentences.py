@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import load, servers
 from benchmarks.cases import Request
 from benchmarks.comparison import CONNECTIONS, wait_until_idle
-from benchmarks.inputs import sentences
+from benchmarks.inputs.texts import sentences
 from benchmarks.scale import Row, client_for
 from inference.codecs.json.writer import dumps
 from inference.system.resources import usable_cpus

@@ -12,7 +12,7 @@ import httpx
 from benchmarks import load, models, servers
 from benchmarks.cases import CASES, Request, make_request
 from benchmarks.comparison import CONNECTIONS, wait_until_idle
-from benchmarks.inputs import sentences
+from benchmarks.inputs.texts import sentences
 from benchmarks.scale import Row, client_for
 from inference.codecs.json.writer import dumps
 

@@ -14,7 +14,7 @@ class Texts(BaseModel):
     input: list[str]
 
 
-@app.post("/v1/embeddings")
+@app.post("/")
 def embed(texts: Texts) -> dict[str, Any]:
     rows = model.encode(texts.input).tolist()
     return {"data": [{"index": at, "embedding": row} for at, row in enumerate(rows)]}
