@@ -40,11 +40,9 @@ def other_tasks(version: Version) -> list[Task]:
 
 def in_effect(version: Version, task: Task) -> dict[str, str]:
     """Returns those of its settings that could be stated, each in a few words."""
-    return {
-        name: _brief(value)
-        for name, value in version.adapters.get(task.name, {}).items()
-        if name in task.stated.fields and value not in (None, "", [], {})
-    }
+    stored = version.adapters.get(task.name, {})
+    given = (name for name in task.stated.fields if stored.get(name) not in (None, "", [], {}))
+    return {name: _brief(stored[name]) for name in given}
 
 
 def _brief(value: object) -> str:

@@ -109,7 +109,7 @@ def _refuse_heads(folder: Folder, signature: Signature, chosen: str | None) -> N
     if heads and all(heads):
         raise BadRequest(
             f"it is {heads[0]}, whose output {quote(ports[0].name)} has scores and not embeddings. "
-            "Send it tensors, or export it for feature-extraction"
+            "State the settings of its own task, or export it for feature-extraction"
         )
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import models, needs
+from tests.support import heads, models, needs
 from tests.support.clients import Api, command, new_name, ok, refused
 from tests.support.hub import hub
 from tests.support.images import BLUE, send
@@ -55,6 +55,15 @@ def test_add_with_settings_that_do_not_fit_changes_nothing(server, api, tmp_path
     done = server.command("add", name, "1", archive, "--text", '{"pooling": "max"}', status=1)
     assert "'normalize'" in done.stderr
     refused(api.get(f"/api/models/{name}"), 404)
+
+
+def test_a_task_that_no_file_names_is_stated_by_its_flag(server, api, tmp_path):
+    name, files = new_name(), heads.moods()
+    del files["config.json"]
+    stated = '{"activation": "softmax", "labels": ["a", "b", "c"], "max_tokens": 8}'
+    done = server.command("add", name, "1", models.write(tmp_path, files), "--classes", stated)
+    assert f"It takes texts to classify at /models/{name}:1" in done.stdout
+    assert ok(heads.call(api, name, "g"))[0][0]["label"] == "c"
 
 
 def test_what_was_stated_lasts_only_as_long_as_the_content(server, api, tmp_path):
