@@ -96,8 +96,10 @@ runtime: .venv/installed-dev
 	@touch $@
 
 # infinity does not run on our Python. It gets our ONNX Runtime, so that only the servers differ.
+# --no-config keeps our own choice of `tokenizers` from it.
 INFINITY_PYTHON ?= 3.13
 .bench/infinity/installed: benchmarks/infinity-requirements.txt | .venv/installed-dev
-	$(BIN)/uv venv --quiet --clear --python $(INFINITY_PYTHON) $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D) --requirement $< $$(grep -o '^onnxruntime==[0-9.]*' requirements.txt)
+	$(BIN)/uv venv --quiet --no-config --clear --python $(INFINITY_PYTHON) $(@D)
+	$(BIN)/uv pip install --quiet --no-config --python $(@D) --requirement $< \
+		$$(grep -o '^onnxruntime==[0-9.]*' requirements.txt)
 	@touch $@
