@@ -20,6 +20,7 @@ DECODE = f"{__name__}:decode_in_child"
 # A file lists its brands at the start, and any of these means that it has HEVC images.
 START = re.compile(rb"\0\0\0.ftyp(?:....){0,16}?he[iv][cxms]", re.DOTALL)
 SIZE_BOX = re.compile(rb"\0\0\0\x14ispe\0\0\0\0(.{8})", re.DOTALL)
+MOST_BOXES = 64  # that are looked at. A photo has three or four.
 HEADER_BYTES = 2**20
 SECONDS = 30
 CHILD_BYTES = 256 * 2**20  # that it may take whatever the image, most of it shared with its parent
@@ -35,8 +36,23 @@ def stated_size(content: bytes) -> tuple[int, int]:
     return max(sizes, key=lambda size: size[0] * size[1])
 
 
+def _check_whole(content: bytes) -> None:
+    """libheif would leave blank the tiles that are missing, and report no error."""
+    start = 0
+    for _ in range(MOST_BOXES):
+        size, kind = int.from_bytes(content[start : start + 4]), content[start + 4 : start + 8]
+        if size == 1:
+            size = int.from_bytes(content[start + 8 : start + 16]) or len(content)
+        if kind == b"mdat" and start + size > len(content):
+            raise BadRequest("it is damaged: it is cut short")
+        start += size
+        if size < 8 or start >= len(content):
+            return
+
+
 def decode(content: bytes, most_pixels: int, memory: int) -> Image.Image:
     """Returns the file's main image, turned and mirrored as the file says."""
+    _check_whole(content)
     try:
         with tempfile.NamedTemporaryFile(buffering=0) as file:
             Path(file.name).write_bytes(content)
@@ -58,7 +74,7 @@ def decode(content: bytes, most_pixels: int, memory: int) -> Image.Image:
 
 def decode_in_child(path: str, most_pixels: int) -> Iterator[dict[str, Any]]:
     """Puts the pixels in the place of the file's content."""
-    from pi_heif import heif, options  # No worker is to load it.
+    from pillow_heif import heif, options  # No worker is to load it.
 
     options.THUMBNAILS = options.DEPTH_IMAGES = options.AUX_IMAGES = False
     with Path(path).open("r+b") as file:

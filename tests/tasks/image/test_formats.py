@@ -35,7 +35,7 @@ def test_a_heic_is_turned_once_though_both_its_boxes_and_its_exif_say_so():
     assert found.shape == (192, 128, 3)
     red, blue = [255, 0, 0], [0, 0, 255]
     np.testing.assert_allclose(found[10::170, 10::110], [[red, blue], [blue, blue]], atol=4)
-    assert "pi_heif" not in sys.modules
+    assert "pillow_heif" not in sys.modules
 
 
 def test_a_heic_of_ten_bits_has_its_right_colour_on_white():
@@ -50,7 +50,7 @@ def test_too_many_pixels_are_refused_from_the_header(content):
 
 @pytest.mark.parametrize("content", [TURNED, AVIF], ids=["HEIC", "AVIF"])
 def test_a_file_that_is_cut_short_is_refused(content):
-    for length in (40, len(content) - 20):
+    for length in (40, *range(len(content) - 260, len(content) - 19, 5)):
         with pytest.raises(BadRequest, match="damaged"):
             pixels(content[:length])
 
