@@ -91,7 +91,7 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
     (tei_views.OpenAiEmbed, "POST"): Operation("Embed texts, in OpenAI's form", replies.EMBEDDINGS),
     (tei_views.Info, "GET"): Operation("Describe a version that takes text", replies.TEI_INFO),
     (tei_views.Health, "GET"): Operation(
-        "Whether a version can answer", STRING, reply_types=(PLAIN_TEXT,)
+        "Whether a version can answer, or with no key, the host", STRING, reply_types=(PLAIN_TEXT,)
     ),
     (embeddings.Embed, "POST"): Operation("Embed texts or images", replies.EMBEDDINGS),
     (rerank.Rerank, "POST"): Operation("Rerank documents, as Cohere and Jina do", replies.RANKING),

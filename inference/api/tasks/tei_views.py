@@ -134,22 +134,21 @@ class OpenAiEmbed(TeiInference, call=tei.OPENAI):
 
 
 class Health(TeiView, PublicView):
-    """Answers probes, which have no key. Only a caller who may read the model learns a reason."""
+    """A probe has no key, and so learns only whether the host is ready, whatever name it gives."""
 
     def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
-        worker = request.worker
-        route = request.catalogue.routes.get((model, version))
-        reason = route and (
-            worker.health.why_not_ready() or worker.plane.why_unavailable(route.main)
-        )
-        if route and not reason:
-            return Reply(b"", PLAIN_TEXT)
+        reason = request.worker.health.why_not_ready()
         try:
             self.authenticate(request.catalogue).require(READ, model)
         except ServerError:
-            raise Unavailable("unhealthy") from None
-        request.catalogue.resolve(model, version, request.user)
-        raise Unavailable(reason or "unhealthy")
+            if request.META.get("HTTP_AUTHORIZATION"):
+                raise
+        else:
+            served = request.catalogue.resolve(model, version, request.user)
+            reason = reason or request.worker.plane.why_unavailable(served)
+        if reason:
+            raise Unavailable(reason)
+        return Reply(b"", PLAIN_TEXT)
 
 
 class Info(TeiView):

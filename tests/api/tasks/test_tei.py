@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 
 from inference.errors import Overloaded
+from inference.lifecycle.health import WorkerHealth
 from inference.serving.admission import Admission
+from inference.serving.data_plane import DataPlane
 from tests.support import heads, models
 from tests.support.clients import Api, eventually, new_name, ok
 from tests.support.text import state, words
 
 LONG = "a " * 8 + "z " * 8
+HEALTH = "/models/{}/health"
 
 
 @pytest.fixture(scope="module")
@@ -194,14 +197,33 @@ def test_info_describes_the_version(api, names):
     fails(found["tensors"], 424, "Backend", "takes tensors")
 
 
-def test_health_needs_no_key_and_tells_a_stranger_nothing_more(site, api, names):
+def health_of_names(api, name):
+    """Returns the distinct answers for a model, for its versions, and for those that are absent."""
+    tried = (name, f"{name}:production", f"{name}:absent", "absent")
+    return {(each.status_code, each.text) for each in map(api.get, map(HEALTH.format, tried))}
+
+
+def test_health_tells_a_stranger_of_the_host_and_not_which_models_exist(site, names, monkeypatch):
+    name = names["embedder"]
     with Api(site.url) as stranger:
-        assert stranger.get(f"/models/{names['embedder']}:production/health").status_code == 200
-        unhealthy = {"error": "unhealthy", "error_type": "Unhealthy"}
-        assert ok(stranger.get("/models/absent/health"), 503) == unhealthy
-        assert stranger.get(f"/models/{names['embedder']}/info").status_code == 401
-        assert stranger.post(f"/models/{names['embedder']}/tokenize", json={}).status_code == 401
-    fails(api.get("/models/absent/health"), 404, "not_found_error", "'absent'")
+        assert health_of_names(stranger, name) == {(200, "")}
+        assert stranger.get(HEALTH.format(name), headers={"Host": "10.1.2.3"}).status_code == 200
+        assert stranger.get(f"/models/{name}/info").status_code == 401
+        assert stranger.post(f"/models/{name}/tokenize", json={}).status_code == 401
+        monkeypatch.setattr(WorkerHealth, "why_not_ready", lambda _: "it is loading")
+        assert [status for status, _ in health_of_names(stranger, name)] == [503]
+
+
+def test_health_tells_a_key_of_its_own_models_only(site, api, names, monkeypatch):
+    name, key = names["embedder"], {"name": new_name(), "models": [names["tagger"]]}
+    with Api(site.url, ok(api.post("/api/keys", json=key), 201)["key"]) as limited:
+        assert {status for status, _ in health_of_names(limited, name)} == {403}
+    with Api(site.url, "ort_wrong") as wrong:
+        assert [status for status, _ in health_of_names(wrong, name)] == [401]
+    fails(api.get(HEALTH.format("absent")), 404, "not_found_error", "'absent'")
+    assert api.get(HEALTH.format(name)).status_code == 200
+    monkeypatch.setattr(DataPlane, "why_unavailable", lambda *_: "it has crashed")
+    fails(api.get(HEALTH.format(name)), 503, "Unhealthy", "it has crashed")
 
 
 def test_keys_and_their_limits_hold_and_calls_are_counted(api, site, names):
