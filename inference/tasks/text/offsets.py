@@ -56,7 +56,7 @@ class Locator:
         self._trims = self._is_byte_level and _trims_offsets(json.loads(source))
         splits = getattr(editable.piece_normalizer, "whitespace_match", "") == "any_unicode"
         self._keeps_spaces = not (self._trims or splits)
-        self._spell_short = lru_cache(MOST_REMEMBERED)(self._spell)
+        self._spell_short = lru_cache(MOST_REMEMBERED)(self._spell_within)
         self._piece = lru_cache(MOST_REMEMBERED)(self._read_piece)
 
     def spans(self, text: str, ids: Sequence[int]) -> list[Span]:
@@ -68,8 +68,8 @@ class Locator:
         at = end = 0  # in the spelling, and in the text
         for number, token in enumerate(ids):
             spaces, piece = self._piece(token)
-            if token == self._unknown and not (piece and spelling.startswith(piece, at)):
-                after = ids[number + 1] if number + 1 < len(ids) else None
+            after = ids[number + 1] if number + 1 < len(ids) else None
+            if token == self._unknown and not self._is_written_out(piece, spelling, at, after):
                 size = self._end_of_unknown(spelling, at, word_ends, after) - at
             else:
                 # With no token for the unknown, a tokenizer skips what it does not know.
@@ -130,6 +130,12 @@ class Locator:
     def _spell(self, text: str) -> bytes:
         return b"".join(self._spell_words(text))
 
+    def _spell_within(self, text: str) -> bytes:
+        """Spells a part of a text. A normaliser strips white space only at the whole's ends."""
+        before, after = ("0" if each.isspace() else "" for each in (text[:1], text[-1:]))
+        spelling = self._spell(before + text + after)
+        return spelling.removeprefix(before.encode()).removesuffix(after.encode())
+
     def _read_piece(self, token: int) -> tuple[int, bytes]:
         """Returns how many spaces a token starts with, and its spelling."""
         if token in self._added:
@@ -153,6 +159,16 @@ class Locator:
             start = max(start, end - count)
         end = min(start + count, end)
         return end if self._trims else start, end
+
+    def _is_written_out(self, piece: bytes, spelling: bytes, at: int, after: int | None) -> bool:
+        """Says whether the text has the unknown token's own name here.
+
+        White space may come first, as the speller does not strip it before an added token.
+        """
+        found = spelling.find(piece, at, at + len(piece) + 3 * MOST_JOINED) if piece else -1
+        if found <= at:
+            return found == at
+        return after != self._unknown and spelling[at:found].decode(errors="replace").isspace()
 
     def _end_of_unknown(
         self, spelling: bytes, at: int, word_ends: Sequence[int], after: int | None
@@ -191,6 +207,10 @@ class Locator:
                     break
                 # Marks may have been dropped, which the characters' own spellings would not show.
                 joined = self._spell_cluster(text[start:end])
+                if text[start].isspace() and not spelling.startswith(joined, at):
+                    # This space has been stripped, or merged with its neighbours.
+                    parts[start], start = b"", start + 1
+                    part, joined = b"".join(parts[start:end]), self._spell_cluster(text[start:end])
                 if spelling.startswith(joined, at):
                     if joined != part:
                         parts[start:end] = _deal(joined.decode(), end - start)
@@ -203,7 +223,7 @@ class Locator:
             raise _lost()
 
     def _spell_cluster(self, text: str) -> bytes:
-        return self._spell_short(text) if len(text) <= MOST_JOINED else self._spell(text)
+        return (self._spell_short if len(text) <= MOST_JOINED else self._spell_within)(text)
 
 
 def _deal(spelling: str, count: int) -> list[bytes]:
