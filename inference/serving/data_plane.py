@@ -16,7 +16,7 @@ from inference.codecs.json.budget import memory_of
 from inference.codecs.json.document import SMALL_BODY
 from inference.engine.engine import Engine
 from inference.engine.ticket import Ticket
-from inference.errors import RateLimited, Unavailable, WrongInputs
+from inference.errors import RateLimited, Unavailable, WrongInputs, WrongTask
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
 from inference.serving.call import Answer, Call, Decoded, Failure, Group, InferenceRequest
@@ -285,7 +285,7 @@ class DataPlane:
         error.__traceback__ = error.__context__ = error.__cause__ = None
         if isinstance(error, NoRoom):  # Callers have filled the memory, and not this version.
             served = None
-        if isinstance(error, WrongInputs) and served and served.tasks:
+        if isinstance(error, WrongInputs | WrongTask) and served and served.tasks:
             error.adding(served.target.purpose)
         row = self._counters.row_of(served.counter_id if served else NO_SESSION)
         row.failed(error.status, nanoseconds)

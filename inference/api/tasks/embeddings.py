@@ -1,7 +1,6 @@
 """OpenAI's embeddings API."""
 
 import base64
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,7 +18,6 @@ from inference.tasks.text.prompts import INPUT_TYPE, PROMPT_NAME
 from inference.tasks.text.requests import LARGEST_BODY, Texts
 from inference.tasks.text.task import DIMENSIONS, SAMPLE, TEXT
 
-IMAGE_URL = re.compile(r"data:image/[^,]{0,200};base64,", re.IGNORECASE)
 TEXTS = Texts()
 OPENAI_FIELDS: dict[str, Option] = {
     "model": Text("NAME, or NAME:VERSION."),
@@ -39,7 +37,7 @@ REQUEST = Body(
 )
 
 
-def read_texts(target: Target, value: Any) -> Any:
+def read_texts(value: Any) -> Any:
     """Refuses an `input` that is meant as something else than text, and returns any other."""
     items = value if isinstance(value, list) else [value]
     if isinstance(value, list) and value and type(value[0]) in (int, list):
@@ -47,16 +45,9 @@ def read_texts(target: Target, value: Any) -> Any:
             "input: send text, as token ids from another vocabulary would give a wrong "
             "embedding. In LangChain, set check_embedding_ctx_length=False"
         )
-    if any(map(_is_image, items)):
-        refusal = f"{target.model}/{target.version} does not take images"
-        raise WrongTask(refusal).adding(target.purpose)
+    if any(isinstance(item, dict) and "image" in item for item in items):
+        raise WrongTask("input is an image, where text is expected")
     return value
-
-
-def _is_image(item: Any) -> bool:
-    if isinstance(item, str):
-        return bool(IMAGE_URL.match(item))
-    return isinstance(item, dict) and "image" in item
 
 
 def in_openai_form(target: Target, embeddings: TaskExchange, fields: Mapping[str, Any]) -> Exchange:
@@ -117,7 +108,7 @@ class Embed(OpenAiView, NamedInBody):
         if TEXT.why_unsupported(stored) and not IMAGE.why_unsupported(stored):
             return in_openai_form(target, _embed_images(target, fields), fields)
         TEXT.settings_of(target)
-        texts = TEXTS.clean(read_texts(target, fields["input"]), "input")
+        texts = TEXTS.clean(read_texts(fields["input"]), "input")
         return in_openai_form(target, TEXT.decode(target, {**fields, "input": texts}), fields)
 
 

@@ -155,7 +155,7 @@ def _embed_sparse(target: Target, fields: Fields) -> NoReturn:
 
 
 def _embed_for_openai(target: Target, fields: Fields) -> Exchange:
-    texts = FilledTexts().clean(read_texts(target, fields["input"]), "input")
+    texts = FilledTexts().clean(read_texts(fields["input"]), "input")
     request = {"truncate": True, "normalize": True, **fields, "input": texts}
     exchange = in_openai_form(target, TEXT.decode(target, request), fields)
     if fields.get("model", target.model).partition(":")[0] != target.model:

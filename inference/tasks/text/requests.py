@@ -1,8 +1,9 @@
 """The texts in a request, and the limits on them that every text task shares."""
 
+import re
 from typing import Any
 
-from inference.errors import EmptyInput
+from inference.errors import EmptyInput, WrongTask
 from inference.schema.option_kinds import Option, Schema, refusal
 from inference.tasks.text.tokens import Item
 from inference.wording import is_unicode
@@ -10,12 +11,19 @@ from inference.wording import is_unicode
 MOST_TEXTS = 2048  # as OpenAI allows
 LARGEST_BODY = 16 * 2**20
 _STRING: Schema = {"type": "string"}
+# A data URL, or the base64 of how a JPEG, a PNG, a WebP, or an AVIF or a HEIC starts.
+IMAGE = re.compile(
+    r"(?:(?i:data:image/[^,]{0,200};base64,)|/9j/|iVBORw0KGgo|UklGR|AAAA..Z0eXB)[\w+/=\r\n-]{32,}+",
+    re.ASCII,
+)
 
 
 class OneText(Option):
     def clean(self, value: Any, where: str) -> str:
         if not isinstance(value, str) or not is_unicode(value):
             raise refusal(where, "a string of Unicode text", value)
+        if IMAGE.fullmatch(value):  # Its letters would get an answer that means nothing.
+            raise WrongTask(f"{where} is an image, where text is expected")
         return value
 
     def value_schema(self) -> Schema:
