@@ -109,6 +109,7 @@ class Task(ABC):
 
     name: ClassVar[str]  # as the API, the command line and the database know it
     noun: ClassVar[str]  # completes "It takes ..."
+    use: ClassVar[str] = ""  # follows the noun, if that alone would fit other tasks too
     kind: ClassVar[str]  # completes "It is ..."
     file: ClassVar[str]  # the companion file that turns it on
     lacking: ClassVar[str]  # why a version with neither that file nor stated settings has no task
@@ -190,6 +191,6 @@ class Task(ABC):
             # A version that was made for another task does not lack this one's files.
             is_other = self.name not in stored and any(PROBLEM not in stored[key] for key in stored)
             refusal = f"{target.model}/{target.version} does not take {self.noun}"
-            error = WrongTask(refusal if is_other else f"{refusal}: {reason}")
+            error = WrongTask(refusal + self.use if is_other else f"{refusal}: {reason}")
             raise error.adding(target.purpose)
         return stored[self.name]

@@ -116,6 +116,9 @@ def _merged(*sources: Mapping[str, Any]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for source in sources:
         for name, value in source.items():
-            if value is not None and merged.setdefault(name, value) != value:
+            if value is None:
+                continue
+            if name in merged and merged[name] != value:
                 raise BadRequest(f"{quote(name)} is given more than once, with different values")
+            merged[name] = value
     return merged

@@ -43,6 +43,7 @@ PROBES = (
 
 class TextTask(Task):
     name = noun = "text"
+    use = " to embed"
     kind = "a text embedding model"
     file = TOKENIZER
     lacking = f"it has no {TOKENIZER}"

@@ -121,6 +121,11 @@ CALLS = [
     ("/models/NAME", RANKING, ["a reranker"]),
     ("/models/NAME", {"inputs": "a", "parameters": {"threshold": 0.5}}, []),
     ("/models/NAME", RED, ["an image"]),
+    ("/models/NAME", {"inputs": RED_URL}, ["an image"]),
+    ("/models/NAME", {"inputs": [RED_URL.partition(",")[2]]}, ["an image"]),
+    ("/v1/rerank", {"model": "NAME", "query": "a", "documents": [RED_URL]}, []),
+    ("/models/NAME/embed", {"inputs": RED_URL}, []),
+    ("/models/NAME/predict", {"inputs": RED_URL}, []),
     ("/models/NAME/embed", {"inputs": "a"}, ["a text embedding model"]),
     ("/models/NAME/embed_all", {"inputs": "a"}, ["a text embedding model"]),
     ("/models/NAME/embed", RED, []),
@@ -143,6 +148,23 @@ def test_a_model_called_for_the_wrong_task_says_what_it_is(api, names, path, bod
             assert reply.status_code in (400, 424), (kind, reply.text)
             assert reply.text.count(f"It is {kind}") == 1, reply.text
             assert f"{name}:1" in reply.text.partition("and takes")[2]
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF"])
+def test_an_image_is_no_text_but_a_text_may_have_one_in_it(api, names, kind):
+    path = f"/models/{names['an entity tagger']}"
+    encoded = base64.encodebytes(saved(Image.new("RGB", (8, 8)), kind)).decode()
+    refused(api.post(path, json={"inputs": ["a", encoded]}), 400, "inputs[1] is an image")
+    ok(api.post(path, json={"inputs": [f"{encoded} is a logo", f"{RED_URL} too", encoded[:12]]}))
+
+
+def test_a_model_that_takes_other_text_is_not_said_to_take_none(api, names):
+    refused(embed(api, names["a text classifier"], "a"), 400, "does not take text to embed. It is")
+
+
+def test_a_parameter_that_is_nan_is_refused_for_its_value(api, names):
+    body = '{"inputs": "a", "parameters": {"stride": NaN}}'
+    refused(api.post(f"/models/{names['an entity tagger']}", content=body), 400, "an integer")
 
 
 KEYS = ["query", "texts", "ids", "input", "parameters", "source_sentence", "sentences"]
