@@ -16,7 +16,8 @@ from inference.tasks.text.offsets import Locator, Span
 from inference.tasks.text.template import Row, Template
 
 LARGEST_TOKENIZER = 256 * 2**20
-BYTES_TO_TOKENIZE = 32  # for each character of a text
+# To tokenise a character. Beyond ASCII, a normaliser may spell one out as eighteen.
+BYTES_FOR_ASCII, BYTES_FOR_ANY = 32, 384
 # What a run costs beyond its tokens, in tokens. Padding is worth it only while it costs less.
 CPU_RUN_COST, GPU_RUN_COST = 16, 1024
 # On a CPU, more than this falls out of the cache, and keeps other requests waiting.
@@ -72,16 +73,15 @@ def tokenize(
     # A query is tokenised once, however many documents it is paired with.
     texts = dict.fromkeys(text for item in items for text in texts_of(item))
     enough = [_enough_of(encoder.tokenizer, text, most, side) for text in texts]
-    encoded = encoder.tokenizer.encode_batch(
-        enough, add_special_tokens=False, truncation=tokenizers.Truncation(most + 1, direction=side)
-    )
+    cut = tokenizers.Truncation(most + 1, direction=side)
+    with memory.working(max(map(_memory_to_tokenize, enough), default=0)):
+        encoded = encoder.tokenizer.encode_batch(enough, add_special_tokens=False, truncation=cut)
     ids = {text: each.ids for text, each in zip(texts, encoded, strict=True)}
     template, rows, counts = encoder.template, [], dict[str, int]()
 
     def count(text: str) -> int:
         if text not in counts:
-            with memory.working(BYTES_TO_TOKENIZE * len(text)):
-                counts[text] = len(encoder.tokenizer.encode(text, add_special_tokens=False))
+            counts[text] = _count_tokens(encoder.tokenizer, text)
         return counts[text]
 
     for at, item in enumerate(items):
@@ -111,6 +111,15 @@ def texts_of(item: Item) -> Sequence[str]:
     return (item,) if isinstance(item, str) else item
 
 
+def _memory_to_tokenize(text: str) -> int:
+    return len(text) * (BYTES_FOR_ASCII if text.isascii() else BYTES_FOR_ANY)
+
+
+def _count_tokens(tokenizer: tokenizers.CompiledTokenizer, text: str) -> int:
+    with memory.working(_memory_to_tokenize(text)):
+        return len(tokenizer.encode(text, add_special_tokens=False))
+
+
 def _cut(ids: list[int], size: int, side: Side) -> list[int]:
     return ids[:size] if side == "right" else ids[max(len(ids) - size, 0) :]
 
@@ -131,7 +140,7 @@ def _enough_of(tokenizer: tokenizers.CompiledTokenizer, text: str, most: int, si
     size = 32 * most
     while size < len(text):
         part = text[:size] if side == "right" else text[-size:]
-        if len(tokenizer.encode(part)) > 2 * most + 100:
+        if _count_tokens(tokenizer, part) > 2 * most + 100:
             return part
         size *= 8
     return text
