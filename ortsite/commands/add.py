@@ -1,23 +1,26 @@
 """ortsite add NAME VERSION PATH"""
 
 import os
+import re
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
 from inference.catalogue.callers import OPERATOR
 from inference.codecs.json.plain import parse_strict_object
-from inference.errors import blaming
+from inference.errors import NotFound, blaming
 from inference.operations.ignored import ignored_by
 from inference.operations.ingest.staging import Staged, staging
 from inference.operations.lookups import get_version
 from inference.operations.versions import add_version, check_upload
 from inference.tasks.table import TASKS
 from inference.tasks.task import Task
-from inference.wording import size_text
+from inference.wording import quote, size_text
 from models_app.models import Origin, Version
 from ortsite.commands.database import migrate, why_unserved
 from ortsite.hub import PREFIX
+
+REPOSITORY = re.compile(r"(?:https://[\w.-]+/)?([\w-]+/[\w.-]+(?<!\.onnx))")
 
 
 def run(arguments: Namespace) -> None:
@@ -56,6 +59,15 @@ def _read_settings(task: Task, text: str) -> object:
         return task.stated.clean(parse_strict_object(os.fsencode(text)), task.name)
 
 
+def _refuse_bare_repository(source: str | Path) -> None:
+    """Other servers take a repository's name as it is. Here, that would be a path."""
+    if (match := REPOSITORY.fullmatch(str(source))) and not Path(source).parent.exists():
+        raise NotFound(
+            f"there is no file or folder {quote(str(source))}. For a model on Hugging Face, "
+            f"give {PREFIX}{match[1]}"
+        )
+
+
 def add_source(
     name: str,
     label: str,
@@ -73,6 +85,7 @@ def add_source(
 
             fetched = fetch(source, stage, may_install)
         else:
+            _refuse_bare_repository(source)
             stage.add_path(Path(source))
         staged = Staged(stage.finish(), Origin.COMMAND, stated or {}, fetched)
         return add_version(OPERATOR, name, label, staged, preset, overwrite)[0]

@@ -29,6 +29,7 @@ def test_the_commands_work_beside_a_running_server(server, api, tmp_path):
         "no file or folder"
         in server.command("add", name, "2", tmp_path / "absent", status=1).stderr
     )
+    assert "give hf:owner/bert" in server.command("add", name, "2", "owner/bert", status=1).stderr
 
 
 def test_a_command_replaces_content_only_when_told_and_past_the_examples(server, api, tmp_path):
