@@ -23,6 +23,7 @@ from inference.codecs.json.budget import parse_settings
 from inference.errors import (
     BadRequest,
     EmptyInput,
+    Forbidden,
     LoadFailed,
     Overloaded,
     RateLimited,
@@ -140,8 +141,8 @@ class Health(TeiView, PublicView):
         reason = request.worker.health.why_not_ready()
         try:
             self.authenticate(request.catalogue).require(READ, model)
-        except ServerError:
-            if request.META.get("HTTP_AUTHORIZATION"):
+        except ServerError as error:
+            if isinstance(error, Forbidden) and request.META.get("HTTP_AUTHORIZATION"):
                 raise
         else:
             served = request.catalogue.resolve(model, version, request.user)
