@@ -20,7 +20,10 @@ FORMATS = ("JPEG", "PNG", "WEBP", "AVIF")  # that Pillow decodes
 FORMAT_NAMES = "JPEG, PNG, WebP, AVIF or HEIC"
 # Not every browser knows the last two types, and so their endings are given as well.
 MEDIA_TYPES = "image/jpeg,image/png,image/webp,image/avif,image/heic,image/heif,.heic,.heif"
-DAMAGE = (OSError, SyntaxError, ValueError, EOFError, TypeError, RuntimeError, struct.error)
+DAMAGE = (
+    *(OSError, SyntaxError, ValueError, EOFError, TypeError, RuntimeError, struct.error),
+    *(LookupError, ArithmeticError),  # Pillow's EXIF reader indexes and divides by what it finds.
+)
 OTHER_FORMATS = {
     "GIF": rb"GIF8",
     "BMP": rb"BM",
