@@ -6,6 +6,7 @@ import numpy as np
 
 from inference.errors import BadRequest
 from inference.schema.element_types import Array
+from inference.schema.option_kinds import refusal
 from inference.schema.signature import Port, Signature
 from inference.wording import quote_all, suggestion
 
@@ -38,3 +39,10 @@ def check_embeddings(rows: Array, item: str) -> None:
     if not is_finite.all():
         at = int(is_finite.reshape(len(rows) if rows.ndim else 1, -1).all(axis=1).argmin())
         raise BadRequest(f"{item.format(at)}: the model's embedding has NaN or an infinity")
+
+
+def keep_dimensions(rows: Array, dimensions: int | None) -> Array:
+    """Cuts each embedding to a request's `dimensions`, if it has that."""
+    if dimensions and dimensions > rows.shape[1]:
+        raise refusal("dimensions", f"at most the model's {rows.shape[1]}", dimensions)
+    return np.ascontiguousarray(rows[:, : dimensions or None])

@@ -8,10 +8,9 @@ import numpy as np
 from inference.codecs.exchange import Runs
 from inference.errors import BadRequest
 from inference.schema.element_types import Array
-from inference.schema.option_kinds import refusal
 from inference.tasks.image.exchange import CroppedImages
 from inference.tasks.image.pooling import UNPOOLED, pool
-from inference.tasks.outputs import check_embeddings
+from inference.tasks.outputs import check_embeddings, keep_dimensions
 from inference.tasks.task import Preview
 from inference.tasks.text.pooling import normalize
 from inference.wording import quote
@@ -38,10 +37,7 @@ class ImageEmbeddings(CroppedImages):
 
     def run(self, runs: Runs) -> list[Any]:
         (rows,) = self._run_all(runs, [self._output], self._pool)
-        dimensions = self.options.get("dimensions") or rows.shape[1]
-        if dimensions > rows.shape[1]:
-            raise refusal("dimensions", f"at most the model's {rows.shape[1]}", dimensions)
-        rows = np.ascontiguousarray(rows[:, :dimensions])
+        rows = keep_dimensions(rows, self.options.get("dimensions"))
         check_embeddings(rows, "image {}")
         is_normalized = self.options.get("normalize", self._settings.get("normalize"))
         return [normalize(rows) if is_normalized else rows]

@@ -11,9 +11,8 @@ from inference.codecs.exchange import Runs, Target, check_reply_size
 from inference.codecs.json.writer import memory_to_dump
 from inference.errors import BadRequest, EmptyInput, TooManyTokens, WrongTask
 from inference.schema.element_types import Array
-from inference.schema.option_kinds import refusal
 from inference.system import memory
-from inference.tasks.outputs import check_embeddings
+from inference.tasks.outputs import check_embeddings, keep_dimensions
 from inference.tasks.task import Preview, TaskExchange
 from inference.tasks.text import dense, tokens
 from inference.tasks.text.pooling import POOLINGS, normalize
@@ -72,10 +71,7 @@ class Embeddings(TaskExchange):
         for module in self._settings.get("dense", ()):
             weights = runs.companion(module["weights"], dense.load_weights)
             vectors = dense.apply(module, weights, vectors)
-        if dimensions := self.request.get("dimensions"):
-            if dimensions > vectors.shape[1]:
-                raise refusal("dimensions", f"at most the model's {vectors.shape[1]}", dimensions)
-            vectors = np.ascontiguousarray(vectors[:, :dimensions])
+        vectors = keep_dimensions(vectors, self.request.get("dimensions"))
         check_embeddings(vectors, self.where)
         is_normalized = self.request.get("normalize", self._settings["normalize"])
         return [normalize(vectors) if is_normalized else vectors]

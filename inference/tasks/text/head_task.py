@@ -93,14 +93,13 @@ class HeadTask(Task):
             )
         limit = _max_tokens(folder, signature, stated.get("max_tokens"))
         in_vain = ["max_tokens"] if stated.get("max_tokens", 0) > limit else []
-        side = folder.json(files.TOKENIZER_CONFIG).get("truncation_side")
         settings = HeadSettings(
             activation=stated.get("activation") or self.find_activation(folder, len(labels)),
             labels=labels,
             max_tokens=limit,
             output=port.name,
             segments=_takes_segments(folder),
-            truncation_side="left" if side == "left" else "right",
+            truncation_side=model_files.truncation_side(folder),
             tokenizer=tokenizer,
             ignored=ignored_in(STATED_SETTINGS, in_vain),
         )
@@ -162,7 +161,7 @@ def _labels(folder: Folder, port: Port, stated: list[str] | None) -> list[str]:
 
 def _max_tokens(folder: Folder, signature: Signature, stated: int | None) -> int:
     own = _sentence_limit(folder)
-    fixed = max((signature.inputs["input_ids"].sizes or ())[1], 0)
+    fixed = model_files.fixed_width(signature)
     limits = [each for each in (model_files.token_limit(folder, stated or own), fixed) if each]
     if not limits:
         raise BadRequest("its files do not give the longest text that it takes; state `max_tokens`")

@@ -7,6 +7,7 @@ from inference.system.child import call_in_child
 from inference.tasks import files
 from inference.tasks.files import Folder, ignored_in
 from inference.tasks.outputs import check_rows
+from inference.tasks.text.tokens import Side
 from inference.wording import quote_all
 
 MAX_TOKENS = Whole("The longest text that the model takes.", 3, 2**20)
@@ -56,3 +57,13 @@ def check_tokenizer(folder: Folder, needs_offsets: bool = False) -> list[str]:
     with blaming(files.TOKENIZER):
         checked = call_in_child(CHECK, arguments, CHECK_SECONDS, CHECK_MEMORY)
     return ignored_in(files.TOKENIZER_CONFIG, checked["ignored"])
+
+
+def fixed_width(signature: Signature) -> int:
+    """Returns the number of tokens that each row must have, or 0 if it may have any."""
+    return max((signature.inputs["input_ids"].sizes or ())[1], 0)
+
+
+def truncation_side(folder: Folder) -> Side:
+    is_left = folder.json(files.TOKENIZER_CONFIG).get("truncation_side") == "left"
+    return "left" if is_left else "right"

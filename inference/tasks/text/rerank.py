@@ -23,6 +23,7 @@ from inference.tasks.text.head_task import (
     count_classes,
 )
 from inference.tasks.text.requests import ONE_TEXT, Texts
+from inference.tasks.text.task import SIMILARITY
 from inference.tasks.text.tokens import Side
 from inference.wording import quote
 
@@ -36,10 +37,6 @@ RETURN_DOCUMENTS = Flag("Give each document's text with its score.")
 SAVED_ACTIVATIONS = {"Identity": "none", "Sigmoid": "sigmoid"}
 RANKING = Group(fields={"query": ONE_TEXT, "texts": Texts()}, required=("query", "texts"))
 RANKING_PARAMETERS = {"top_n", "raw_scores", "return_documents", "truncate", "truncation"}
-SIMILARITY = Group(
-    fields={"source_sentence": ONE_TEXT, "sentences": Texts()},
-    required=("source_sentence", "sentences"),
-)
 
 
 @dataclass

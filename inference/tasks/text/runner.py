@@ -11,6 +11,7 @@ from inference.errors import BadRequest
 from inference.schema.element_types import Array
 from inference.schema.signature import Port
 from inference.tasks.text.mask_check import MaskCheck
+from inference.tasks.text.model_files import fixed_width
 from inference.tasks.text.template import Row
 from inference.tasks.text.tokens import Encoder, group_by_length
 from inference.wording import quote
@@ -42,7 +43,7 @@ def _plan_runs(
     """Texts of different lengths share a run only if padding is shown to be harmless."""
     ports, lengths = target.signature.inputs, [len(row.ids) for row in rows]
     has_mask, one_row = "attention_mask" in ports, target.takes_one_row("input_ids")
-    fixed = max((ports["input_ids"].sizes or ())[1], 0)
+    fixed = fixed_width(target.signature)
     if not has_mask and fixed > min(lengths, default=fixed):
         raise BadRequest(f"the model has no mask, and so takes exactly {fixed} tokens")
     # At a fixed width, a text gets the same padding whatever shares its run.

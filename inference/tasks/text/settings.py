@@ -65,7 +65,7 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
     settings = {**stated, **sentence.text_changes(stated)}
     if stated.get("pooling") != UNPOOLED:  # With none, the modules are all in the model.
         settings = sentence.pooling(signature.outputs) | settings
-    fixed = max((signature.inputs["input_ids"].sizes or ())[1], 0)
+    fixed = model_files.fixed_width(signature)
     limits = [settings.get("max_tokens") or _max_tokens(folder, sentence), fixed]
     if any(limits):
         settings["max_tokens"] = min(filter(None, limits))
@@ -80,8 +80,7 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
         sentence.check_token_embeddings()
     _check_widths(signature.outputs[settings["output"]], settings.get("dense", []))
     settings["normalizes_itself"] = settings["output"] == POOLED_OUTPUT and sentence.normalizes
-    is_left = folder.json(files.TOKENIZER_CONFIG).get("truncation_side") == "left"
-    settings["truncation_side"] = "left" if is_left else "right"
+    settings["truncation_side"] = model_files.truncation_side(folder)
     ignored = [
         *sentence.ignored,
         *model_files.check_tokenizer(folder),
