@@ -2,12 +2,15 @@
 
 from contextlib import contextmanager
 
+from tests.support.clients import eventually
+
 
 def log_in(page, user, password):
     page.goto("/admin/login/")
     page.get_by_label("Username").fill(user)
     page.get_by_label("Password").fill(password)
     page.get_by_role("button", name="Log in").click()
+    page.wait_for_load_state()
 
 
 @contextmanager
@@ -33,6 +36,12 @@ def logged_in(browser, url, user, password):
 def save(page):
     page.get_by_role("button", name="Save", exact=True).click()
     page.wait_for_load_state()
+
+
+def reload_until(page, check):
+    """Chromium refuses a reload while the page that a click opened is still taking over."""
+    page.wait_for_load_state()
+    eventually(lambda: page.reload() and check())
 
 
 def upload(page, name, *paths, preset="auto"):

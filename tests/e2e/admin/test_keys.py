@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
 from tests.support import models
-from tests.support.clients import Api, eventually, new_name, ok, refused
-from tests.support.pages import save
+from tests.support.clients import Api, new_name, ok, refused
+from tests.support.pages import reload_until, save
 
 
 def test_a_key_is_shown_once_and_revoking_or_expiry_ends_it(page, server):
@@ -24,9 +24,7 @@ def test_a_key_is_shown_once_and_revoking_or_expiry_ends_it(page, server):
         page.get_by_role("link", name="Done").click()
         page.get_by_role("link", name=name, exact=True).click()
         assert caller.key not in page.content()
-        eventually(
-            lambda: page.reload() and "20" in page.locator(".field-last_used_at").inner_text()
-        )
+        reload_until(page, lambda: "20" in page.locator(".field-last_used_at").inner_text())
         page.get_by_role("button", name="Revoke").click()
         page.get_by_role("button", name="Revoke").click()
         expect(page.locator(".messagelist")).to_contain_text("is revoked")
@@ -45,7 +43,7 @@ def test_limits_are_set_and_changed_and_usage_shows(page, server, api):
         assert [caller.run(model, each).status_code for each in bodies] == [200, 200, 400, 429, 429]
         page.get_by_role("link", name="Done").click()
         row = page.locator("tr", has=page.get_by_role("link", name=name, exact=True))
-        eventually(lambda: page.reload() and row.locator(".field-refusals").inner_text() == "2")
+        reload_until(page, lambda: row.locator(".field-refusals").inner_text() == "2")
         expect(row.locator(".field-requests")).to_have_text("5")
         expect(row.locator(".field-limits")).to_have_text("3 a minute")
 

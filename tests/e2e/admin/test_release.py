@@ -7,8 +7,8 @@ import numpy as np
 from playwright.sync_api import expect
 
 from tests.support import models
-from tests.support.clients import eventually, ok, traffic
-from tests.support.pages import logged_in, save, upload
+from tests.support.clients import ok, traffic
+from tests.support.pages import logged_in, reload_until, save, upload
 
 ROWS = np.linspace(-1, 1, 40).reshape(-1, 1).tolist()
 
@@ -59,9 +59,7 @@ def test_from_the_first_login_to_a_rollback_with_no_failed_request(browser, star
         page.get_by_role("button", name="Run").click()
         page.get_by_role("button", name="Save as an example").click()
         expect(page.locator("#kept")).to_contain_text("example-1")
-        eventually(
-            lambda: page.reload() and "expected a number" in page.locator("#errors").inner_text()
-        )
+        reload_until(page, lambda: "expected a number" in page.locator("#errors").inner_text())
         assert "secret" not in page.content()
         expect(page.locator("#operators")).to_contain_text("Softmax")
 
@@ -80,11 +78,11 @@ def test_from_the_first_login_to_a_rollback_with_no_failed_request(browser, star
             page.locator("#id_shadow").select_option(label="churn/1")
             page.locator("#id_shadow_percent").fill("100")
             save(page)
-            eventually(lambda: page.reload() and "100%" in page.locator("#shadow").inner_text())
+            reload_until(page, lambda: "100%" in page.locator("#shadow").inner_text())
         assert (versions[0], versions[-1]) == ("1", "2")
 
         page.goto("/admin/")
-        eventually(lambda: page.reload() and page.locator("#traffic .all").count())
+        reload_until(page, lambda: page.locator("#traffic .all").count())
         expect(
             page.locator("#served").get_by_role("row").filter(has_text="churn/2")
         ).to_contain_text("production")
