@@ -72,6 +72,7 @@ class Version(models.Model):
     operators = models.JSONField(default=dict)
     metadata = models.JSONField(default=dict)
     triton_config = models.JSONField(default=dict)  # what we use of its config.pbtxt
+    pipeline = models.JSONField(null=True, blank=True)  # its definition, if it is a pipeline
     # How it takes text and images: what its user has stated, and that over what its files say.
     stated = models.JSONField(default=dict)
     adapters = models.JSONField(default=dict)
