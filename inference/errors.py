@@ -1,6 +1,6 @@
 """Failures that a caller is told about. The class says whose fault it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Self
 
@@ -63,6 +63,22 @@ class WrongTask(BadRequest):
 
 class WrongInputs(BadRequest):
     """A request for tensors has none of the model's inputs, and may be meant for its task."""
+
+
+class Blank(BadRequest):
+    """A row has a blank (null or NaN) for which the model cannot answer."""
+
+    row: int
+    columns: Mapping[str, Sequence[int]]  # by input, the positions of the row's blanks
+
+    @classmethod
+    def at(cls, row: int, columns: Mapping[str, Sequence[int]], places: str) -> Self:
+        error = cls(
+            f"row {row}, {places}: expected a number, as the model cannot answer for a blank (null "
+            "or NaN). Fill it in, or export the model with an imputer"
+        )
+        error.row, error.columns = row, columns
+        return error
 
 
 class TooManyTokens(BadRequest):

@@ -14,7 +14,7 @@ from django.db import DatabaseError
 
 from inference import VERSION
 from inference.errors import ServerError
-from inference.tasks.table import TASKS
+from inference.tasks.table import ADAPTERS
 from inference.wording import quote, suggestion
 from ortsite import flags
 from ortsite.owner import become_owner
@@ -54,7 +54,7 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
         metavar="PATH",
         help="an .onnx file, a folder, a zip, a tar, or hf:OWNER/REPO[@REVISION][:FILE]",
     )
-    for name, task in TASKS.items():
+    for name, task in ADAPTERS.items():
         keys = ", ".join(task.stated.fields)
         add.add_argument(f"--{name}", metavar="JSON", help=f"settings for {task.kind}: {keys}")
     add.add_argument("--preset", metavar="P", help="(default: auto, or the one that it has)")

@@ -59,7 +59,7 @@ class PlaygroundRequest:
     def decode(self, target: Target) -> TaskExchange | SessionsExchange:
         if self.task:
             return self.task.try_out(target, self.body)
-        return SessionsExchange(target.signature, self.body)
+        return SessionsExchange(target.signature, self.body, target.table)
 
 
 def run(request: HttpRequest, version: Version) -> HttpResponse:

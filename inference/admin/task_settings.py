@@ -11,8 +11,8 @@ from inference.admin.option_fields import SEPARATOR, fields_for, flatten, nest
 from inference.errors import ServerError
 from inference.operations.task_settings import state_settings
 from inference.schema.signature import Signature
-from inference.tasks.table import STATED, TASKS
-from inference.tasks.task import PROBLEM, Task
+from inference.tasks.table import ADAPTERS, STATED
+from inference.tasks.task import PROBLEM, Adapter
 from inference.wording import shorten
 from models_app.models import Version
 
@@ -20,25 +20,25 @@ MOST_ITEMS = 5
 
 
 class Section(NamedTuple):
-    task: Task
+    task: Adapter
     problem: str
     fields: list[forms.BoundField]
     is_open: bool
 
 
-def found_tasks(version: Version) -> list[Task]:
+def found_tasks(version: Version) -> list[Adapter]:
     """Returns those that its files or its stated settings point to, whether or not they work."""
-    return [task for task in TASKS.values() if task.name in version.adapters]
+    return [task for task in ADAPTERS.values() if task.name in version.adapters]
 
 
-def other_tasks(version: Version) -> list[Task]:
+def other_tasks(version: Version) -> list[Adapter]:
     """Returns those that its inputs and outputs would suit, if their settings were stated."""
     signature = Signature.from_json(version.signature)
-    others = (task for task in TASKS.values() if task.name not in version.adapters)
+    others = (task for task in ADAPTERS.values() if task.name not in version.adapters)
     return [task for task in others if task.may_suit(signature)]
 
 
-def in_effect(version: Version, task: Task) -> dict[str, str]:
+def in_effect(version: Version, task: Adapter) -> dict[str, str]:
     """Returns those of its settings that could be stated, each in a few words."""
     stored = version.adapters.get(task.name, {})
     given = (name for name in task.stated.fields if stored.get(name) not in (None, "", [], {}))

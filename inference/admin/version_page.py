@@ -11,12 +11,15 @@ from inference.admin.dashboard import alias_labels, error_row, state_of
 from inference.admin.task_settings import found_tasks, in_effect, other_tasks
 from inference.api import samples
 from inference.catalogue.served_version import ServedVersion
+from inference.codecs.columns import Table
+from inference.codecs.tables import RECORDS_KEY
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.cluster_status import ClusterStatus
 from inference.operations.ignored import ignored_by
 from inference.schema.signature import Signature
 from inference.serving.quarantine import read_incidents
 from inference.tasks.table import supported
+from inference.tasks.task import task_address
 from models_app.models import PRODUCTION, Version
 
 MOST_ERRORS = 10
@@ -57,7 +60,7 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
             "recent_errors": [error_row(each) for each in errors[:MOST_ERRORS]],
             "sample": samples.sample_body(signature, MOST_VALUES_IN_PLAYGROUND),
             "tasks": served.tasks,
-            "columns": signature.inputs.values() if _has_row_form(signature) else (),
+            "columns": table.columns.values() if (table := _table(served)) else (),
             "calls": _calls(request, served),
             **charts_context(request, version),
         }
@@ -77,20 +80,25 @@ def _isolation(served: ServedVersion) -> str:
     )
 
 
-def _has_row_form(signature: Signature) -> bool:
+def _table(served: ServedVersion) -> Table | None:
     """A lone vector of numbers takes rows too, but is hardly a table."""
-    kinds = [port.element.kind for port in signature.inputs.values()]
-    return signature.is_table and (len(kinds) > 1 or kinds == ["string"])
+    table = served.target.table
+    kinds = [port.element.kind for port in served.signature.inputs.values()]
+    return table if table and (table.is_renamed or len(kinds) > 1 or kinds == ["string"]) else None
 
 
 def _calls(request: HttpRequest, served: ServedVersion) -> list[tuple[str, str]]:
     url = request.build_absolute_uri(f"/api/sessions/{served.model}/{served.label}")
     needs_key, signature = settings.ANONYMOUS == "none", served.signature
     key, base = "$KEY" if needs_key else None, request.build_absolute_uri("/").rstrip("/")
-    rows = samples.curl_rows(url, signature, key) if _has_row_form(signature) else None
+    rows: dict[str, str] = {}
+    if table := _table(served):
+        invocations = f"{base}{task_address(served.model, served.label)}/invocations"
+        rows["curl, with rows"] = samples.curl_rows(url, table, key)
+        rows["curl, as for MLflow"] = samples.curl_rows(invocations, table, key, RECORDS_KEY)
     calls: dict[str, str | None] = {
         **samples.task_calls(base, served, key),
-        "curl, with rows": rows,
+        **rows,
         "curl": samples.curl_command(url, signature, key),
         "Python": samples.python_snippet(url, signature, needs_key),
         "tritonclient": samples.triton_snippet(

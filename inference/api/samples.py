@@ -6,6 +6,7 @@ import shlex
 from typing import Any
 
 from inference.catalogue.served_version import ServedVersion
+from inference.codecs.columns import Table
 from inference.schema.signature import Port, Signature
 from inference.schema.synthetic_inputs import made_up_shapes
 
@@ -68,9 +69,9 @@ def task_calls(base: str, served: ServedVersion, key: str | None) -> dict[str, s
     return commands
 
 
-def curl_rows(url: str, signature: Signature, key: str | None) -> str:
-    row = {name: _single(port) for name, port in signature.inputs.items()}
-    return f"{curl(url, key)} -d {shlex.quote(json.dumps([row]))}"
+def curl_rows(url: str, table: Table, key: str | None, wrapper: str = "") -> str:
+    rows = [{name: _single(port) for name, port in table.columns.items()}]
+    return f"{curl(url, key)} -d {shlex.quote(json.dumps({wrapper: rows} if wrapper else rows))}"
 
 
 def curl_command(url: str, signature: Signature, key: str | None) -> str:

@@ -2,6 +2,7 @@
 
 from django.urls import path
 
+from inference.api import mlflow
 from inference.api.management import (
     aliases,
     examples,
@@ -38,6 +39,9 @@ MODEL_VIEWS = {
     "/v1/embeddings": tei_views.OpenAiEmbed,
     "/info": tei_views.Info,
     "/health": tei_views.Health,
+    "/invocations": mlflow.Invocations,
+    "/ping": mlflow.Ping,
+    "/version": mlflow.Version,
 }
 
 urlpatterns = [

@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from inference.codecs.columns import TABLE, Table
 from inference.codecs.json.budget import memory_of
 from inference.codecs.json.writer import memory_to_dump
 from inference.engine.ticket import NO_PRIORITY
-from inference.errors import TooLarge
+from inference.errors import BadRequest, Blank, TooLarge
 from inference.schema.signature import Signature, Tensors
 from inference.wording import size_text
 
@@ -34,6 +37,20 @@ class Target:
     reply_limit: int | None = None  # --run-memory-limit
     pixel_limit: int = 2**31  # --image-pixel-limit
     purpose: str = ""  # tells a caller who has asked for the wrong thing what to send, and where
+
+    @cached_property
+    def table(self) -> Table | None:
+        """Is None unless the version takes rows whose columns go by name."""
+        return Table.of(self.signature, self.task_settings)
+
+    def require_table(self) -> Table:
+        if self.table is None:
+            reason = self.task_settings.get(TABLE, {}).get("problem", "its columns have no names")
+            raise BadRequest(
+                f"{self.model}/{self.version} takes no rows by name: {reason}. To name a matrix's "
+                """columns, state {"table": {"columns": [...]}} for the version"""
+            )
+        return self.table
 
     def takes_one_row(self, name: str) -> bool:
         """Says whether each item needs a run of its own, lest its answer depend on the others."""
@@ -96,9 +113,15 @@ class TensorExchange(Exchange):
 
     tensors: Tensors
     output_names: list[str]
+    table: Table | None = None  # what made the tensors, if they came as rows
 
     def run(self, runs: Runs) -> list[Any]:
-        return runs.run(self.tensors, self.output_names)
+        try:
+            return runs.run(self.tensors, self.output_names)
+        except Blank as error:
+            if self.table is None:
+                raise
+            raise self.table.naming(error) from None
 
     def cost_key(self) -> Hashable:
         tensors = self.tensors
@@ -114,7 +137,12 @@ class TensorExchange(Exchange):
         return len(self.tensors[target.batch_input]) if target.batch_input else 1
 
     def for_shadow(self, shadow: Target) -> Self:
-        return self
+        ours, theirs = self.table, shadow.table
+        if not ours or not theirs or ours.layout == theirs.layout:
+            return self
+        same = copy(self)
+        same.table, same.tensors = theirs, theirs.feeds(ours.cells(self.tensors))
+        return same
 
 
 def check_reply_size(needed: int, limit: int | None) -> None:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from inference.codecs.columns import Table
 from inference.codecs.exchange import TensorExchange
 from inference.codecs.json.document import Document, LargeDocument, open_document
 from inference.codecs.json.readers import FastReader, HandOver, Reader
 from inference.codecs.json.writer import dumps
-from inference.codecs.patterns import JsonPattern
+from inference.codecs.patterns import JsonPattern, Unlike
 from inference.codecs.shapes import check_together, check_unknown_keys, fit_nested
 from inference.codecs.tables import read_table, refuse_table
 from inference.errors import BadRequest
@@ -35,30 +36,53 @@ TENSORS_OR_ROWS: Schema = {
 
 
 class SessionsExchange(TensorExchange):
-    def __init__(self, signature: Signature, body: bytes | Document | LargeDocument) -> None:
-        """`body` is a REST body, or a TCP frame's document, which has the inputs under `data`."""
+    def __init__(
+        self,
+        signature: Signature,
+        body: bytes | Document | LargeDocument,
+        table: Table | None = None,
+    ) -> None:
+        """`body` is a REST body, or a TCP frame's document, which has the inputs under `data`.
+
+        Without the version's `table`, the only columns are the model's own inputs.
+        """
+        if table is None and signature.is_table:
+            table = Table.of(signature, {})
         if isinstance(body, bytes):
-            open_document(body).read(self._read, signature, "the body", len(body))
+            open_document(body).read(self._read, signature, table, "the body", len(body))
         else:
-            body.read(self._read_frame, signature)
+            body.read(self._read_frame, signature, table)
         self.output_names = signature.output_names
 
     def _read(
-        self, reader: Reader, value: Any, signature: Signature, where: str, size: float
+        self,
+        reader: Reader,
+        value: Any,
+        signature: Signature,
+        table: Table | None,
+        where: str,
+        size: float,
     ) -> None:
-        self.tensors = _read_body(reader, value, signature, where, size)
+        if table and (rows := read_table(reader, value, table, where)):
+            self.tensors, self.table = rows, table
+        else:
+            self.tensors = _read_tensors(reader, value, signature, table, where, size)
         self.ignored = reader.ignored
         if reader.ignored:
             check_unknown_keys(reader.ignored, self.tensors, signature, where)
 
-    def _read_frame(self, reader: Reader, value: Any, signature: Signature) -> None:
+    def _read_frame(
+        self, reader: Reader, value: Any, signature: Signature, table: Table | None
+    ) -> None:
         frame = reader.members(value, "the JSON")
-        self._read(reader, frame.get("data"), signature, "data", math.inf)
+        self._read(reader, frame.get("data"), signature, table, "data", math.inf)
         if not frame.keys() <= FRAME_KEYS:
             unknown = [key for key in frame if key not in FRAME_KEYS]
             check_unknown_keys(unknown, self.tensors, signature, "the JSON, outside `data`")
 
     def pattern(self, body: bytes, signature: Signature, is_frame: bool = False) -> JsonPattern:
+        if self.table and self.table.is_renamed:
+            raise Unlike
         names = list(self.tensors)
 
         def take(document: Any) -> list[Any]:
@@ -70,18 +94,16 @@ class SessionsExchange(TensorExchange):
         return dumps(dict(zip(self.output_names, outputs)))  # noqa: B905
 
 
-def _read_body(
-    reader: Reader, value: Any, signature: Signature, where: str, size: float
+def _read_tensors(
+    reader: Reader, value: Any, signature: Signature, table: Table | None, where: str, size: float
 ) -> dict[str, Value]:
-    if signature.is_table and (tensors := read_table(reader, value, signature, where)):
-        return tensors
     is_small = signature.has_many_alike and size < SMALL_COLUMN * len(signature.inputs)
     if is_small and isinstance(reader, FastReader):
         return _read_together(reader, value, signature)
     try:
-        return _read_inputs(reader, value, signature, where)
+        return read_inputs(reader, value, signature, where)
     except BadRequest:
-        if not signature.is_table:
+        if not table:
             refuse_table(value, signature, where)
         raise
 
@@ -103,7 +125,7 @@ def _read_together(reader: FastReader, value: Any, signature: Signature) -> dict
     return tensors
 
 
-def _read_inputs(reader: Reader, value: Any, signature: Signature, where: str) -> dict[str, Value]:
+def read_inputs(reader: Reader, value: Any, signature: Signature, where: str) -> dict[str, Value]:
     ports = signature.inputs
     sent = reader.members(value, where, ports)
     tensors: dict[str, Value] = {}

@@ -10,6 +10,7 @@ from django.db.models import Sum
 from django.db.models.functions import Length
 
 from inference.catalogue.callers import Caller
+from inference.codecs.columns import Table
 from inference.codecs.json.writer import dumps
 from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest, Conflict, NotFound, TooLarge, blaming
@@ -65,8 +66,12 @@ def save_example(
     else:
         signature = Signature.from_json(version.signature)
         with blaming("inputs"):
-            exchange = SessionsExchange(signature, request.body.encode(errors="surrogatepass"))
-        request = StoredRequest("", dumps(exchange.tensors).decode())
+            body = request.body.encode(errors="surrogatepass")
+            exchange = SessionsExchange(signature, body, Table.of(signature, version.adapters))
+        # Columns are kept by name, so that the example suits a version with another order.
+        table, tensors = exchange.table, exchange.tensors
+        kept = table.cells(tensors) if table and table.is_renamed else tensors
+        request = StoredRequest("", dumps(kept).decode())
         right = _right_tensors(version, signature, request, outputs)
     rule = RULE.clean(rule or right.usual_rule, "check")
     if rule == Check.LABEL and not right.has_label:

@@ -27,13 +27,13 @@ from inference.operations.load_check import (
 from inference.operations.lookups import find_version, get_version
 from inference.operations.task_settings import DetectedTasks, detect_tasks, save_tasks
 from inference.schema.options import OwnOptions
-from inference.tasks.table import TASKS
+from inference.tasks.table import ADAPTERS
 from inference.wording import quote
 from models_app import store
 from models_app.models import Alias, Model, Origin, Preset, Scope, Session, Version
 
 # Raise this when the batching proof or the tasks' settings would come out differently.
-RULES_EDITION = 2
+RULES_EDITION = 3
 # onnxruntime-server's clients destroy and create their sessions, whatever aliases there are.
 SESSION_ORIGINS = (Origin.FOLDER, Origin.PATH, Origin.POSTED)
 
@@ -146,7 +146,7 @@ def _is_current(known: Version, staged: Staged | None, report: LoadReport) -> bo
     if staged is None:
         return True
     # A task may have been refused for a passing reason, such as that its check ran out of time.
-    has_refusal = any(TASKS[name].why_unsupported(known.adapters) for name in known.adapters)
+    has_refusal = any(ADAPTERS[name].why_unsupported(known.adapters) for name in known.adapters)
     is_same = known.digest == staged.content.digest and not staged.stated
     return is_same and staged.origin != Origin.UPLOAD and not has_refusal
 

@@ -11,7 +11,7 @@ from inference.operations.ingest.staging import Content
 from inference.operations.load_check import stored_content
 from inference.schema.signature import Signature
 from inference.tasks.files import Folder
-from inference.tasks.table import STATED, TASKS, detect
+from inference.tasks.table import ADAPTERS, STATED, detect
 from models_app.models import Scope, Version
 
 
@@ -39,8 +39,8 @@ def detect_tasks(
     stated = {name: each for name, each in {**before, **cleaned}.items() if each}
     in_effect = detect(Folder(content.folder, content.entry, content.files), signature, stated)
     for name in stated.keys() & changes:
-        if reason := TASKS[name].why_unsupported(in_effect):
-            raise BadRequest(f"with these settings, it cannot take {TASKS[name].noun}: {reason}")
+        if reason := ADAPTERS[name].why_unsupported(in_effect):
+            raise BadRequest(f"with these settings, it cannot take {ADAPTERS[name].noun}: {reason}")
     return DetectedTasks(before, stated, in_effect)
 
 

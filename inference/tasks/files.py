@@ -19,6 +19,7 @@ LABELS = "labels.txt"
 PREPROCESSOR = "preprocessor_config.json"
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
+MLMODEL = "MLmodel"
 MODULES = "modules.json"
 MODULE_WEIGHTS = "model.safetensors"
 MOST_MODULES = 16
@@ -31,7 +32,7 @@ TRANSFORMER_CONFIGS = tuple(
 )
 PROMPTS_CONFIG = "config_sentence_transformers.json"
 SENTENCE_FILES = (MODULES, POOLING, *TRANSFORMER_CONFIGS, PROMPTS_CONFIG)
-ALL_FILES = (CONFIG, LABELS, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, *SENTENCE_FILES)
+ALL_FILES = (CONFIG, LABELS, MLMODEL, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, *SENTENCE_FILES)
 STATED_SETTINGS = "stated settings"  # in a version's `ignored`, in place of a file's name
 
 

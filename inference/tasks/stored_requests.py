@@ -44,7 +44,7 @@ class StoredRequest(NamedTuple):
     def decode(self, target: Target) -> SessionsExchange | TaskExchange:
         body = self.body.encode(errors="surrogatepass")
         if not self.task:
-            return SessionsExchange(target.signature, body)
+            return SessionsExchange(target.signature, body, target.table)
         call = parse_json(body)
         return TASKS[self.task].decode_call(target, call["inputs"], call["parameters"])
 

@@ -7,10 +7,11 @@ from inference.codecs.exchange import TaskSettings
 from inference.errors import BadRequest
 from inference.schema.option_kinds import Group
 from inference.schema.signature import Signature
+from inference.tasks.columns.settings import COLUMNS
 from inference.tasks.detection.task import DETECTION
 from inference.tasks.files import Folder
 from inference.tasks.image.task import IMAGE
-from inference.tasks.task import PROBLEM, Task
+from inference.tasks.task import PROBLEM, Adapter, Task
 from inference.tasks.text.classes import CLASSES
 from inference.tasks.text.entities import ENTITIES
 from inference.tasks.text.rerank import RERANK
@@ -19,19 +20,23 @@ from inference.tasks.text.task import TEXT
 TEXT_HEADS = (RERANK, CLASSES, ENTITIES)
 # A version with several tasks has the first as its own, so the more specific ones come first.
 TASKS: Mapping[str, Task] = {task.name: task for task in (*TEXT_HEADS, TEXT, DETECTION, IMAGE)}
-# What a user can state, by task. A null goes back to the version's files.
-STATED = Group(fields={name: replace(task.stated, null="kept") for name, task in TASKS.items()})
+# Naming a matrix's columns is no task, as rows go to the routes that tensors go to.
+ADAPTERS: Mapping[str, Adapter] = {**TASKS, COLUMNS.name: COLUMNS}
+# What a user can state, by adapter. A null goes back to the version's files.
+STATED = Group(fields={name: replace(each.stated, null="kept") for name, each in ADAPTERS.items()})
 
 
 def detect(folder: Folder, signature: Signature, stated: TaskSettings) -> TaskSettings:
-    """Returns each task's settings, or its PROBLEM, which is no reason to refuse the model."""
+    """Returns each adapter's settings, or its PROBLEM, which is no reason to refuse the model."""
     found: dict[str, Mapping[str, object]] = {}
-    for name, task in TASKS.items():
-        if stated.get(name) or task.is_indicated(folder, signature):
+    for name, adapter in ADAPTERS.items():
+        if stated.get(name) or adapter.is_indicated(folder, signature):
             try:
-                found[name] = task.detect(folder, signature, stated.get(name, {}))
+                found[name] = adapter.detect(folder, signature, stated.get(name, {}))
             except BadRequest as error:
                 found[name] = {PROBLEM: error.message}
+    if found.get(COLUMNS.name) == {}:  # Its files turned out to say nothing of columns.
+        del found[COLUMNS.name]
     # Any tokenizer suggests embeddings, and it is no news that a model with a head gives none.
     has_head = any(task.name in found for task in TEXT_HEADS)
     if has_head and PROBLEM in found.get(TEXT.name, {}) and not stated.get(TEXT.name):
@@ -54,6 +59,7 @@ def describe_purpose(stored: TaskSettings, model: str, version: str) -> str:
     """Returns a sentence that says what a version is, and gives the right call."""
     tasks = supported(stored)
     if not tasks:
-        return f"It takes tensors at /api/sessions/{model}/{version}"
+        rows = "rows or " if stored.get(COLUMNS.name, {}).get("columns") else ""
+        return f"It takes {rows}tensors at /api/sessions/{model}/{version}"
     usages = ", or ".join(task.usage(model, version) for task in tasks)
     return f"It is {tasks[0].kind}, and takes {usages}"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
+from inference.codecs.columns import TABLE
 from inference.codecs.exchange import Exchange, Runs, Target, TaskSettings
 from inference.codecs.json.writer import dumps
 from inference.errors import WrongTask
@@ -104,21 +105,15 @@ class FileInput:
     options: Group  # from the query, or from the form's other fields
 
 
-class Task(ABC):
-    """One thing that a model can take besides tensors. It has no state, and suits any thread."""
+class Adapter(ABC):
+    """Works out one kind of settings for a version, which are stored under its name."""
 
     name: ClassVar[str]  # as the API, the command line and the database know it
     noun: ClassVar[str]  # completes "It takes ..."
-    use: ClassVar[str] = ""  # follows the noun, if that alone would fit other tasks too
     kind: ClassVar[str]  # completes "It is ..."
     file: ClassVar[str]  # the companion file that turns it on
-    lacking: ClassVar[str]  # why a version with neither that file nor stated settings has no task
+    lacking: ClassVar[str]  # why a version with neither that file nor stated settings lacks it
     stated: ClassVar[Group]  # the settings that a user can state
-    file_input: ClassVar[FileInput | None] = None
-    parameters: ClassVar[Group] = Group()  # of Hugging Face's inference API
-    example: ClassVar[Mapping[str, object] | None] = None  # a body for that API, if it is JSON
-    prompt: ClassVar[str]  # tells a user what to give the playground
-    verb: ClassVar[str] = "Run"  # on the playground's button
 
     def is_indicated(self, folder: Folder, signature: Signature) -> bool:
         """Says whether a version with no stated settings looks as if it were meant for this."""
@@ -133,6 +128,25 @@ class Task(ABC):
     @abstractmethod
     def usage(self, model: str, version: str) -> str:
         """Completes "It takes ..." with where to send it."""
+
+    def may_suit(self, signature: Signature) -> bool:
+        """Says whether stated settings alone could turn it on."""
+        return False
+
+    def why_unsupported(self, stored: TaskSettings) -> str:
+        """Returns why a version does not have it, or "" if it has."""
+        return str(stored[self.name].get(PROBLEM, "")) if self.name in stored else self.lacking
+
+
+class Task(Adapter):
+    """One thing that a model can take besides tensors. It has no state, and suits any thread."""
+
+    use: ClassVar[str] = ""  # follows the noun, if that alone would fit other tasks too
+    file_input: ClassVar[FileInput | None] = None
+    parameters: ClassVar[Group] = Group()  # of Hugging Face's inference API
+    example: ClassVar[Mapping[str, object] | None] = None  # a body for that API, if it is JSON
+    prompt: ClassVar[str]  # tells a user what to give the playground
+    verb: ClassVar[str] = "Run"  # on the playground's button
 
     @abstractmethod
     def sample_call(self, target: Target) -> SampleCall: ...
@@ -165,10 +179,6 @@ class Task(ABC):
         """A task with a `file_input` supplies this. `options` have been cleaned."""
         raise NotImplementedError
 
-    def may_suit(self, signature: Signature) -> bool:
-        """Says whether stated settings alone could turn it on."""
-        return False
-
     def embeds(self, settings: Mapping[str, Any]) -> bool:
         """Says whether callers get vectors that they would keep and compare."""
         return False
@@ -181,15 +191,12 @@ class Task(ABC):
         """Returns what in two versions' settings would move vectors that no probe asks for."""
         return []
 
-    def why_unsupported(self, stored: TaskSettings) -> str:
-        """Returns why a version does not have this task, or "" if it has."""
-        return str(stored[self.name].get(PROBLEM, "")) if self.name in stored else self.lacking
-
     def settings_of(self, target: Target) -> Any:
         stored = target.task_settings
         if reason := self.why_unsupported(stored):
             # A version that was made for another task does not lack this one's files.
-            is_other = self.name not in stored and any(PROBLEM not in stored[key] for key in stored)
+            others = stored.keys() - {TABLE}
+            is_other = self.name not in stored and any(PROBLEM not in stored[key] for key in others)
             refusal = f"{target.model}/{target.version} does not take {self.noun}"
             error = WrongTask(refusal + self.use if is_other else f"{refusal}: {reason}")
             raise error.adding(target.purpose)

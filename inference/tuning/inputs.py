@@ -39,7 +39,7 @@ class Input(NamedTuple):
 
     def decode(self, target: Target) -> Exchange:
         if self.kind == TENSORS:
-            return SessionsExchange(target.signature, self.body)
+            return SessionsExchange(target.signature, self.body, target.table)
         if self.kind.startswith(REQUEST):
             return StoredRequest(self.kind.removeprefix(REQUEST), self.body.decode()).decode(target)
         task = task_for(target.task_settings, self.kind)

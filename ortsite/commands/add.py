@@ -13,8 +13,8 @@ from inference.operations.ignored import ignored_by
 from inference.operations.ingest.staging import Staged, staging
 from inference.operations.lookups import get_version
 from inference.operations.versions import add_version, check_upload
-from inference.tasks.table import TASKS
-from inference.tasks.task import Task
+from inference.tasks.table import ADAPTERS
+from inference.tasks.task import Adapter
 from inference.wording import quote, size_text
 from models_app.models import Origin, Version
 from ortsite.commands.database import migrate, why_unserved
@@ -26,7 +26,7 @@ REPOSITORY = re.compile(r"(?:https://[\w.-]+/)?([\w-]+/[\w.-]+(?<!\.onnx))")
 def run(arguments: Namespace) -> None:
     settings = {
         name: _read_settings(task, text)
-        for name, task in TASKS.items()
+        for name, task in ADAPTERS.items()
         if (text := getattr(arguments, name)) is not None
     }
     migrate()
@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> None:
     if version.source:
         print(f"It is from {version.source}")
     for name in version.adapters:
-        task = TASKS[name]
+        task = ADAPTERS[name]
         if reason := task.why_unsupported(version.adapters):
             print(f"It takes no {task.noun}: {reason}")
         else:
@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> None:
         print(f"Ignored: {'; '.join(ignored)}")
 
 
-def _read_settings(task: Task, text: str) -> object:
+def _read_settings(task: Adapter, text: str) -> object:
     with blaming(f"--{task.name}"):
         return task.stated.clean(parse_strict_object(os.fsencode(text)), task.name)
 

@@ -2,6 +2,7 @@ import json
 
 from hypothesis import strategies as st
 
+from inference.codecs.columns import Table
 from inference.codecs.sessions import SessionsExchange
 from inference.errors import BadRequest
 from inference.schema.element_types import BY_NAME
@@ -19,7 +20,9 @@ ANY_CELL = st.one_of(*CELLS.values(), st.just([1]), st.just({}))
 
 def decoded(signature, body):
     try:
-        tensors = SessionsExchange(signature, json.dumps(body).encode()).tensors
+        tensors = SessionsExchange(
+            signature, json.dumps(body).encode(), Table.of(signature, {})
+        ).tensors
     except BadRequest:
         return None
     return {name: (each.dtype, each.shape, repr(each.tolist())) for name, each in tensors.items()}

@@ -38,6 +38,7 @@ USERS_OF_CHILDREN = (
     "inference.engine.load_check.checker",
     "inference.operations.checks.evaluating",
     "inference.operations.ingest.staging",
+    "inference.tasks.metadata",
     "inference.tasks.text.settings",
 )
 

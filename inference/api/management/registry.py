@@ -15,7 +15,7 @@ from inference.operations.lookups import get_model, get_preset, get_version
 from inference.operations.task_settings import state_settings
 from inference.schema.option_kinds import Body, Group, Text
 from inference.schema.options import OwnOptions
-from inference.tasks.table import STATED, TASKS
+from inference.tasks.table import ADAPTERS, STATED
 from models_app.models import Model, Origin, Version
 
 PRESET_CHOICE = Group(fields={"preset": Text("By default `auto`, or the one that it has.")})
@@ -81,9 +81,9 @@ class OneVersion(ApiView):
 
     def patch(self, request: ApiRequest, model: str, version: str) -> Reply:
         found, given = get_version(model, version), self.body()
-        settings = {task: given[task] for task in TASKS if task in given}
+        settings = {task: given[task] for task in ADAPTERS if task in given}
         if bool(settings) == ("preset" in given):
-            names = " or ".join(f"`{task}`" for task in TASKS)
+            names = " or ".join(f"`{task}`" for task in ADAPTERS)
             raise BadRequest(f"the body needs either `preset`, or the settings {names}")
         if settings:
             return json_reply(version_json(state_settings(request.user, found, settings)))

@@ -7,6 +7,7 @@ from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
 
+from inference.api import mlflow
 from inference.api.http.authentication import ApiKeyAuthentication
 from inference.api.http.inference_view import InferenceView
 from inference.api.http.messages import BINARY, JSON, PLAIN_TEXT
@@ -92,6 +93,13 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
     (tei_views.Info, "GET"): Operation("Describe a version that takes text", replies.TEI_INFO),
     (tei_views.Health, "GET"): Operation(
         "Whether a version can answer, or with no key, the host", STRING, reply_types=(PLAIN_TEXT,)
+    ),
+    (mlflow.Invocations, "POST"): Operation(
+        "Run a version, as MLflow's scoring server does", replies.MLFLOW_PREDICTIONS
+    ),
+    (mlflow.Ping, "GET"): Operation("The same as `health`", STRING, reply_types=(PLAIN_TEXT,)),
+    (mlflow.Version, "GET"): Operation(
+        "The release of MLflow whose protocol is spoken", STRING, reply_types=(PLAIN_TEXT,)
     ),
     (embeddings.Embed, "POST"): Operation("Embed texts or images", replies.EMBEDDINGS),
     (rerank.Rerank, "POST"): Operation("Rerank documents, as Cohere and Jina do", replies.RANKING),
@@ -285,6 +293,8 @@ class TableSchema(AutoSchema):
         )
         if isinstance(self.view, tei_views.OpenAiEmbed):
             error = replies.TEI_OPENAI_ERROR
+        if isinstance(self.view, mlflow.MlflowView):
+            error = replies.MLFLOW_ERROR
         if isinstance(self.view, InferenceView) and self.method == "POST":
             answers[429, JSON] = OpenApiResponse(error, PAST_LIMITS)
         return {**answers, ("default", JSON): OpenApiResponse(error, "What went wrong.")}

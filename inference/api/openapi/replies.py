@@ -4,6 +4,7 @@ from dataclasses import fields
 
 from inference.api.management.keys import KEY_CHANGE
 from inference.api.management.presets import NEW_PRESET
+from inference.codecs.sessions import TENSORS_OR_ROWS
 from inference.codecs.v2.request import DATATYPE, INPUT
 from inference.operations.examples import RULE
 from inference.schema.option_kinds import Schema
@@ -235,3 +236,5 @@ _MODEL_STATISTICS = record(
 )
 V2_STATISTICS = record({"model_stats": array(_MODEL_STATISTICS)})
 V2_INDEX = array(record({"name": STRING, "version": STRING, "state": STRING, "reason": STRING}))
+MLFLOW_PREDICTIONS = record({"predictions": TENSORS_OR_ROWS})
+MLFLOW_ERROR = record({"error_code": STRING, "message": STRING})

@@ -135,7 +135,7 @@ class Frame:
     def decode(self, target: Target) -> SessionsExchange:
         document, self._document, self._json = self._document, None, b""  # It is freed with this.
         assert document
-        return SessionsExchange(target.signature, document)
+        return SessionsExchange(target.signature, document, target.table)
 
     def pattern(self, exchange: SessionsExchange, body: bytes, target: Target) -> Pattern:
         return exchange.pattern(body, target.signature, is_frame=True)

@@ -54,7 +54,7 @@ class OneSession(GroupView[Exchange]):
             return files.decode_files(request, body, target)
         if request.META.get("QUERY_STRING"):
             files.refuse_options(request)
-        return SessionsExchange(target.signature, body)
+        return SessionsExchange(target.signature, body, target.table)
 
     def pattern(self, exchange: Exchange, body: bytes, target: Target) -> Pattern:
         if not isinstance(exchange, SessionsExchange):

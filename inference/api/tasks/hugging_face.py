@@ -98,7 +98,8 @@ class RunTask(ModelInference):
 
 def _no_task(target: Target) -> WrongTask:
     stored = target.task_settings
-    reasons = [f"It takes no {TASKS[name].noun}: {stored[name][PROBLEM]}" for name in stored]
+    tried = [name for name in stored if name in TASKS]
+    reasons = [f"It takes no {TASKS[name].noun}: {stored[name][PROBLEM]}" for name in tried]
     refusal = f"{target.model}/{target.version} takes neither text nor images"
     return WrongTask(". ".join([refusal, *reasons])).adding(target.purpose)
 

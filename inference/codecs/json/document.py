@@ -168,6 +168,13 @@ class PieceReader(Reader):
             count, first = count + shape[0], shape[1:]
         return (count, *(first or ()))
 
+    def holds_objects(self, value: Any) -> bool:
+        if type(value) is not LargeArray:
+            return super().holds_objects(value)
+        if value.parts and type(value.parts[0]) is Piece:
+            return self._read_part(value.parts[0], Reader.holds_objects)
+        return super().holds_objects(value.parts)
+
     def table(self, value: Any, read_rows: ReadRows) -> dict[str, Array]:
         def read(reader: Reader, rows: Any, first: int) -> tuple[dict[str, Array], list[str]]:
             return read_rows(reader, rows, first), reader.ignored

@@ -100,6 +100,10 @@ class Reader:
                 self.members(row, f"row {at}")
         return rows
 
+    def holds_objects(self, value: Any) -> bool:
+        """Says whether an array's first item is an object."""
+        return len(value) > 0 and isinstance(value[0], OBJECTS)
+
     def table(self, value: Any, read_rows: ReadRows) -> dict[str, Array]:
         """Returns the columns of an array of rows, which may be read some rows at a time."""
         return read_rows(self, value, 0)

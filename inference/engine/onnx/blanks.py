@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.errors import BadRequest
+from inference.errors import BadRequest, Blank
 from inference.schema.element_types import Array
 from inference.schema.signature import BlankRules, Port, Signature, Tensors
 from inference.wording import LONGEST_LIST, plural, quote, quote_all
@@ -104,10 +104,8 @@ class BlankCheck:
         else:
             ports = self._signature.inputs
             places = "; ".join(_place(ports[name], each) for name, each in cells.items())
-        return BadRequest(
-            f"row {row}, {places}: expected a number, as the model cannot answer for a blank (null "
-            "or NaN). Fill it in, or export the model with an imputer"
-        )
+        columns = {name: np.flatnonzero(each).tolist() for name, each in cells.items()}
+        return Blank.at(row, columns, places)
 
 
 def _place(port: Port, is_blank: Array) -> str:

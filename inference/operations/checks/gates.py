@@ -3,10 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from inference.codecs.columns import Table, column_breaks
 from inference.codecs.exchange import TaskSettings
 from inference.errors import Conflict, ServerError
 from inference.monitoring.cluster_status import ClusterStatus
-from inference.operations.checks.evaluating import Candidate, check_examples, embeddings_of
+from inference.operations.checks.evaluating import (
+    Candidate,
+    check_examples,
+    embeddings_of,
+    target_of,
+)
 from inference.operations.names import aliases_needing
 from inference.schema.compatibility import breaks
 from inference.schema.embedding_space import why_another_space
@@ -55,6 +61,8 @@ def check_replacement(candidate: Candidate, current: Version) -> None:
     if not aliases:
         return
     lost = list(_lost_tasks(current.adapters, candidate.task_settings))
+    table = Table.of(candidate.report.signature, candidate.task_settings)
+    lost += column_breaks(target_of(current).table, table)
     findings = [_suits(candidate.label, current, lost), *_on_answers(candidate, current)]
     if failed := [str(each) for each in findings if not each.passed]:
         raise Conflict(
@@ -108,6 +116,7 @@ def _signature(candidate: Version, current: Version | None) -> Finding:
     if current is None:
         return Finding("signature", candidate.label, True, "the alias has no callers yet", [])
     differences = list(breaks(_served_signature(current), _served_signature(candidate)))
+    differences += column_breaks(target_of(current).table, target_of(candidate).table)
     differences += _lost_tasks(current.adapters, candidate.adapters)
     return _suits(candidate.label, current, differences)
 

@@ -18,7 +18,16 @@ from inference.operations.ingest import archives, triton_config
 from inference.operations.ingest.confinement import LONGEST_FILE_NAME, inside
 from inference.system import lfs
 from inference.system.child import call_in_child
-from inference.tasks.files import ALL_FILES, LABELS, MODULES, Folder, module_files, read_json
+from inference.tasks.columns import mlmodel
+from inference.tasks.files import (
+    ALL_FILES,
+    LABELS,
+    MLMODEL,
+    MODULES,
+    Folder,
+    module_files,
+    read_json,
+)
 from inference.wording import quote, quote_all, size_text
 from models_app import store
 from models_app.bucket import BucketError
@@ -166,7 +175,7 @@ class Stage:
             sorted(files),
             store.digest_of({name: checksum for name, (_, checksum) in files.items()}),
             sum((folder / name).stat().st_size for name in files),
-            triton_config.read_for_version(own, self.ignored),
+            triton_config.read_for_version(own, [*self.ignored, *mlmodel.ignored_by(own)]),
         )
 
     def _unpack(self, path: Path) -> None:
@@ -302,5 +311,10 @@ def choose_entry(names: list[str], preferred: str) -> str:
     if models:
         advice = "Add one at a time" if named else f"Leave one, or name one {quote(preferred)}"
         raise BadRequest(f"there are several models: {quote_all(sorted(models))}. {advice}")
+    if MLMODEL in names:
+        raise BadRequest(
+            "this is an MLflow model with no .onnx file, and its pickles and code cannot be run "
+            "here. Convert the model to ONNX, and save that with mlflow.onnx.save_model"
+        )
     listed = quote_all(sorted(names))
     raise BadRequest(f"there is no .onnx file among {listed}" if names else "there are no files")

@@ -1,24 +1,17 @@
 """Reads what Ultralytics' exporters write into a model's own file."""
 
-import ast
-import json
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from inference.engine.load_check.inspection import read_model
 from inference.errors import BadRequest
 from inference.schema.signature import Signature
-from inference.system.child import call_in_child
 from inference.tasks.detection.layouts import may_be_detector
 from inference.tasks.files import Folder
+from inference.tasks.metadata import read as read_metadata
 from inference.wording import quote
 
-READ = f"{__name__}:read_in_child"
-READ_SECONDS, READ_MEMORY = 120, 6 * 2**30  # Parsing takes twice a file's size, of up to 2 GiB.
 KEYS = ("names", "stride", "task", "imgsz", "args", "end2end", "head", "description")
-LONGEST_VALUE = 2**20
 OTHER_TASKS = {
     "classify": "a classifier",
     "obb": "an OBB model, whose boxes are rotated",
@@ -30,28 +23,9 @@ USUAL_EDGE = 640
 
 
 def read(folder: Folder, signature: Signature) -> dict[str, Any]:
-    """Returns nothing for any other model. The stored metadata would not do, as it is cut short."""
-    path = folder.root / folder.entry
-    if not (may_be_detector(signature) and path.is_file()):
-        return {}
-    found = call_in_child(READ, {"path": str(path)}, READ_SECONDS, READ_MEMORY)
+    """Returns nothing for any other model."""
+    found = read_metadata(folder, KEYS) if may_be_detector(signature) else {}
     return found if found.keys() >= {"names", "stride"} else {}
-
-
-def read_in_child(path: str) -> Iterator[dict[str, Any]]:
-    entries = read_model(Path(path)).metadata_props
-    yield {each.key: _parse(each.value) for each in entries if each.key in KEYS}
-
-
-def _parse(text: str | bytes) -> Any:
-    """Each value is Python's `str` of an object. Protobuf gives bytes for any that is not UTF-8."""
-    if isinstance(text, bytes) or len(text) > LONGEST_VALUE:
-        return None
-    try:
-        # JSON writes a dict's whole-number keys as text, and this refuses what it cannot write.
-        return json.loads(json.dumps(ast.literal_eval(text)))
-    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
-        return text
 
 
 def refuse_other_tasks(metadata: Mapping[str, Any], signature: Signature) -> None:

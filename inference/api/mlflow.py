@@ -1,0 +1,49 @@
+"""The routes of MLflow's scoring server, with its form of an error."""
+
+from inference.api.http.inference_view import InferenceView
+from inference.api.http.messages import PLAIN_TEXT, ApiRequest, Reply, error_reply
+from inference.api.tasks import tei_views
+from inference.api.tasks.model_views import ModelView
+from inference.codecs.exchange import Exchange, Target
+from inference.codecs.mlflow import INVOCATION, MlflowExchange
+from inference.errors import ServerError
+
+# The release of MLflow whose scoring server these routes are compared with.
+MLFLOW_VERSION = "3.19.0"
+# MLflow's code for each status. Its clients work a status out again from the code.
+ERROR_CODES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "RESOURCE_DOES_NOT_EXIST",
+    429: "REQUEST_LIMIT_EXCEEDED",
+    500: "INTERNAL_ERROR",
+    503: "TEMPORARILY_UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+}
+
+
+class MlflowView(ModelView):
+    def reply_to_error(self, error: ServerError) -> Reply:
+        code = ERROR_CODES.get(error.status, "BAD_REQUEST")
+        return error_reply(error, {"error_code": code, "message": error.message})
+
+
+class Invocations(MlflowView, InferenceView[Exchange]):
+    bodies = {"POST": INVOCATION}
+
+    def receive(self) -> int:
+        self._received = self.request.body()
+        return len(self._received)
+
+    def decode(self, target: Target) -> Exchange:
+        return MlflowExchange(target, self._take_received())
+
+
+class Ping(MlflowView, tei_views.Health):
+    """Is the same check as `health`, which MLflow has under both names."""
+
+
+class Version(MlflowView):
+    def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
+        request.catalogue.resolve(model, version, request.user)
+        return Reply(MLFLOW_VERSION.encode(), PLAIN_TEXT)

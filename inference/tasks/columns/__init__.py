@@ -1,0 +1,1 @@
+"""Finds the names of a matrix input's columns."""
