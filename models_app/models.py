@@ -66,6 +66,10 @@ class Version(models.Model):
     source = models.TextField(
         blank=True, default="", db_default="", help_text="Its commit and file on Hugging Face."
     )
+    # Its notes, which say what it is and how it did, and change nothing that it answers.
+    description = models.TextField(blank=True, default="", db_default="")
+    tags = models.JSONField(blank=True, default=dict, db_default={})
+    metrics = models.JSONField(blank=True, default=dict, db_default={})
     signature = models.JSONField()
     producer = models.TextField(blank=True)
     opsets = models.JSONField(default=dict)
