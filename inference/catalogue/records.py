@@ -9,6 +9,7 @@ import orjson
 from inference.codecs.exchange import TaskSettings
 from inference.schema.options import OwnOptions, StoredOptions
 from inference.schema.signature import StoredSignature
+from inference.schema.triton.messages import StoredConfig
 
 EVERY_OUTPUT = ""  # in `label_files`, as no output can have this name
 
@@ -16,6 +17,8 @@ EVERY_OUTPUT = ""  # in `label_files`, as no output can have this name
 class TritonSettings(TypedDict, total=False):
     """What a version keeps of its config.pbtxt and its labels."""
 
+    config: StoredConfig  # A version that was stored before the whole file was applied lacks it.
+    options: StoredOptions  # what the config sets, where the session and its preset do not
     max_batch_size: int
     label_files: dict[str, str]  # by output
     ignored: list[str]

@@ -139,6 +139,7 @@ class ServedVersion:
             reply_limit=limits().run_memory,
             pixel_limit=settings.IMAGE_PIXEL_LIMIT,
             purpose=describe_purpose(self.record.adapters, self.model, self.label),
+            triton_config=self.record.triton_config.get("config", {}),
         )
 
     def _find_batch_input(self) -> str | None:

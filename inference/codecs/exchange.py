@@ -15,6 +15,9 @@ from inference.codecs.json.writer import memory_to_dump
 from inference.engine.ticket import NO_PRIORITY
 from inference.errors import BadRequest, Blank, TooLarge
 from inference.schema.signature import Signature, Tensors
+from inference.schema.triton.messages import StoredConfig
+from inference.schema.triton.queueing import QueuePolicy
+from inference.schema.triton.view import TritonView
 from inference.wording import size_text
 
 _shape_of = attrgetter("shape")
@@ -52,6 +55,16 @@ class Target:
             )
         return self.table
 
+    triton_config: StoredConfig = field(default_factory=dict)
+
+    @cached_property
+    def view(self) -> TritonView:
+        return TritonView.of(self.signature, self.triton_config)
+
+    @cached_property
+    def queue_policy(self) -> QueuePolicy | None:
+        return QueuePolicy.of(self.triton_config)
+
     def takes_one_row(self, name: str) -> bool:
         """Says whether each item needs a run of its own, lest its answer depend on the others."""
         return not self.is_proved or not self.signature.inputs[name].has_batch_axis
@@ -78,6 +91,7 @@ class Exchange(ABC):
     """A decoded request, which knows how it is run and how its answer is written."""
 
     timeout: float | None = None  # the seconds that the caller allows
+    queue_timeout: float | None = None  # those that it would wait, under a queue policy
     priority: int = NO_PRIORITY
     ignored: Sequence[str] = ()  # the names in the request that have no effect
     runs_model = True  # Without a run, there is nothing for a shadow to repeat.

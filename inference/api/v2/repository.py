@@ -8,11 +8,9 @@ from inference.api.http.ignored import report_ignored
 from inference.api.http.lists import long_list
 from inference.api.http.messages import ApiRequest, Reply, json_reply
 from inference.api.http.views import READ, ApiView
-from inference.errors import BadRequest, LoadFailed, NotFound
-from inference.operations.ingest import triton_config
-from inference.operations.triton_repository import known_versions, load_model, unload_model
-from inference.schema.option_kinds import AnyJson, Body, Flag, Group, Option, String
-from inference.system.pacing import paced
+from inference.api.v2 import repository_calls
+from inference.errors import BadRequest
+from inference.schema.option_kinds import Body, Flag, Group, Option, String
 from inference.wording import quote
 
 FILE_PREFIX = "file:"
@@ -33,7 +31,7 @@ LOAD_PARAMETERS = Parameters(
     takes_others=True,
 )
 UNLOAD_PARAMETERS = Parameters(
-    fields={"unload_dependents": AnyJson("Triton's clients send it. No model has dependents.")},
+    fields={"unload_dependents": Flag("Also unload an ensemble's steps, unless others need them.")},
     takes_others=True,
 )
 INDEX = _body(ready=Flag("List only those that are ready."))
@@ -47,19 +45,9 @@ class Index(ApiView):
 
     def post(self, request: ApiRequest) -> Reply:
         sent = self.body()
-        only_ready = sent.get("ready", False)
-        reasons = {} if only_ready else dict.fromkeys(known_versions(), "unloaded")
-        for served in paced(request.catalogue.sessions):
-            reasons[served.model, served.label] = request.worker.plane.why_unavailable(served)
+        plane, only_ready = request.worker.plane, sent.get("ready", False)
         listed = long_list(
-            {
-                "name": name,
-                "version": label,
-                "state": "UNAVAILABLE" if reason else "READY",
-                "reason": reason,
-            }
-            for (name, label), reason in sorted(reasons.items())
-            if request.user.may_use(name) and not (only_ready and reason)
+            repository_calls.index(request.user, request.catalogue, plane, only_ready)
         )
         return report_ignored(json_reply(listed), INDEX.others(sent))
 
@@ -76,15 +64,9 @@ class Load(ApiView):
             for name, content in parameters.items()
             if name.startswith(FILE_PREFIX)
         }
-        try:
-            load_model(request.user, model, config, files)
-        except (LoadFailed, NotFound) as error:
-            # Triton's clients look for these words.
-            raise type(error)(f"failed to load {quote(model)}: {error}") from None
+        in_config = repository_calls.load(request.user, model, config, files)
         others = LOAD_PARAMETERS.others(parameters)
-        unused = [name for name in others if not name.startswith(FILE_PREFIX)]
-        if config:
-            unused += [f"config.{name}" for name in triton_config.ignored_in_json(config)]
+        unused = [*(name for name in others if not name.startswith(FILE_PREFIX)), *in_config]
         return _done(LOAD.others(sent), unused)
 
 
@@ -93,8 +75,9 @@ class Unload(ApiView):
 
     def post(self, request: ApiRequest, model: str) -> Reply:
         sent = self.body()
-        unload_model(request.user, model)
-        return _done(UNLOAD.others(sent), UNLOAD_PARAMETERS.others(sent.get("parameters", {})))
+        parameters = sent.get("parameters", {})
+        repository_calls.unload(request.user, model, parameters.get("unload_dependents", False))
+        return _done(UNLOAD.others(sent), UNLOAD_PARAMETERS.others(parameters))
 
 
 def _done(unused_fields: Iterable[str], unused_parameters: Iterable[str]) -> Reply:

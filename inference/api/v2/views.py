@@ -1,13 +1,14 @@
 """The Open Inference Protocol, with the extensions that Triton's clients use."""
 
-from inference import VERSION
 from inference.api.http.inference_view import GroupView
+from inference.api.http.lists import long_list
 from inference.api.http.messages import BINARY, JSON, ApiRequest, Reply, json_reply
 from inference.api.http.views import ApiView, PublicView
 from inference.api.v2.descriptions import (
-    describe_config,
     describe_metadata,
-    describe_statistics,
+    describe_server,
+    model_config,
+    statistics,
 )
 from inference.codecs.compression import choose_encoding, deflate
 from inference.codecs.exchange import Target
@@ -15,13 +16,10 @@ from inference.codecs.patterns import Pattern
 from inference.codecs.v2.http import V2Exchange
 from inference.codecs.v2.request import REQUEST
 from inference.errors import BadRequest, Unavailable, unexpected
+from inference.schema.triton.messages import to_json
 from inference.serving.call import Answer
 from inference.wording import quote
 
-EXTENSIONS = [
-    *("binary_tensor_data", "classification", "model_configuration", "model_repository"),
-    *("parameters", "schedule_policy", "statistics"),
-]
 HEADER_LENGTH = "Inference-Header-Content-Length"
 HEADER_LENGTH_KEY = "HTTP_INFERENCE_HEADER_CONTENT_LENGTH"
 
@@ -40,7 +38,7 @@ class Ready(PublicView):
 
 class ServerMetadata(ApiView):
     def get(self, request: ApiRequest) -> Reply:
-        return json_reply({"name": "ortsite", "version": VERSION, "extensions": EXTENSIONS})
+        return json_reply(describe_server())
 
 
 class ModelMetadata(ApiView):
@@ -60,19 +58,21 @@ class ModelReady(ApiView):
 
 class ModelConfig(ApiView):
     def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
-        return json_reply(describe_config(request.catalogue.resolve(model, version, request.user)))
+        served = request.catalogue.resolve(model, version, request.user)
+        return json_reply(to_json(model_config(served), with_defaults=True))
 
 
 class ModelStatistics(ApiView):
     def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
         served = request.catalogue.resolve(model, version, request.user)
         chosen = [served] if version else request.catalogue.versions[model].values()
-        return json_reply(describe_statistics(chosen))
+        return json_reply({"model_stats": long_list(statistics(chosen))})
 
 
 class AllStatistics(ApiView):
     def get(self, request: ApiRequest) -> Reply:
-        return json_reply(describe_statistics(request.catalogue.visible_to(request.user)))
+        visible = request.catalogue.visible_to(request.user)
+        return json_reply({"model_stats": long_list(statistics(visible))})
 
 
 class Infer(GroupView[V2Exchange]):

@@ -1,31 +1,29 @@
 """The Open Inference Protocol's inference request and reply, in JSON and with binary tensors."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from inference.codecs.exchange import Target, TensorExchange
-from inference.codecs.json.budget import memory_of
+from inference.codecs.exchange import Target
 from inference.codecs.json.document import open_document
 from inference.codecs.json.readers import Reader
-from inference.codecs.json.writer import dumps, memory_to_dump
-from inference.codecs.patterns import JsonPattern, Pattern
+from inference.codecs.json.writer import dumps
+from inference.codecs.patterns import JsonPattern, Pattern, Unlike
 from inference.codecs.shapes import check_together, only_filling
 from inference.codecs.v2 import request as described
 from inference.codecs.v2 import rules
 from inference.codecs.v2.binary import LENGTH, read_input, read_tensor, write_tensor
 from inference.codecs.v2.binary_pattern import BinaryPattern
-from inference.codecs.v2.classification import top_classes
 from inference.codecs.v2.columns import read_columns
+from inference.codecs.v2.exchange import V2Tensors, Wanted
 from inference.errors import BadRequest, blaming
-from inference.schema.element_types import BY_DTYPE, Array
+from inference.schema.element_types import BY_DTYPE
 from inference.schema.option_kinds import refusal
 from inference.schema.signature import Port, Signature, Tensor, Tensors, Value
 from inference.wording import is_unicode, quote
 
 Binary = bytes | memoryview
 
-BYTES_A_CLASS = 256
 NO_PARAMETERS: Mapping[str, object] = {}
 # The names that have an effect. Any other is reported as ignored.
 REQUEST_FIELDS, REQUEST_PARAMETERS = {*described.REQUEST.fields}, {*described.PARAMETERS.fields}
@@ -33,24 +31,17 @@ INPUT_FIELDS, INPUT_PARAMETERS = {*described.INPUT.fields}, {*described.INPUT_PA
 OUTPUT_FIELDS, OUTPUT_PARAMETERS = {*described.OUTPUT.fields}, {*described.OUTPUT_PARAMETERS.fields}
 
 
-class Wanted(NamedTuple):
-    binary: bool
-    classes: int
-
-
-WHOLE = Wanted(False, 0), Wanted(True, 0)
-
-
-class V2Exchange(TensorExchange):
+class V2Exchange(V2Tensors):
     header_length: int | None = None  # of the reply, once it is encoded, if it has a binary tail
 
     def __init__(self, target: Target, header: bytes | None, tail: Binary) -> None:
         """`header` is the JSON, or None for a raw request. `tail` is the binary tensors."""
-        self._target, signature = target, target.signature
+        super().__init__(target)
+        signature = self.signature
         self._id: Any = None
         if header is None:
             self.tensors = _read_raw(signature, tail)
-            self._choose_all_outputs(signature, binary=True)
+            self.choose_outputs({}, binary=True)
         else:
             open_document(header).read(self._read, signature, tail)
 
@@ -67,15 +58,11 @@ class V2Exchange(TensorExchange):
         if parameters:
             binary = _flag(parameters, "binary_data_output", False, "parameters")
             microseconds = _count(parameters.get("timeout", 0), "parameters.timeout")
-            self.timeout = microseconds / 1e6 or None
-            if priority := _count(parameters.get("priority", 0), "parameters.priority"):
-                self.priority = priority
+            priority = _count(parameters.get("priority", 0), "parameters.priority")
+            reader.ignored += self.schedule(microseconds, priority)
         outputs = request.get("outputs")
-        if outputs is not None and (entries := reader.items(outputs, "outputs")):
-            wanted = _read_outputs(reader, entries, signature, binary)
-            self.output_names, self._wanted = list(wanted), list(wanted.values())
-        else:
-            self._choose_all_outputs(signature, binary)
+        entries = [] if outputs is None else reader.items(outputs, "outputs")
+        self.choose_outputs(_read_outputs(reader, entries, signature, binary), binary)
         if not (request.keys() <= REQUEST_FIELDS and parameters.keys() <= REQUEST_PARAMETERS):
             unused = [*request.keys() - REQUEST_FIELDS, *parameters.keys() - REQUEST_PARAMETERS]
             rules.check_unused(parameters, unused, self.tensors, signature)
@@ -83,37 +70,23 @@ class V2Exchange(TensorExchange):
             reader.ignore_others(parameters, REQUEST_PARAMETERS, "parameters.")
         self.ignored = reader.ignored
 
-    def _choose_all_outputs(self, signature: Signature, binary: bool) -> None:
-        for port in signature.outputs.values():
-            if not port.fits_v2:
-                raise rules.inexpressible_output(port, signature)
-        self.output_names = signature.output_names
-        self._wanted = [WHOLE[binary]] * len(self.output_names)
-
     def pattern(self, body: bytes, json_length: int | None) -> Pattern:
         """`json_length` is what the request's head declares, if it does."""
+        if not self._view.passes_through(self.output_names):
+            raise Unlike
         if json_length is None:
-            return JsonPattern(body, self.tensors, self._target.signature, _take_data)
-        return BinaryPattern(body, json_length, self.tensors, self._target.signature)
-
-    def cost_key(self) -> Hashable:
-        return super().cost_key(), *self.output_names, *self._wanted
-
-    def memory_to_encode(self, outputs: Sequence[Any]) -> int:
-        pairs = zip(outputs, self._wanted, strict=True)
-        present = ((array, wanted) for array, wanted in pairs if array is not None and array.size)
-        return sum(_memory_to_write(array, wanted) for array, wanted in present)
+            return JsonPattern(body, self.tensors, self.signature, _take_data)
+        return BinaryPattern(body, json_length, self.tensors, self.signature)
 
     def encode(self, outputs: Sequence[Any]) -> bytes:
-        target, by_row = self._target, self._target.batch_input is not None
+        target = self._target
         entries, buffers = [], []
-        for name, array, (binary, classes) in zip(self.output_names, outputs, self._wanted):  # noqa: B905
-            if array is None:
-                continue  # An optional output that the model left out.
-            if classes:
-                with blaming(f"output {quote(name)}"):
-                    array = top_classes(array, classes, by_row, target.labels(name))
-            entry = {"name": name, "datatype": BY_DTYPE[array.dtype].v2_name, "shape": array.shape}
+        for name, array, binary in self.results(outputs):
+            entry: dict[str, object] = {
+                "name": name,
+                "datatype": BY_DTYPE[array.dtype].v2_name,
+                "shape": array.shape,
+            }
             if binary:
                 buffers.append(write_tensor(array))
                 entry["parameters"] = {"binary_data_size": len(buffers[-1])}
@@ -130,13 +103,6 @@ class V2Exchange(TensorExchange):
 
 def _take_data(request: Any) -> list[Any]:
     return [entry.pop("data") for entry in request["inputs"]]
-
-
-def _memory_to_write(array: Array, wanted: Wanted) -> int:
-    if wanted.classes:  # They are sorted as float64, and each that is kept becomes a string.
-        rows = len(array) if array.ndim > 1 else 1
-        return 32 * array.size + BYTES_A_CLASS * min(array.size, rows * wanted.classes)
-    return memory_of(array) if wanted.binary else memory_to_dump(array)
 
 
 def _read_inputs(
@@ -209,16 +175,12 @@ def _read_outputs(
     for item in entries:
         entry = reader.members(item, "an entry of outputs")
         port = rules.find_port(entry.get("name"), signature.outputs, "output", wanted)
-        if not port.fits_v2:
-            raise rules.inexpressible_output(port, signature)
         where = f"output {quote(port.name)}"
         parameters = _parameters(reader, entry, where)
         if not (entry.keys() <= OUTPUT_FIELDS and parameters.keys() <= OUTPUT_PARAMETERS):
             reader.ignore_others(entry, OUTPUT_FIELDS, f"outputs.{port.name}.")
             reader.ignore_others(parameters, OUTPUT_PARAMETERS, f"outputs.{port.name}.parameters.")
         classes = _count(parameters.get("classification", 0), f"{where}, classification")
-        if classes and port.element.kind in ("string", "boolean"):
-            raise BadRequest(f"{where}: classification needs numbers, and it is {port.describe()}")
         wanted[port.name] = Wanted(_flag(parameters, "binary_data", binary, where), classes)
     return wanted
 
@@ -254,7 +216,8 @@ def _parameters(reader: Reader, owner: Mapping[str, object], where: str) -> Mapp
         return NO_PARAMETERS
     parameters = reader.members(value, where)
     if "shared_memory_region" in parameters:
-        raise BadRequest(f"{where}: shared memory is not supported; use binary tensors")
+        with blaming(where):
+            raise rules.unsupported("shared memory")
     return parameters
 
 

@@ -13,6 +13,17 @@ from inference.wording import quote, quote_all, suggestion
 # An empty tensor costs its sender nothing, whatever its other axes say.
 LARGEST_EMPTY_SHAPE = 2**27
 SEQUENCE_PARAMETERS = ("sequence_id", "sequence_start", "sequence_end")
+INSTEAD_OF = {
+    "shared memory": "use binary tensors",
+    "tracing": "use the statistics, /metrics or --access-log-file",
+    "log settings": "start the server with --log-level",
+}
+
+
+def unsupported(feature: str) -> BadRequest:
+    """Takes a key of INSTEAD_OF. Triton too gives a 400 for what it was built without."""
+    verb = "are" if feature.endswith("s") else "is"
+    return BadRequest(f"{feature} {verb} not supported; {INSTEAD_OF[feature]}")
 
 
 def find_port(name: object, ports: Mapping[str, Port], side: str, seen: Container[str]) -> Port:
@@ -30,10 +41,9 @@ def find_port(name: object, ports: Mapping[str, Port], side: str, seen: Containe
 def inexpressible_output(port: Port, signature: Signature) -> BadRequest:
     others = [each.name for each in signature.outputs.values() if each.fits_v2]
     instead = f"Name the others in `outputs` ({quote_all(others)}), or use" if others else "Use"
-    export = ", or export the model with zipmap=False" if port.key else ""
     return BadRequest(
         f"output {quote(port.name)} is {port.describe()}, which this protocol cannot express. "
-        f"{instead} /api/sessions{export}"
+        f"{instead} /api/sessions"
     )
 
 
