@@ -67,7 +67,7 @@ def to_array(
         try:
             return cast_floats(floats, element).reshape(shape)
         except OutOfRange as error:
-            raise _refusal(where, shape, leaves, error.index, _float_range(element)) from None
+            raise _refusal(where, shape, leaves, error.index, float_range(element)) from None
     if on_decimals and float in types:
         on_decimals()
     plain = types <= {bool} or (
@@ -128,7 +128,7 @@ def _plain_floats(numbers: list[Any]) -> Array | None:
     return None
 
 
-def _float_range(element: ElementType) -> str:
+def float_range(element: ElementType) -> str:
     return f"a number that {element.name} can hold ({element.lowest:g} to {element.highest:g})"
 
 
@@ -137,7 +137,7 @@ def _float(value: Any, element: ElementType) -> float:
         with suppress(OverflowError):
             if type(value) is Token or math.isfinite(value):
                 return float(value)
-        raise Misfit(_float_range(element))
+        raise Misfit(float_range(element))
     if isinstance(value, str | None) and value in NON_FINITE:
         return NON_FINITE[value]
     raise Misfit(f"a number ({element.name})")

@@ -1,0 +1,112 @@
+"""Finds the columns that are wanted among those that a file has."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from inference.errors import BadRequest
+from inference.wording import LONGEST_LIST, nearest, plural, quote, quote_all
+
+TEXT = "text"  # the column that a model for texts reads
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What is to be read from a file."""
+
+    columns: Mapping[str, str]  # the model's, each with the name of its element type
+    keep: Sequence[str] | None = ()  # to be copied to the output, or None for all
+    is_text: bool = False  # whether the columns are texts for a task
+    column: str | None = None  # the file's name for TEXT
+    decimal: str | None = None  # "point" or "comma", if the user has said which
+    encoding: str | None = None
+
+    def name_in_file(self, column: str) -> str:
+        return self.column if self.column and column == TEXT else column
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Places among a file's columns."""
+
+    names: Sequence[str]  # of all of them
+    inputs: Mapping[str, int]  # by the model's name for each
+    kept: Sequence[int]
+
+    @property
+    def used(self) -> list[int]:
+        return sorted({*self.inputs.values(), *self.kept})
+
+    @property
+    def ignored(self) -> list[str]:
+        used = set(self.used)
+        return [name for at, name in enumerate(self.names) if name and at not in used]
+
+
+def fold(name: str) -> str:
+    """Makes `Account Age` equal to `account_age`, to which skl2onnx renames such a column."""
+    plain = unicodedata.normalize("NFKC", name).strip().strip('"').casefold()
+    return re.sub(r"\W", "_", plain)
+
+
+def select(names: Sequence[str], wanted: Wanted) -> Selection:
+    """A column with just the name comes before one that differs in its case or punctuation."""
+    asked = {wanted.name_in_file(name) for name in wanted.columns}
+    exact, folded = defaultdict(list), defaultdict(list)
+    for at, name in enumerate(names):
+        exact[name].append(at)
+        folded[fold(name)].append(at)
+
+    def find(name: str, is_input: bool) -> int | None:
+        alike = (at for at in folded.get(fold(name), ()) if not (is_input and names[at] in asked))
+        places = exact.get(name) or list(alike)
+        if len(places) > 1:
+            spellings = quote_all(names[at] for at in places)
+            raise BadRequest(f"the file has the column {quote(name)} more than once: {spellings}")
+        return places[0] if places else None
+
+    kept = {name: find(name, is_input=False) for name in wanted.keep or ()}
+    inputs = {name: find(wanted.name_in_file(name), is_input=True) for name in wanted.columns}
+    if wanted.is_text and inputs == {TEXT: None} and not wanted.column:
+        others = [at for at, name in enumerate(names) if name and at not in kept.values()]
+        if len(others) != 1:
+            raise _lacking([TEXT], "", names, ()).adding(
+                "Say which has the texts, with --column or ?column="
+            )
+        inputs[TEXT] = others[0]
+    found = {name: at for name, at in inputs.items() if at is not None}
+    if missing := [wanted.name_in_file(name) for name in inputs if name not in found]:
+        raise _lacking(missing, "", names, list(found.values()))
+    if missing := [name for name, at in kept.items() if at is None]:
+        raise _lacking(missing, " to keep", names, ())
+    _check_distinct(found, names)
+    places = range(len(names)) if wanted.keep is None else dict.fromkeys(kept.values())
+    return Selection(names, found, [at for at in places if at is not None])
+
+
+def _check_distinct(inputs: Mapping[str, int], names: Sequence[str]) -> None:
+    takers: dict[int, str] = {}
+    for name, at in inputs.items():
+        if (other := takers.setdefault(at, name)) != name:
+            raise BadRequest(
+                f"the file's column {quote(names[at])} could be {quote(other)} or {quote(name)}"
+            )
+
+
+def _lacking(
+    missing: Sequence[str], purpose: str, names: Sequence[str], taken: Sequence[int]
+) -> BadRequest:
+    spare = [name for at, name in enumerate(islice(names, 1000)) if at not in taken]
+    start = f"missing {plural('column', len(missing))}{purpose}"
+    described = [
+        quote(name) + (f" (the file has {quote(near)})" if (near := nearest(name, spare)) else "")
+        for name in missing[:LONGEST_LIST]
+    ]
+    message = f"{start}: {', '.join(described)}{', ...' if len(missing) > LONGEST_LIST else ''}"
+    if not taken:
+        message += f". Its header has {quote_all(names) or 'no names'}"
+    # What was taken for a header may be a row of values.
+    return BadRequest(message, f"{start}: {quote_all(missing)}")
