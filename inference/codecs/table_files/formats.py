@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,9 @@ def by_start(head: bytes) -> Format | None:
     return found if found and re.search(rb"[\0-\x08\x15]", head[:12]) else None
 
 
-def of_body(content_type: str, body: bytes) -> Format | None:
-    """Returns None for a body that is no table's file."""
-    return by_start(body) or BY_MEDIA_TYPE.get(content_type.partition(";")[0].strip().lower())
+@lru_cache(maxsize=256)
+def by_content_type(content_type: str) -> Format | None:
+    return BY_MEDIA_TYPE.get(content_type.partition(";")[0].strip().lower())
 
 
 def accepted(accept: str) -> Format | None:

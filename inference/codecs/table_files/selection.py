@@ -24,6 +24,10 @@ class Wanted:
     decimal: str | None = None  # "point" or "comma", if the user has said which
     encoding: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.column and not self.is_text:
+            raise BadRequest("`column` is for a model that takes texts, and this one takes a table")
+
     def name_in_file(self, column: str) -> str:
         return self.column if self.column and column == TEXT else column
 

@@ -121,9 +121,10 @@ class TableWriter:
         return pc.if_else(is_formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
 
-def dump_table(table: pa.Table, form: Format) -> bytes:
+def dump_table(table: pa.Table, form: Format) -> tuple[bytes, int]:
+    """Returns the file, and how many of its cells would have been formulas."""
     sink = io.BytesIO()
     writer = TableWriter(sink, form)
     writer.write(table)
     writer.close()
-    return sink.getvalue()
+    return sink.getvalue(), writer.escaped

@@ -1,0 +1,108 @@
+"""Takes a body of CSV, Parquet or Arrow, on the routes that take rows."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from django.utils.http import parse_header_parameters
+
+from inference.api.http.ignored import report_ignored
+from inference.api.http.inference_view import InferenceView
+from inference.api.http.messages import PAYLOAD_LIMIT, Reply
+from inference.catalogue.catalogue import Catalogue
+from inference.codecs.exchange import Exchange, Target
+from inference.codecs.json.budget import parse_settings
+from inference.codecs.table_files import formats
+from inference.codecs.table_files.formats import Format
+from inference.codecs.table_files.selection import Wanted
+from inference.errors import BadRequest, blaming
+from inference.schema.option_kinds import Choice, Group, Text, refusal
+from inference.serving.call import Address, Answer
+from inference.tasks.row_inputs import row_inputs
+
+DIGEST_HEADER = "X-Model-Digest"
+OPTIONS = Group(
+    fields={
+        "keep": Text("For a table's file: the columns to copy to the reply, with commas between."),
+        "column": Text("For a table's file: the column that has the texts."),
+        "decimal": Choice("For a table's file: its numbers' decimal mark.", ("point", "comma")),
+        "parameters": Text("For a file of texts: the task's parameters, as JSON."),
+        "rows_per_run": Text("For a table's file: how many rows the model is given at once."),
+    }
+)
+
+
+class TakesTableFiles(InferenceView[Exchange]):
+    """A subclass's `decode` calls `decode_table_file` first."""
+
+    _sent: Format | None = None  # as the Content-Type says
+    _reply_format: Format | None = None
+    _unused: Sequence[str] = ()  # the options for a file that have come with another body
+
+    def address(self, catalogue: Catalogue) -> Address:
+        address = super().address(catalogue)
+        self._sent = formats.by_content_type(self.request.META.get("CONTENT_TYPE", ""))
+        # A file's size does not say what it will cost, and the loop may not wait for a child.
+        return (*address[:3], None) if self._sent else address
+
+    def decode_table_file(
+        self,
+        target: Target,
+        body: bytes,
+        write: Callable[[Target, Sequence[Any]], bytes],
+        memory_to_write: Callable[[Sequence[Any]], int],
+    ) -> Exchange | None:
+        """Returns None for JSON, whatever its Content-Type. `write` is for a reply in JSON."""
+        if body[:1] == b"{" and not self.request.META.get("QUERY_STRING"):
+            return None
+        found = formats.by_start(body)
+        if not self._sent or body[:1] == b"{" or body[:2] == b"[{":
+            self._note_other_body(found)
+            return None
+        # These import pyarrow, which a server that gets no files does without.
+        from inference.codecs.table_files.bodies import read_body
+        from inference.tasks.rows import JsonReply, RowsExchange
+
+        meta, query, inputs = self.request.META, self.request.query(), row_inputs(target)
+        options = OPTIONS.clean({key: query[key] for key in OPTIONS.fields if key in query}, "")
+        keep = options["keep"].split(",") if "keep" in options else []
+        self._reply_format = formats.accepted(meta.get("HTTP_ACCEPT", ""))
+        if not self._reply_format and (keep or inputs["takes_texts"]):
+            self._reply_format = found or self._sent  # The route's JSON has no place for either.
+        wanted = Wanted(
+            inputs["columns"],
+            keep,
+            inputs["takes_texts"],
+            options.get("column"),
+            options.get("decimal"),
+            parse_header_parameters(meta["CONTENT_TYPE"])[1].get("charset"),
+        )
+        with blaming("parameters"):
+            parameters = parse_settings(options.get("parameters", "{}").encode())
+        rows_per_run = _rows_per_run(options.get("rows_per_run"))
+        batch, ignored = read_body(body, found or self._sent, wanted, PAYLOAD_LIMIT)
+        reply = self._reply_format or JsonReply(write, memory_to_write)
+        exchange = RowsExchange(target, batch, reply, parameters, rows_per_run)
+        exchange.ignored = ignored
+        return exchange
+
+    def _note_other_body(self, found: Format | None) -> None:
+        if found:
+            raise BadRequest(f"the body is {found.name}; send Content-Type: {found.media_type}")
+        if self.request.META.get("QUERY_STRING"):
+            self._unused = [name for name in self.request.query() if name in OPTIONS.fields]
+
+    def reply_to_answer(self, answer: Answer[Exchange]) -> Reply:
+        if not self._reply_format:
+            reply = Reply(answer.body)
+            return report_ignored(reply, self._unused) if self._unused else reply
+        reply = Reply(answer.body, self._reply_format.media_type)
+        reply.headers.append((DIGEST_HEADER, answer.version.record.digest))
+        return reply
+
+
+def _rows_per_run(text: str | None) -> int | None:
+    if text is None:
+        return None
+    if not (text.isdecimal() and len(text) < 10 and int(text)):
+        raise refusal("rows_per_run", "a whole number from 1 up", text)
+    return int(text)
