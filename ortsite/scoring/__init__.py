@@ -1,0 +1,1 @@
+"""`ortsite score`: a file of any length goes through one version, here or on a server."""
