@@ -1,11 +1,11 @@
 """The routes of MLflow's scoring server, with its form of an error."""
 
-from inference.api.http.inference_view import InferenceView
 from inference.api.http.messages import PLAIN_TEXT, ApiRequest, Reply, error_reply
-from inference.api.tasks import tei_views
+from inference.api.tasks import table_files, tei_views
 from inference.api.tasks.model_views import ModelView
+from inference.api.tasks.table_files import TakesTableFiles
 from inference.codecs.exchange import Exchange, Target
-from inference.codecs.mlflow import INVOCATION, MlflowExchange
+from inference.codecs.mlflow import INVOCATION, MlflowExchange, memory_to_write, write_predictions
 from inference.errors import ServerError
 
 # The release of MLflow whose scoring server these routes are compared with.
@@ -28,15 +28,18 @@ class MlflowView(ModelView):
         return error_reply(error, {"error_code": code, "message": error.message})
 
 
-class Invocations(MlflowView, InferenceView[Exchange]):
+class Invocations(MlflowView, TakesTableFiles):
     bodies = {"POST": INVOCATION}
+    parameters = {"POST": table_files.OPTIONS}
 
     def receive(self) -> int:
         self._received = self.request.body()
         return len(self._received)
 
     def decode(self, target: Target) -> Exchange:
-        return MlflowExchange(target, self._take_received())
+        body = self._take_received()
+        rows = self.decode_table_file(target, body, write_predictions, memory_to_write)
+        return rows or MlflowExchange(target, body)
 
 
 class Ping(MlflowView, tei_views.Health):

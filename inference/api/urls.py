@@ -13,7 +13,7 @@ from inference.api.management import (
     registry,
 )
 from inference.api.sessions import views as sessions
-from inference.api.tasks import embeddings, hugging_face, rerank, tei_views
+from inference.api.tasks import embeddings, hugging_face, rerank, table_files, tei_views
 from inference.api.v2 import repository
 from inference.api.v2 import views as v2
 
@@ -40,6 +40,7 @@ MODEL_VIEWS = {
     "/info": tei_views.Info,
     "/health": tei_views.Health,
     "/invocations": mlflow.Invocations,
+    "/columns": table_files.Columns,
     "/ping": mlflow.Ping,
     "/version": mlflow.Version,
 }

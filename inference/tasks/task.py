@@ -62,6 +62,10 @@ class TaskExchange(Exchange):
     @abstractmethod
     def preview(self, outputs: Sequence[Any]) -> Preview: ...
 
+    def row_outputs(self, outputs: Sequence[Any]) -> dict[str, Any]:
+        """Returns the columns of a scored file, for an exchange that `decode_rows` has made."""
+        raise NotImplementedError
+
 
 class Reworded[Inner: TaskExchange](TaskExchange):
     """An exchange whose reply is written in another protocol's form."""
@@ -145,6 +149,7 @@ class Task(Adapter):
     file_input: ClassVar[FileInput | None] = None
     parameters: ClassVar[Group] = Group()  # of Hugging Face's inference API
     example: ClassVar[Mapping[str, object] | None] = None  # a body for that API, if it is JSON
+    row_inputs: ClassVar[tuple[str, ...]] = ()  # the columns of texts that it reads from a file
     prompt: ClassVar[str]  # tells a user what to give the playground
     verb: ClassVar[str] = "Run"  # on the playground's button
 
@@ -178,6 +183,12 @@ class Task(Adapter):
     ) -> TaskExchange:
         """A task with a `file_input` supplies this. `options` have been cleaned."""
         raise NotImplementedError
+
+    def decode_rows(
+        self, target: Target, columns: Sequence[list[str]], parameters: Mapping[str, Any]
+    ) -> TaskExchange:
+        """Takes the texts of each of its `row_inputs`. `parameters` have been cleaned."""
+        return self.decode_inputs(target, columns[0], parameters)
 
     def embeds(self, settings: Mapping[str, Any]) -> bool:
         """Says whether callers get vectors that they would keep and compare."""

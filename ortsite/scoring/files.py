@@ -26,7 +26,7 @@ GZIP = b"\x1f\x8b"
 @dataclass(frozen=True)
 class Source:
     reader: ArrowReader | CsvReader
-    share_read: Callable[[], float]  # from 0 to 1, for a file that does not say how many rows it has
+    share_read: Callable[[], float]  # from 0 to 1, for a file that does not count its rows
 
 
 @contextmanager

@@ -33,7 +33,9 @@ class BatchSize:
         self.rows = min(rows, max(self.rows, GROWTH * count), MOST_ROWS)
 
 
-def score_all(batches: Iterable[Batch], scorer: Scorer, settings: RunSettings) -> Iterator[pa.Table]:
+def score_all(
+    batches: Iterable[Batch], scorer: Scorer, settings: RunSettings
+) -> Iterator[pa.Table]:
     """Yields the kept columns with the outputs, in the order of the rows."""
     size = BatchSize()
     pending: deque[Future[pa.Table]] = deque()

@@ -25,17 +25,19 @@ from inference.api.management.serializers import ModelSerializer, VersionSeriali
 from inference.api.openapi import replies
 from inference.api.openapi.replies import BOOLEAN, BYTES, STRING, array, record
 from inference.api.sessions import views as sessions
-from inference.api.tasks import embeddings, hugging_face, rerank, tei_views
+from inference.api.tasks import embeddings, hugging_face, rerank, table_files, tei_views
 from inference.api.tasks.files import MULTIPART
 from inference.api.tasks.model_views import ModelView
 from inference.api.v2 import repository
 from inference.api.v2 import views as v2
 from inference.codecs.sessions import TENSORS, TENSORS_OR_ROWS
+from inference.codecs.table_files.formats import FORMATS
 from inference.operations.lookups import A_NAME
 from inference.schema.option_kinds import Schema
 from models_app.models import NAME
 
 NAME_WITH_VERSION = STRING | {"pattern": f"^{NAME}(:{NAME})?$"}
+TABLE_FILES = tuple(each.media_types[0] for each in FORMATS)
 PAST_LIMITS = "The key is at one of its limits. The header `Retry-After` has the seconds to wait."
 
 
@@ -68,7 +70,8 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
     (sessions.OneSession, "POST"): Operation(
         "Run a model on tensors, a table's rows or images",
         TENSORS,
-        raw_bodies=(JSON, BINARY, MULTIPART),
+        reply_types=(JSON, *TABLE_FILES),
+        raw_bodies=(JSON, BINARY, MULTIPART, *TABLE_FILES),
     ),
     (hugging_face.RunTask, "POST"): Operation(
         "Do a version's task, as Hugging Face's inference API does",
@@ -95,7 +98,13 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         "Whether a version can answer, or with no key, the host", STRING, reply_types=(PLAIN_TEXT,)
     ),
     (mlflow.Invocations, "POST"): Operation(
-        "Run a version, as MLflow's scoring server does", replies.MLFLOW_PREDICTIONS
+        "Run a version, as MLflow's scoring server does",
+        replies.MLFLOW_PREDICTIONS,
+        reply_types=(JSON, *TABLE_FILES),
+        raw_bodies=TABLE_FILES,
+    ),
+    (table_files.Columns, "GET"): Operation(
+        "The columns that a version reads from a file", replies.ROW_INPUTS
     ),
     (mlflow.Ping, "GET"): Operation("The same as `health`", STRING, reply_types=(PLAIN_TEXT,)),
     (mlflow.Version, "GET"): Operation(
@@ -276,15 +285,15 @@ class TableSchema(AutoSchema):
         ]
 
     def get_request_serializer(self) -> Any:
-        raw = {JSON: TENSORS_OR_ROWS, BINARY: BYTES, MULTIPART: self._operation.form}
+        raw = {JSON: TENSORS_OR_ROWS, MULTIPART: self._operation.form}
         described = getattr(self.view, "bodies", {}).get(self.method)
         bodies = {JSON: described.schema()} if described else {}
-        return bodies | {kind: raw[kind] for kind in self._operation.raw_bodies} or None
+        return bodies | {kind: raw.get(kind, BYTES) for kind in self._operation.raw_bodies} or None
 
     def get_response_serializers(self) -> Any:
         operation = self._operation
         answers = {
-            (status, kind): BYTES if kind == BINARY else operation.reply
+            (status, kind): BYTES if kind in (BINARY, *TABLE_FILES) else operation.reply
             for status in operation.statuses
             for kind in operation.reply_types
         }

@@ -238,3 +238,7 @@ V2_STATISTICS = record({"model_stats": array(_MODEL_STATISTICS)})
 V2_INDEX = array(record({"name": STRING, "version": STRING, "state": STRING, "reason": STRING}))
 MLFLOW_PREDICTIONS = record({"predictions": TENSORS_OR_ROWS})
 MLFLOW_ERROR = record({"error_code": STRING, "message": STRING})
+ROW_INPUTS = record(
+    dict.fromkeys(("model", "version", "digest"), STRING)
+    | {"columns": table(STRING), "takes_texts": BOOLEAN, "independent_rows": BOOLEAN}
+)

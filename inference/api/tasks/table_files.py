@@ -1,5 +1,6 @@
 """Takes a body of CSV, Parquet or Arrow, on the routes that take rows."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,8 @@ from django.utils.http import parse_header_parameters
 
 from inference.api.http.ignored import report_ignored
 from inference.api.http.inference_view import InferenceView
-from inference.api.http.messages import PAYLOAD_LIMIT, Reply
+from inference.api.http.messages import PAYLOAD_LIMIT, ApiRequest, Reply, json_reply
+from inference.api.tasks.model_views import ModelView
 from inference.catalogue.catalogue import Catalogue
 from inference.codecs.exchange import Exchange, Target
 from inference.codecs.json.budget import parse_settings
@@ -17,9 +19,10 @@ from inference.codecs.table_files.selection import Wanted
 from inference.errors import BadRequest, blaming
 from inference.schema.option_kinds import Choice, Group, Text, refusal
 from inference.serving.call import Address, Answer
-from inference.tasks.row_inputs import row_inputs
+from inference.tasks.row_inputs import row_inputs, takes_rows
 
 DIGEST_HEADER = "X-Model-Digest"
+LIKE_CSV = re.compile(rb"[^{[\w]*+\w[^{[\n]*+\n")
 OPTIONS = Group(
     fields={
         "keep": Text("For a table's file: the columns to copy to the reply, with commas between."),
@@ -34,15 +37,15 @@ OPTIONS = Group(
 class TakesTableFiles(InferenceView[Exchange]):
     """A subclass's `decode` calls `decode_table_file` first."""
 
-    _sent: Format | None = None  # as the Content-Type says
+    table_format: Format | None = None  # as the Content-Type says
     _reply_format: Format | None = None
     _unused: Sequence[str] = ()  # the options for a file that have come with another body
 
     def address(self, catalogue: Catalogue) -> Address:
         address = super().address(catalogue)
-        self._sent = formats.by_content_type(self.request.META.get("CONTENT_TYPE", ""))
+        self.table_format = formats.by_content_type(self.request.META.get("CONTENT_TYPE", ""))
         # A file's size does not say what it will cost, and the loop may not wait for a child.
-        return (*address[:3], None) if self._sent else address
+        return (*address[:3], None) if self.table_format else address
 
     def decode_table_file(
         self,
@@ -55,19 +58,23 @@ class TakesTableFiles(InferenceView[Exchange]):
         if body[:1] == b"{" and not self.request.META.get("QUERY_STRING"):
             return None
         found = formats.by_start(body)
-        if not self._sent or body[:1] == b"{" or body[:2] == b"[{":
-            self._note_other_body(found)
+        if not self.table_format or body[:1] == b"{" or body[:2] == b"[{":
+            self._note_other_body(target, body, found)
             return None
         # These import pyarrow, which a server that gets no files does without.
         from inference.codecs.table_files.bodies import read_body
         from inference.tasks.rows import JsonReply, RowsExchange
 
         meta, query, inputs = self.request.META, self.request.query(), row_inputs(target)
-        options = OPTIONS.clean({key: query[key] for key in OPTIONS.fields if key in query}, "")
+        options = OPTIONS.clean(
+            {key: query[key] for key in OPTIONS.fields if key in query}, "query"
+        )
         keep = options["keep"].split(",") if "keep" in options else []
         self._reply_format = formats.accepted(meta.get("HTTP_ACCEPT", ""))
         if not self._reply_format and (keep or inputs["takes_texts"]):
-            self._reply_format = found or self._sent  # The route's JSON has no place for either.
+            self._reply_format = (
+                found or self.table_format
+            )  # The route's JSON has no place for either.
         wanted = Wanted(
             inputs["columns"],
             keep,
@@ -79,15 +86,18 @@ class TakesTableFiles(InferenceView[Exchange]):
         with blaming("parameters"):
             parameters = parse_settings(options.get("parameters", "{}").encode())
         rows_per_run = _rows_per_run(options.get("rows_per_run"))
-        batch, ignored = read_body(body, found or self._sent, wanted, PAYLOAD_LIMIT)
+        batch, ignored = read_body(body, found or self.table_format, wanted, PAYLOAD_LIMIT)
         reply = self._reply_format or JsonReply(write, memory_to_write)
         exchange = RowsExchange(target, batch, reply, parameters, rows_per_run)
         exchange.ignored = ignored
         return exchange
 
-    def _note_other_body(self, found: Format | None) -> None:
-        if found:
-            raise BadRequest(f"the body is {found.name}; send Content-Type: {found.media_type}")
+    def _note_other_body(self, target: Target, body: bytes, found: Format | None) -> None:
+        if form := found or (LIKE_CSV.match(body[:4096]) and takes_rows(target) and formats.CSV):
+            raise BadRequest(
+                f"the body is not valid JSON. If it is {form.name}, send Content-Type: "
+                f"{form.media_types[0]}"
+            )
         if self.request.META.get("QUERY_STRING"):
             self._unused = [name for name in self.request.query() if name in OPTIONS.fields]
 
@@ -98,6 +108,13 @@ class TakesTableFiles(InferenceView[Exchange]):
         reply = Reply(answer.body, self._reply_format.media_type)
         reply.headers.append((DIGEST_HEADER, answer.version.record.digest))
         return reply
+
+
+class Columns(ModelView):
+    def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
+        served = request.catalogue.resolve(model, version, request.user)
+        named = {"model": served.model, "version": served.label, "digest": served.record.digest}
+        return json_reply(named | row_inputs(served.target))
 
 
 def _rows_per_run(text: str | None) -> int | None:

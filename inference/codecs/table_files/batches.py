@@ -35,7 +35,9 @@ class Batch:
 
     def part(self, start: int, end: int) -> Batch:
         columns = {name: values[start:end] for name, values in self.columns.items()}
-        return Batch(columns, self.kept.slice(start, end - start), lambda at: self.place(start + at))
+        return Batch(
+            columns, self.kept.slice(start, end - start), lambda at: self.place(start + at)
+        )
 
     def locate(self, error: ServerError) -> ServerError:
         """Returns an error about this batch's rows, with the row named as the file has it."""
@@ -71,7 +73,7 @@ def make_batch(
         name: typed(inputs[name], names[at], elements[name], numbers, place)
         for name, at in selection.inputs.items()
     }
-    kept = pa.table([cells[at] for at in selection.kept], [names[at] for at in selection.kept])
+    kept = pa.table([cells[at] for at in selection.kept], list(selection.kept.values()))
     return Batch(columns, kept, place)
 
 

@@ -63,7 +63,7 @@ def _read(
         raise too_large
     weight = 0
     for records in reader.records():
-        weight += sum(map(_weigh, records.columns, records.schema.names))
+        weight += sum(map(_weigh, records.columns, records.schema.names, strict=True))
         if weight > limit:
             raise too_large
         batches.append(records)

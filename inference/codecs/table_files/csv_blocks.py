@@ -19,7 +19,9 @@ MARKS = {
 }
 # Python also has codecs that are no character sets, and some of those take quadratic time.
 CHARACTER_SETS = re.compile(r"utf-(8|16|32).*|ascii|cp\d+|(iso8859|mac|koi8|euc|gb|big5|shift).*")
-SAVE_AS_UTF8 = "Save it as UTF-8, or name its encoding with --encoding or the Content-Type's charset"
+SAVE_AS_UTF8 = (
+    "Save it as UTF-8, or name its encoding with --encoding or the Content-Type's charset"
+)
 
 type Read = Callable[[int], bytes]
 

@@ -3,6 +3,7 @@
 `_rows` owns the rules for a row. Arrow's reader only accepts a block, or hands it over.
 """
 
+import codecs
 import csv
 import io
 from collections.abc import Iterator
@@ -78,9 +79,13 @@ class CsvReader:
     def _batch(self, block: bytes, line: int, first: int) -> Batch:
         cells = self._read_quickly(block) or self._read_plainly(block, line, first)
         place = partial(self._place, block, line, first)
-        return make_batch(cells, self.selection, self._wanted, self._numbers, place, self._is_padded)
+        return make_batch(
+            cells, self.selection, self._wanted, self._numbers, place, self._is_padded
+        )
 
     def _read_quickly(self, block: bytes) -> dict[int, pa.Array] | None:
+        if block.startswith(codecs.BOM_UTF8):  # Arrow would drop it from the cell.
+            return None
         nameless = range(self._named, self._width)
         places = [str(at) for at in sorted({*self._used, *nameless})]
         try:
@@ -92,7 +97,7 @@ class CsvReader:
                     column_names=list(map(str, range(self._width))),
                 ),
                 pyarrow.csv.ParseOptions(
-                    self._header.delimiter,
+                    delimiter=self._header.delimiter,
                     quote_char=not self._is_lines and '"',
                     newlines_in_values=True,
                 ),

@@ -38,7 +38,7 @@ class Selection:
 
     names: Sequence[str]  # of all of them
     inputs: Mapping[str, int]  # by the model's name for each
-    kept: Sequence[int]
+    kept: Mapping[int, str]  # each with its name in the output
 
     @property
     def used(self) -> list[int]:
@@ -87,8 +87,9 @@ def select(names: Sequence[str], wanted: Wanted) -> Selection:
     if missing := [name for name, at in kept.items() if at is None]:
         raise _lacking(missing, " to keep", names, ())
     _check_distinct(found, names)
-    places = range(len(names)) if wanted.keep is None else dict.fromkeys(kept.values())
-    return Selection(names, found, [at for at in places if at is not None])
+    if wanted.keep is None:
+        return Selection(names, found, dict(enumerate(names)))
+    return Selection(names, found, {at: name for name, at in kept.items() if at is not None})
 
 
 def _check_distinct(inputs: Mapping[str, int], names: Sequence[str]) -> None:

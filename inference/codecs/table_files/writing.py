@@ -93,7 +93,7 @@ class TableWriter:
             else:
                 names.append(name)
                 columns.append(cells)
-        columns = list(map(self._as_cells, columns, names))
+        columns = list(map(self._as_cells, columns, names, strict=True))
         escaped = self.escaped
         header = self._escaped(pa.array(names, pa.string())).to_pylist()
         self.escaped = escaped if self._writer else self.escaped

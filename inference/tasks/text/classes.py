@@ -24,6 +24,7 @@ from inference.tasks.text.requests import read_items
 from inference.tasks.text.tokens import Item, Side
 
 TOP_SHOWN = 10
+MOST_COLUMNS = 100  # of scores, in a file
 BYTES_A_SCORE = 320  # in the reply, as a Python object and then as text
 TRUNCATE = Flag("Cut a text that is over the model's limit, and do not refuse it.")
 
@@ -49,6 +50,14 @@ class Classes(HeadExchange):
             [{"label": labels[at], "score": score} for at, score in row]
             for row in _ranked(outputs[0], self.top_k and self.top_k + spare)
         ]
+
+    def row_outputs(self, outputs: Sequence[Any]) -> dict[str, Any]:
+        """Of a great many classes, only the best is given, unless `top_k` asks for more."""
+        scores, labels = outputs[0], self.settings["labels"]
+        best = {"label": np.array(labels, object)[scores.argmax(1)], "score": scores.max(1)}
+        if self.top_k or len(labels) > MOST_COLUMNS or len(set(labels)) < len(labels):
+            return best | ({"top": self.answer(outputs)} if (self.top_k or 1) > 1 else {})
+        return best | {f"score_{label}": scores[:, at] for at, label in enumerate(labels)}
 
     def preview(self, outputs: Sequence[Any]) -> Preview:
         labels, best = self.settings["labels"], _ranked(outputs[0], self.top_k or TOP_SHOWN)[0]
@@ -88,6 +97,7 @@ class ClassesTask(HeadTask):
         }
     )
     example = {"inputs": "The ferry was on time, and the crew was kind."}
+    row_inputs = ("text",)
     prompt = "The ferry was on time, and the crew was kind."
     verb = "Classify"
 

@@ -137,6 +137,9 @@ class Embeddings(TaskExchange):
     def preview(self, outputs: Sequence[Any]) -> Preview:
         return Preview({"embedding": outputs[0][0]})
 
+    def row_outputs(self, outputs: Sequence[Any]) -> dict[str, Any]:
+        return {"embedding": outputs[0]}
+
 
 class Similarities(Embeddings):
     """Gives the cosine between the first text's embedding and each other's."""

@@ -111,6 +111,9 @@ class Entities(HeadExchange):
     def answer(self, outputs: Sequence[Any], spare: int = 0) -> object:
         return outputs[0][0] if self.is_single else outputs[0]
 
+    def row_outputs(self, outputs: Sequence[Any]) -> dict[str, Any]:
+        return {"entities": outputs[0]}
+
     def preview(self, outputs: Sequence[Any]) -> Preview:
         entities = [
             {"label": each.get("entity_group", each.get("entity"))}
@@ -171,6 +174,7 @@ class EntitiesTask(HeadTask):
     )
     parameters = Group(fields=OPTIONS)
     example = {"inputs": "Clara Novak took the ferry from Helsinki to Tallinn."}
+    row_inputs = ("text",)
     prompt = "Clara Novak took the ferry from Helsinki to Tallinn."
     verb = "Find entities"
 

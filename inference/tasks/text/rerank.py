@@ -1,7 +1,7 @@
 """The task of putting documents in order of how well they answer a query."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from inference.tasks.text.head_task import (
     HeadTask,
     count_classes,
 )
-from inference.tasks.text.requests import ONE_TEXT, Texts
+from inference.tasks.text.requests import ONE_TEXT, Texts, read_items
 from inference.tasks.text.task import SIMILARITY
 from inference.tasks.text.tokens import Side
 from inference.wording import quote
@@ -65,6 +65,9 @@ class Ranking(HeadExchange):
     def answer(self, outputs: Sequence[Any], spare: int = 0) -> list[dict[str, Any]]:
         return self._describe(self.ranked(outputs, spare), self.with_documents)
 
+    def row_outputs(self, outputs: Sequence[Any]) -> dict[str, Any]:
+        return {"score": outputs[0]}
+
     def preview(self, outputs: Sequence[Any]) -> Preview:
         return Preview(documents=self._describe(self.ranked(outputs), with_text=True))
 
@@ -100,6 +103,7 @@ class RerankTask(HeadTask):
         }
     )
     example = {"inputs": {"query": QUERY, "texts": DOCUMENTS}}
+    row_inputs = ("query", "text")
     prompt = "The query on the first line,\nand then one document a line."
     verb = "Rerank"
 
@@ -176,6 +180,16 @@ class RerankTask(HeadTask):
             return self._decode(target, given["query"], given["texts"], "texts[{}]", parameters)
         _refuse_others(parameters, set(CLASSES.parameters.fields))
         return CLASSES.decode_inputs(target, inputs, parameters)
+
+    def decode_rows(
+        self, target: Target, columns: Sequence[list[str]], parameters: Mapping[str, Any]
+    ) -> Ranking:
+        """Each row has a query of its own, and they stay in their order."""
+        _refuse_others(parameters, RANKING_PARAMETERS - {"top_n", "return_documents"})
+        pairs = read_items([list(pair) for pair in zip(*columns, strict=True)], "inputs")
+        return replace(
+            self._decode(target, "", [], "", parameters), items=pairs, where="inputs[{}]"
+        )
 
     def _decode(
         self,

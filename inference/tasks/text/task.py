@@ -59,6 +59,7 @@ class TextTask(Task):
         }
     )
     example = {"inputs": SAMPLE}
+    row_inputs = ("text",)
     prompt = "A sentence to embed."
     verb = "Embed"
 
