@@ -55,6 +55,10 @@ class Origin(models.TextChoices):
     POSTED = "posted", "Sent with a create or load call"
 
 
+# onnxruntime-server's clients destroy and create their sessions, whatever aliases there are.
+SESSION_ORIGINS = (Origin.FOLDER, Origin.PATH, Origin.POSTED)
+
+
 class Version(models.Model):
     model = models.ForeignKey(Model, models.PROTECT, related_name="versions")
     label = models.CharField("version", max_length=LONGEST_NAME)

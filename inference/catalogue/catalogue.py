@@ -4,7 +4,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
@@ -14,6 +14,7 @@ from inference.catalogue.callers import Caller, KeyLimits, key_counter_id, key_d
 from inference.catalogue.records import KeyRecord, Snapshot
 from inference.catalogue.served_version import ServedVersion
 from inference.errors import NotFound, Unauthorized, Unavailable
+from inference.schema.pipelines.definition import Definition
 from inference.system.counters import NO_KEY, NO_SESSION
 from inference.wording import nearest, quote, quote_all
 from models_app.defaults import latest, why_no_default
@@ -70,7 +71,6 @@ class Catalogue:
         """`crashed` has the digests of the models that have ended a process on this host."""
         self._snapshot = snapshot
         self.sessions: list[ServedVersion] = []
-        self.versions: dict[str, dict[str, ServedVersion]] = {}  # by model and label
         for record in snapshot.sessions:
             preset = snapshot.presets.get(record.preset or "")
             served = previous and previous._labelled(record.model, record.version)
@@ -79,14 +79,11 @@ class Catalogue:
             if not served or (served.record, served.preset, served.has_crashed) != wanted:
                 served = ServedVersion(record, preset, worker, has_crashed)
             self.sessions.append(served)
-            self.versions.setdefault(record.model, {})[record.version] = served
         self.aliases = {(alias.model, alias.name): alias for alias in snapshot.aliases}
-        # By model and name. None is the model's default.
-        self.routes: Routes = dict(self._named_routes(previous.routes if previous else {}))
-        for model, name in snapshot.defaults.items():
-            if route := self.routes.get((model, name)):
-                self.routes[model, None] = route
-        self._shadows = list({route.shadow: None for route in self.routes.values() if route.shadow})
+        self._make_routes(previous.routes if previous else {})
+        self.pipelines = self._bind_pipelines()
+        shadows = (route.shadow for route in self.routes.values() if route.shadow)
+        self._shadows = list({model: None for shadow in shadows for model in shadow.models})
         self.loadable = [*self.sessions, *self._shadows]
         self.keys_used: dict[str, float] = previous.keys_used if previous else {}  # by digest
         self._keys: Mapping[str, Caller] = (
@@ -96,6 +93,40 @@ class Catalogue:
         )
         scope = None if settings.ANONYMOUS == "none" else settings.ANONYMOUS
         self._anonymous = Caller("anonymous", scope, is_anonymous=True)
+
+    def _make_routes(self, before: Routes) -> None:
+        self.versions: dict[str, dict[str, ServedVersion]] = {}  # by model and label
+        for served in self.sessions:
+            self.versions.setdefault(served.record.model, {})[served.record.version] = served
+        # By model and name. None is the model's default.
+        self.routes: Routes = dict(self._named_routes(before))
+        for model, name in self._snapshot.defaults.items():
+            if route := self.routes.get((model, name)):
+                self.routes[model, None] = route
+
+    def _bind_pipelines(self) -> list[ServedVersion]:
+        """Gives each pipeline the versions that its steps name now, and returns the pipelines.
+
+        One whose steps have moved becomes another object, so a request keeps those it began with.
+        """
+        pipelines = [served for served in self.sessions if served.record.pipeline]
+        while moved := {
+            each: replace(each, found=[])
+            for each in pipelines
+            if each.found and each.found != self.find_steps(each.record.pipeline)
+        }:
+            self.sessions = [moved.get(each, each) for each in self.sessions]
+            pipelines = [moved.get(each, each) for each in pipelines]
+            self._make_routes(self.routes)
+        for each in pipelines:
+            if not each.found:
+                each.found.extend(self.find_steps(each.record.pipeline))
+        return pipelines
+
+    def find_steps(self, definition: Definition | None) -> list[ServedVersion | None]:
+        """A step that follows an alias gets the alias's own version, and never its split."""
+        steps = definition["steps"] if definition else ()
+        return [self.find(step["model"], step.get("version")) for step in steps]
 
     def _named_routes(self, before: Routes) -> Iterator[tuple[tuple[str, str | None], Route]]:
         """Yields a route for each label, each alias and `latest`."""
@@ -152,7 +183,8 @@ class Catalogue:
             for role in ("version", "split", "previous")
             for alias in self.aliases.values()
         )
-        return list(dict.fromkeys(filter(None, (*kept, *named, *self._shadows))))
+        wanted = filter(None, (*kept, *named, *self._shadows))
+        return list({model: None for served in wanted for model in served.models})
 
     def counter_ids(self) -> set[int]:
         shadows = (route.counter_id for route in self.routes.values())
@@ -162,6 +194,7 @@ class Catalogue:
             NO_KEY,
             *shadows,
             *keys,
+            *(each for pipeline in self.pipelines for each in pipeline.step_counter_ids),
             *(served.counter_id for served in self.sessions),
         }
 

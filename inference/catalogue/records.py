@@ -8,6 +8,7 @@ import orjson
 
 from inference.codecs.exchange import TaskSettings
 from inference.schema.options import OwnOptions, StoredOptions
+from inference.schema.pipelines.definition import Definition
 from inference.schema.signature import StoredSignature
 from inference.schema.triton.messages import StoredConfig
 
@@ -40,6 +41,7 @@ class SessionRecord:
     provider_options: Mapping[str, str]
     counter_id: int
     created_at: str  # in ISO 8601
+    pipeline: Definition | None = None
 
 
 @dataclass(frozen=True)

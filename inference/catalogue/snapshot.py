@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import fields
@@ -48,6 +48,7 @@ SESSION_FIELDS = {
     "provider_options": "provider_options",
     "counter_id": "counter_id",
     "created_at": "created_at",
+    "pipeline": "version__pipeline",
 }
 ALIAS_FIELDS = {
     "model": "model__name",
@@ -56,7 +57,7 @@ ALIAS_FIELDS = {
 }
 KEY_FIELDS = {each.name: each.name for each in fields(KeyRecord)}
 # The database has these as JSON already. Decoding them would be most of what publishing costs.
-JSON_FIELDS = {"triton_config", "adapters", "option", "signature", "provider_options"}
+JSON_FIELDS = {"triton_config", "adapters", "option", "signature", "provider_options", "pipeline"}
 
 
 @cache
@@ -159,18 +160,25 @@ def wait_for_change(seconds: float) -> None:
 
 def _query() -> tuple[Revision, bytes]:
     with database_deadline(QUERY_SECONDS), consistent_read():
-        return Revision.objects.get(), _content()
+        keys = ApiKey.objects.filter(revoked_at=None)
+        return Revision.objects.get(), _content(Model.objects.all(), keys)
 
 
-def _content() -> bytes:
+def of_models(names: Collection[str]) -> Snapshot:
+    """Returns these models as the caller's transaction sees them, and no keys."""
+    return Snapshot.parse(_content(Model.objects.filter(name__in=names), ApiKey.objects.none()))
+
+
+def _content(models: QuerySet[Model], keys: QuerySet[ApiKey]) -> bytes:
     others = {
         "presets": dict(Preset.objects.values_list("name", "options")),
-        "defaults": default_names(Model.objects.all()),
+        "defaults": default_names(models),
     }
+    sessions = Session.objects.filter(version__model__in=models).order_by("version_id")
     lists = {
-        "sessions": _rows(Session.objects.order_by("version_id"), SESSION_FIELDS),
-        "aliases": _rows(Alias.objects.all(), ALIAS_FIELDS),
-        "keys": _rows(ApiKey.objects.filter(revoked_at=None), KEY_FIELDS),
+        "sessions": _rows(sessions, SESSION_FIELDS),
+        "aliases": _rows(Alias.objects.filter(model__in=models), ALIAS_FIELDS),
+        "keys": _rows(keys, KEY_FIELDS),
     }
     return snapshot_text(others, lists)
 
@@ -183,5 +191,5 @@ def _rows(records: QuerySet[Any], lookups: Mapping[str, str]) -> Iterator[dict[s
     for row in paced(records.values_list(*columns).iterator(200)):
         values = dict(zip(lookups, row, strict=True))
         for name in as_text:
-            values[name] = orjson.Fragment(values[name])
+            values[name] = orjson.Fragment(values[name] or "null")
         yield values

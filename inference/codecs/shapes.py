@@ -74,6 +74,15 @@ def check_together(tensors: Tensors, signature: Signature, sent: Iterable[str]) 
                     )
 
 
+def check_step_inputs(tensors: Tensors, signature: Signature) -> None:
+    """Holds what a pipeline passes to a model to the rules that a caller's request must meet."""
+    for name, value in tensors.items():
+        port = signature.inputs[name]
+        if port.container == "tensor":
+            check_shape(value.shape, port)  # type: ignore[union-attr]
+    check_together(tensors, signature, ())
+
+
 def check_unknown_keys(
     unknown: Collection[str], tensors: Container[str], signature: Signature, where: str
 ) -> None:

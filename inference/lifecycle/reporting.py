@@ -16,7 +16,7 @@ def report_state(worker: WorkerContext) -> None:
             failures.append((served.counter_id, reason))
             if worker.quarantine.why_set_aside(served):
                 quarantined.append(served.counter_id)
-        elif engine.is_warm(served.spec):
+        elif all(engine.is_warm(each.spec) for each in served.models):
             warm.append(served.counter_id)
     gpus = [(at, used_memory(gpu) or 0) for at, gpu in enumerate(worker.slots.limits.gpus)]
     memory = [(None, engine.memory_used()), *gpus]

@@ -67,6 +67,7 @@ class Destination:
 class Plan:
     """A move, with the records that it names."""
 
+    name: str
     alias: Alias | None  # as it is now
     current: Version | None  # the version that the name's callers get now
     destination: Destination
@@ -168,8 +169,8 @@ def _read(model: str, name: str, move: Move) -> Plan:
     alias = main.model.aliases.filter(name=name).first()
     _check_condition(alias, move.if_version)
     if alias:
-        return Plan(alias, alias.version, destination)
-    return Plan(None, find_default(model) if name == PRODUCTION else None, destination)
+        return Plan(name, alias, alias.version, destination)
+    return Plan(name, None, find_default(model) if name == PRODUCTION else None, destination)
 
 
 def _read_share(main: Version, share: Share | None, role: str) -> tuple[Version | None, float]:
@@ -199,6 +200,8 @@ def _check(plan: Plan) -> list[Finding]:
         gates.check_loads(version)
     if alias is None or alias.version != main:
         found += gates.findings(main, None if plan.current == main else plan.current)
+        if plan.current and plan.current != main:
+            found += gates.for_followers(main, plan.name, plan.current)
     is_unchanged = (
         alias
         and (alias.version, alias.split) == (main, split)

@@ -12,6 +12,7 @@ from django.db import transaction
 from inference.catalogue import snapshot
 from inference.catalogue.callers import Caller
 from inference.errors import Unavailable
+from inference.operations.pipelines.guard import keeping_pipelines
 from models_app.models import Change, Revision, random_id
 
 logger = logging.getLogger(__name__)
@@ -23,11 +24,15 @@ _is_postponed = ContextVar("is_postponed", default=False)
 
 @contextmanager
 def changing() -> Iterator[None]:
-    """No other change runs during the block, and this host serves its result once it has ended."""
+    """No other change runs during the block, and this host serves its result once it has ended.
+
+    It is undone, with a Conflict, if it has broken a pipeline.
+    """
     with transaction.atomic(durable=True):
         Revision.objects.update(token=random_id())
         snapshot.wake_other_hosts()
-        yield
+        with keeping_pipelines():
+            yield
     _publish(snapshot.publish)
 
 

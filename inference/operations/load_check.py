@@ -20,6 +20,7 @@ from inference.engine.report import LoadReport
 from inference.engine.spec import ModelSpec
 from inference.errors import BadRequest, LoadFailed, blaming
 from inference.operations.ingest.staging import Content
+from inference.operations.pipelines.steps import check_steps
 from inference.schema.option_effects import (
     check_axis_overrides,
     check_stated_shapes,
@@ -60,11 +61,19 @@ def stored_content(version: Version) -> Content:
         obtain_content(version.digest)
     folder = store.local_path(version.digest)
     return Content(
-        folder, version.entry, version.files, version.digest, version.size, version.triton_config
+        folder,
+        version.entry,
+        version.files,
+        version.digest,
+        version.size,
+        version.triton_config,
+        version.pipeline,
     )
 
 
 def check_loading(content: Content, preset: StoredOptions | None, own: OwnOptions) -> LoadReport:
+    if content.pipeline:
+        return check_steps(content.pipeline)
     options = options_in_effect(preset, own)
     spec = make_spec(content.digest, content.folder / content.entry, options)
     outputs = [path for name in OUTPUT_OPTIONS if (path := options.session_options.get(name))]

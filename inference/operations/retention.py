@@ -4,6 +4,7 @@ from inference.catalogue.callers import Caller
 from inference.operations.changes import changing, record
 from inference.operations.lookups import find_default
 from inference.operations.names import aliases_needing, retire
+from inference.operations.pipelines.guard import needed_versions
 from inference.operations.sessions import free_content, remove_session
 from models_app.defaults import latest
 from models_app.models import Model, Version
@@ -18,8 +19,13 @@ def prune(actor: Caller, name: str) -> None:
         for model in models:
             served = model.versions.filter(session__isnull=False).values_list("label", flat=True)
             default, newest = find_default(name), served and latest(served)
+            needed = {newest, *needed_versions(name)}
             for version in model.versions.order_by("-id")[model.keep_versions :]:
-                if version != default and version.label != newest and not aliases_needing(version):
+                if (
+                    version != default
+                    and version.label not in needed
+                    and not aliases_needing(version)
+                ):
                     remove_version(
                         actor, version, f"the model keeps its last {model.keep_versions}"
                     )

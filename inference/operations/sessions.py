@@ -24,18 +24,28 @@ from inference.operations.load_check import (
     check_options_fit,
     stored_content,
 )
-from inference.operations.lookups import find_version, get_version
+from inference.operations.lookups import find_default, find_version, get_version
+from inference.operations.pipelines.steps import check_reach
 from inference.operations.task_settings import DetectedTasks, detect_tasks, save_tasks
 from inference.schema.options import OwnOptions
 from inference.tasks.table import ADAPTERS
 from inference.wording import quote
 from models_app import store
-from models_app.models import Alias, Model, Origin, Preset, Scope, Session, Version
+from models_app.defaults import default_names, latest
+from models_app.models import (
+    PRODUCTION,
+    SESSION_ORIGINS,
+    Alias,
+    Model,
+    Origin,
+    Preset,
+    Scope,
+    Session,
+    Version,
+)
 
 # Raise this when the batching proof or the tasks' settings would come out differently.
 RULES_EDITION = 3
-# onnxruntime-server's clients destroy and create their sessions, whatever aliases there are.
-SESSION_ORIGINS = (Origin.FOLDER, Origin.PATH, Origin.POSTED)
 
 
 @dataclass(frozen=True)
@@ -73,9 +83,15 @@ def serve(
         digest = known.digest
     else:
         raise NotFound(f"{quote(name)} has no version {quote(label)}")
+    if staged and staged.content.pipeline and not (known and known.digest == digest):
+        check_reach(actor, staged.content.pipeline)
     replacement = _replacement(known, digest)
     try:
         checked = check_session(known, staged, preset, own)
+        if staged and not known and checked.tasks and (last := _outranked(name, label, staged)):
+            tasks = checked.tasks.in_effect
+            candidate = Candidate(last.model, label, staged.content, preset, own, tasks)
+            gates.check_new_default(candidate, last)
         if known and staged and _changes_nothing(known, staged, preset, own, checked):
             ensure_in_effect()
             return known, False
@@ -99,6 +115,14 @@ def serve(
     if known and replacement:
         free_content(known.digest)
     return version, is_new
+
+
+def _outranked(name: str, label: str, staged: Staged) -> Version | None:
+    """Returns the default version whose place a new one would take, as a folder's latest does."""
+    default = find_default(name) if staged.origin in SESSION_ORIGINS else None
+    if default is None or default_names(Model.objects.filter(name=name))[name] == PRODUCTION:
+        return None
+    return default if latest([default.label, label]) == label else None
 
 
 def check_servable(
@@ -250,6 +274,7 @@ def _save_version(
             "files": content.files,
             "size": content.size,
             "triton_config": content.triton_config,
+            "pipeline": content.pipeline,
             "origin": origin,
             "source": staged.source,
             "signature": report.stored_signature,

@@ -22,12 +22,21 @@ from inference.operations.lookups import (
 )
 from inference.operations.names import check_unneeded
 from inference.operations.retention import prune, remove_version
-from inference.operations.sessions import SESSION_ORIGINS, free_content, serve
+from inference.operations.sessions import free_content, serve
 from inference.schema.option_kinds import Body, Number, String, Whole
 from inference.schema.options import OwnOptions
 from inference.wording import quote, quote_all
 from models_app.defaults import default_names
-from models_app.models import DEFAULT_PRESET, PRODUCTION, Model, Preset, RetiredName, Scope, Version
+from models_app.models import (
+    DEFAULT_PRESET,
+    PRODUCTION,
+    SESSION_ORIGINS,
+    Model,
+    Preset,
+    RetiredName,
+    Scope,
+    Version,
+)
 
 MODEL_CHANGE = Body(
     fields={

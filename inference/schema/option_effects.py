@@ -34,6 +34,12 @@ def ignored_options(options: Options, on_gpu: bool) -> list[str]:
     return [name for name, holds in applies.items() if given.get(name) and not holds]
 
 
+def ignored_for_pipeline(options: Options) -> list[str]:
+    """Each of its steps runs with the options of its own model."""
+    given = options.to_json().keys() - {"request_timeout", "keep_warm"}
+    return sorted(given if options.device == "cuda" else given - {"device"})
+
+
 def check_axis_overrides(options: Options, signature: Signature) -> None:
     """The runtime passes over a name that no input's axis has."""
     if signature.axis_names is None:

@@ -1,6 +1,7 @@
 """Bounds the work that a worker takes on. The rest is refused before it costs anything."""
 
 import threading
+from collections.abc import Callable
 
 from inference.engine.run_slots import RunSlots
 from inference.errors import Overloaded
@@ -62,11 +63,29 @@ class Admission:
             self._add(state, caller, -1)
         self._slots.count(REQUESTS, -1)
 
+    def count_step(self, state: VersionState, caller: str, change: int) -> None:
+        """A pipeline's step waits among its model's requests, on a thread already counted."""
+        with self._lock:
+            state.in_flight += change
+            _add_to(state.callers, caller, change)
+
+    def beside(self, job: Callable[[], None]) -> None:
+        """Does work for a request on a further thread, so that no run takes all the CPUs."""
+        self._slots.count(REQUESTS, 1)
+        try:
+            job()
+        finally:
+            self._slots.count(REQUESTS, -1)
+
     def _add(self, state: VersionState, caller: str, change: int) -> None:
         state.in_flight += change
         self._count += change
-        for counts in (state.callers, self._callers):
-            if count := counts.get(caller, 0) + change:
-                counts[caller] = count
-            else:
-                del counts[caller]
+        _add_to(state.callers, caller, change)
+        _add_to(self._callers, caller, change)
+
+
+def _add_to(counts: dict[str, int], caller: str, change: int) -> None:
+    if count := counts.get(caller, 0) + change:
+        counts[caller] = count
+    else:
+        del counts[caller]

@@ -10,7 +10,7 @@ from django.conf import settings
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.follower import CatalogueFollower
-from inference.catalogue.served_version import ServedVersion
+from inference.catalogue.served_version import ServedVersion, why_any_step
 from inference.codecs.exchange import Exchange, check_reply_size
 from inference.codecs.json.budget import memory_of
 from inference.codecs.json.document import SMALL_BODY
@@ -22,8 +22,9 @@ from inference.serving.admission import Admission
 from inference.serving.call import Answer, Call, Decoded, Failure, Group, InferenceRequest
 from inference.serving.failures import as_server_error
 from inference.serving.key_limits import KeyLimiter
+from inference.serving.pipelines.calls import Pipelines, may_run_inline
 from inference.serving.quarantine import Quarantine
-from inference.serving.runs import TimedRuns
+from inference.serving.runs import Infer, TimedRuns
 from inference.serving.shadows import Answered, Shadows
 from inference.serving.version_state import VersionState
 from inference.system.counters import NO_SESSION, Counters, KeyCells, KeyColumn
@@ -60,6 +61,7 @@ class DataPlane:
         self._quarantine, self._counters, self._status = quarantine, counters, status
         self._limiter, self._key_cells = limiter, KeyCells(counters)
         self._shadows = Shadows(engine, quarantine, counters)
+        self._pipelines = Pipelines(engine, admission, counters, status, self._state_of)
         self._memory = memory
         self._states: dict[ServedVersion, VersionState] = {}
         follower.on_change(self._forget_ended_versions)
@@ -90,9 +92,11 @@ class DataPlane:
                 raise Unavailable(reason)
             state = self._states.get(served) or self._state_of(served)
             is_small = size is not None and size <= state.inline.size
-            is_inline = is_small and self._engine.may_run_inline(served.spec)
+            is_inline = is_small and may_run_inline(self._engine, served)
             if state.in_flight and not is_inline:
                 self._admission.check(state, caller.name)
+            if served.is_pipeline and not is_inline:
+                self._pipelines.admit(served, caller.name)
         except Exception as error:
             return error, caller, served
         return Call(request_id, caller, route, served, size, is_inline)
@@ -154,7 +158,7 @@ class DataPlane:
         """
         started, count = time.perf_counter_ns(), len(group.bodies)
         call = self._open(group.first, "")
-        if not (isinstance(call, Call) and call.is_inline):
+        if not (isinstance(call, Call) and call.is_inline) or call.version.is_pipeline:
             return None
         served, size = call.version, max(map(len, group.bodies))
         state = self._states.get(served) or self._state_of(served)
@@ -192,6 +196,8 @@ class DataPlane:
 
     def why_unavailable(self, served: ServedVersion) -> str:
         """Returns why this worker cannot run a version, or "" if nothing says that it cannot."""
+        if served.is_pipeline:
+            return served.why_broken or why_any_step(served, self.why_unavailable)
         try:
             return self._quarantine.why_set_aside(served) or self._engine.load_failure(served.spec)
         except Unavailable as error:
@@ -210,6 +216,8 @@ class DataPlane:
             size = call.decoded[2] if call.decoded else request.receive()
             if size > holding.held:
                 holding.hold(size)
+            if call.version.is_pipeline:
+                self._pipelines.admit(call.version, name)
             self._admission.enter(state, name)
             try:
                 decoded = call.decoded or self._decode(call, request, size, holding)
@@ -244,7 +252,10 @@ class DataPlane:
         target, arrived = served.target, time.monotonic() - decoding / 1e9
         timeout = min(exchange.timeout, state.timeout) if exchange.timeout else state.timeout
         ticket = Ticket(arrived + timeout, call.caller.name, exchange.priority, request.is_gone)
-        runs = TimedRuns(engine, engine.infer if holding else engine.infer_inline, served, ticket)
+        infer: Infer = engine.infer if holding else engine.infer_inline
+        if served.is_pipeline:
+            infer = self._pipelines.infer_for(served, state, call.id, holding)
+        runs = TimedRuns(engine, infer, served, ticket)
         outputs = exchange.run(runs)
         ran, queued, computed = time.perf_counter_ns(), runs.queue_ns, runs.compute_ns
 
@@ -266,7 +277,9 @@ class DataPlane:
         rows = exchange.count_rows(target)
         state.counters.succeeded(decoding, queued, computed, encoding, rows, runs.batch)
         if call.size is not None:
-            state.inline.observe(size, kind, decoding + computed + encoding)
+            # What an inline pipeline spends between its steps is also the loop's time.
+            waited = queued if served.is_pipeline and not holding else 0
+            state.inline.observe(size, kind, decoding + waited + computed + encoding)
         if call.route.shadow and exchange.runs_model and call.route.is_shadowed(served):
             self._shadows.offer(Answered(call.route, exchange, outputs, computed), kept)
         self._key_cells[call.caller.counter_id][ANSWERED] += 1
@@ -298,6 +311,8 @@ class DataPlane:
         return Failure(served, error)
 
     def _state_of(self, served: ServedVersion) -> VersionState:
+        if known := self._states.get(served):
+            return known
         counters = self._counters.row_of(served.counter_id)
         state = VersionState(served, counters, settings.REQUEST_TIMEOUT)
         return self._states.setdefault(served, state)

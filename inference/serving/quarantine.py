@@ -14,7 +14,7 @@ from django.conf import settings
 from filelock import FileLock
 
 from inference.catalogue import snapshot
-from inference.catalogue.served_version import ServedVersion
+from inference.catalogue.served_version import ServedVersion, why_any_step
 from inference.engine.spec import content_number
 from inference.system.crash_log import Culprit
 from inference.system.json_files import read_json, reserve_json, write_json
@@ -57,6 +57,8 @@ class Quarantine:
 
     def why_set_aside(self, served: ServedVersion) -> str:
         """Returns "" if the version may run."""
+        if served.is_pipeline:
+            return served.why_broken or why_any_step(served, self.why_set_aside)
         # Its caller's next request may come sooner than the news, and would crash this worker too.
         if any(self._alarms) and not served.is_isolated:
             own = content_number(served.record.digest)

@@ -34,7 +34,7 @@ class TimedRuns:
 
     @property
     def on_gpu(self) -> bool:
-        return self._engine.is_on_gpu(self._served.spec)
+        return any(self._engine.is_on_gpu(each.spec) for each in self._served.models)
 
     def run(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
         served, started = self._served, time.perf_counter_ns()
@@ -46,5 +46,8 @@ class TimedRuns:
         return outputs
 
     def companion[Companion](self, name: str, load: Callable[[Path], Companion]) -> Companion:
+        """A pipeline is never loaded, so its companions stay as long as its first model."""
         served = self._served
-        return self._engine.companion(served.spec, served.path_of(name), load, self.deadline)
+        return self._engine.companion(
+            served.models[0].spec, served.path_of(name), load, self.deadline
+        )

@@ -14,6 +14,7 @@ from inference.catalogue.catalogue import Route
 from inference.codecs.exchange import Exchange
 from inference.engine.engine import Busy, Engine
 from inference.engine.ticket import Ticket
+from inference.serving.pipelines.calls import infer_for_shadow
 from inference.serving.quarantine import Quarantine
 from inference.serving.runs import TimedRuns
 from inference.system.counters import Counters, ShadowColumn
@@ -65,10 +66,11 @@ class Shadows:
         """Returns what to add to the alias's counters, and the largest difference."""
         shadow, engine = answered.route.shadow, self._engine
         assert shadow
-        if self._quarantine.why_set_aside(shadow) or not engine.is_warm(shadow.spec):
+        is_warm = all(engine.is_warm(each.spec) for each in shadow.models)
+        if self._quarantine.why_set_aside(shadow) or not is_warm:
             return {ShadowColumn.DROPPED: 1}, 0
         ticket = Ticket(time.monotonic() + settings.REQUEST_TIMEOUT)
-        runs = TimedRuns(engine, engine.infer_if_idle, shadow, ticket)
+        runs = TimedRuns(engine, infer_for_shadow(engine, shadow), shadow, ticket)
         try:
             exchange = answered.exchange.for_shadow(shadow.target)
             outputs = exchange.run(runs)

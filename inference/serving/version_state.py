@@ -1,5 +1,8 @@
 """What a worker learns and counts about a version while it serves it."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from inference.catalogue.served_version import ServedVersion
 from inference.serving.groups import SeriesByForm
 from inference.serving.inline import InlineLimit
@@ -15,6 +18,7 @@ class VersionState:
         "in_flight",
         "inline",
         "series",
+        "steps",
         "timeout",
         "typical_seconds",
     )
@@ -26,6 +30,7 @@ class VersionState:
         takes_files = any(task.file_input for task in served.tasks)
         self.inline = InlineLimit(size_tells_cost=not takes_files)
         self.series = SeriesByForm()
+        self.steps: Sequence[Any] = ()  # of a pipeline, once it has been called
         self.in_flight = 0
         self.callers: dict[str, int] = {}  # the same, by caller
         self.typical_seconds = 0.0  # of the CPU, for a request that queues

@@ -32,7 +32,7 @@ def may_have(folder: Folder, key: str) -> bool:
 def read(folder: Folder, keys: Sequence[str]) -> dict[str, Any]:
     """Returns the values of those keys that the model has."""
     path = folder.root / folder.entry
-    if not path.is_file():
+    if not path.is_file() or path.suffix in (".json", ".pbtxt"):  # A pipeline has no graph.
         return {}
     return call_in_child(READ, {"path": str(path), "keys": keys}, READ_SECONDS, READ_MEMORY)
 

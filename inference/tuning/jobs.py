@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from inference.catalogue.callers import Caller
 from inference.engine.onnx import runtime
-from inference.errors import Conflict, NotFound
+from inference.errors import BadRequest, Conflict, NotFound
 from inference.lifecycle.spool import spool_folder
 from inference.operations.changes import RACE, changing, record
 from inference.operations.checks.evaluating import target_of
@@ -40,6 +40,8 @@ def start_job(
 ) -> Optimisation:
     """`options` may have any of JOB_OPTIONS' fields."""
     actor.require(Scope.UPLOAD, version.model.name)
+    if version.pipeline:
+        raise BadRequest(f"{version} is a pipeline; optimise the models of its steps")
     chosen = JOB_OPTIONS.clean(dict(options), "options")
     _check_room(version)
     examples = examples_of(version) if chosen.get("examples", True) else ()

@@ -19,10 +19,10 @@ from inference.errors import ServerError, Unavailable
 from inference.system.child import fork_server
 from inference.system.memory import STRANGER, Holding, NoRoom
 from inference.system.resources import tune_allocator
+from inference.system.threads import Threads
 from inference.system.worker_table import CONNECTIONS, LISTENING
 from ortsite.worker.connection import BUSY, CLOSED, READY, Connection, Dialect
 from ortsite.worker.groups import answer_groups
-from ortsite.worker.threads import Threads
 from ortsite.worker.tuning import tune_collector, tune_socket
 
 # Between these, a heartbeat and a check of the parent are not worth doing.

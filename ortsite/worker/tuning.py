@@ -1,7 +1,6 @@
-"""Settings of the collector, the scheduler and sockets that suit serving tensors."""
+"""Settings of the collector and of sockets that suit serving tensors."""
 
 import gc
-import os
 import socket
 from contextlib import suppress
 
@@ -12,12 +11,6 @@ def tune_collector() -> None:
     """A full collection walks all of Django, and stops the worker for 60 ms."""
     gc.collect()
     gc.freeze()
-
-
-def tune_thread() -> None:
-    """A thread that wakes to decode must not cut into another's run, and evict its caches."""
-    with suppress(AttributeError, OSError):  # Only Linux has this, and a sandbox may refuse it.
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def tune_socket(sock: socket.socket) -> None:

@@ -66,6 +66,7 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
             *("unmerged_because", "aliases", "inputs", "outputs", "files", "producer", "opsets"),
             *("metadata", "stated", "adapters", "unproved_because", "batching", "ignored"),
             "source",
+            "pipeline",
         ]
 
     def get_served(self, version: Version) -> bool:

@@ -3,24 +3,30 @@
 import json
 import math
 import pickle
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import NamedTuple, Self
 
 from django.conf import settings
 
 from inference.catalogue.loading import load_checker, make_spec, options_in_effect
-from inference.catalogue.output_labels import OutputLabels
 from inference.codecs.exchange import Runs, Target, TaskSettings
 from inference.codecs.json.plain import parse_object
 from inference.codecs.sessions import SessionsExchange
 from inference.engine.report import LoadReport
+from inference.engine.spec import ModelSpec
 from inference.errors import BadRequest, blaming
 from inference.lifecycle.spool import spool_folder
-from inference.operations.checks.evaluation_child import Evaluation, ExampleAnswer, answer_all
+from inference.operations.checks.evaluation_child import (
+    Evaluation,
+    ExampleAnswer,
+    Runnable,
+    answer_all,
+)
 from inference.operations.ingest.staging import Content
 from inference.operations.load_check import check_loading, stored_content
+from inference.operations.lookups import version_or_default
 from inference.schema.answers import PIXELS, TaskAnswer, compare_answers, why_not_close
 from inference.schema.comparison import Difference, compare
 from inference.schema.element_types import Array
@@ -51,6 +57,7 @@ class Candidate:
     preset: Preset | None
     own: OwnOptions
     task_settings: TaskSettings
+    swap: Swap | None = None  # for a pipeline
 
     @classmethod
     def of(cls, version: Version, preset: Preset | None = None) -> Self:
@@ -72,34 +79,59 @@ class Candidate:
                 self.content, self.preset.options if self.preset else None, self.own
             )
 
-    def run_in_child[Result](self, job: Callable[[Target, Runs], Result]) -> Result:
-        """The job and its result are pickled."""
+    def runnable(self) -> Runnable:
+        """Returns all that a child process needs to run it, and for a pipeline its steps too."""
         options = options_in_effect(self.preset.options if self.preset else None, self.own)
         content, signature = self.content, self.report.signature.with_fixed_axes(self.own)
+        path, checker = content.folder / content.entry, load_checker()
+        if content.pipeline:
+            spec = ModelSpec(content.digest, path, options, None)
+        else:
+            spec, _ = checker.recall_placed(make_spec(content.digest, path, options))
+        steps = content.pipeline["steps"] if content.pipeline else ()
+        return Runnable(
+            spec,
+            content.folder,
+            signature.to_json(),
+            content.triton_config,
+            self.report.gpu_form,
+            checker.folder(spec),
+            content.pipeline,
+            [self._step(step["model"], step.get("version")).runnable() for step in steps],
+        )
+
+    def _step(self, model: str, name: str | None) -> Candidate:
+        if self.swap and self.swap.candidate.model.name == model and name in self.swap.names:
+            return self.swap.candidate
+        return replace(Candidate.of(version_or_default(model, name)), swap=self.swap)
+
+    def run_in_child[Result](self, job: Callable[[Target, Runs], Result]) -> Result:
+        """The job and its result are pickled."""
+        _ = self.report  # Its refusal names the version already.
         with blaming(self), spool_folder() as folder:
-            spec = make_spec(content.digest, content.folder / content.entry, options)
-            checker = load_checker()
-            spec, _ = checker.recall_placed(spec)
+            runnable, checker = self.runnable(), load_checker()
             work = Evaluation(
                 self.model.name,
                 self.label,
-                spec,
-                content.folder,
-                signature.to_json(),
+                runnable,
                 self.task_settings,
-                OutputLabels(content.folder, content.triton_config),
                 settings.IMAGE_PIXEL_LIMIT,
                 job,
-                self.report.gpu_form,
-                checker.folder(spec),
             )
             (folder / "job").write_bytes(pickle.dumps(work))
             function = "inference.operations.checks.evaluation_child:evaluate"
             arguments = {"folder": str(folder)}
             call = partial(call_in_child, function, arguments, checker.seconds, checker.memory)
-            checker.with_room(spec, call)
+            checker.with_room(runnable.placed(), call)
             result: Result = pickle.loads((folder / "result").read_bytes())
             return result
+
+
+class Swap(NamedTuple):
+    """Has the steps that call a model by one of these names call a candidate instead."""
+
+    names: Collection[str | None]  # None is the model's default.
+    candidate: Candidate
 
 
 def target_of(version: Version) -> Target:

@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from inference.catalogue.output_labels import OutputLabels
+from inference.catalogue.output_labels import Labels, OutputLabels, StepLabels
+from inference.catalogue.records import TritonSettings
 from inference.codecs.exchange import Runs, Target, TaskSettings
 from inference.codecs.json.writer import dumps
 from inference.codecs.sessions import SessionsExchange
+from inference.codecs.shapes import check_step_inputs
 from inference.engine.onnx.opening import open_on_gpu
 from inference.engine.onnx.runner import Runner
 from inference.engine.onnx.runtime import open_session
@@ -21,6 +23,9 @@ from inference.engine.report import GpuForm
 from inference.engine.spec import ModelSpec
 from inference.errors import ServerError, Unavailable
 from inference.schema.answers import TaskAnswer
+from inference.schema.pipelines.definition import Definition
+from inference.schema.pipelines.fitting import StepModel, make_plan
+from inference.schema.pipelines.plan import Plan, Stop
 from inference.schema.signature import Signature, StoredSignature, Tensors
 from inference.tasks.comparing import Result
 from inference.tasks.stored_requests import StoredRequest
@@ -29,19 +34,86 @@ MOST_RUNS = 5
 SECONDS_FOR_REPEATS = 0.05
 
 
+type Run = Callable[[Tensors, Sequence[str]], list[Any]]
+
+
+@dataclass(frozen=True)
+class Runnable:
+    """A model or a pipeline, as plain values that a child process can run."""
+
+    spec: ModelSpec
+    root: Path  # the folder of the version's files
+    signature: StoredSignature
+    triton_config: TritonSettings
+    gpu_form: GpuForm
+    check_folder: Path
+    pipeline: Definition | None
+    steps: Sequence[Runnable]
+
+    def placed(self) -> ModelSpec:
+        """Returns the spec of a model of it that needs a GPU, if any does."""
+        specs = (step.placed() for step in self.steps)
+        return next((spec for spec in specs if spec.gpu is not None), self.spec)
+
+    def plan(self) -> Plan:
+        """Raises BadRequest if a pipeline's steps do not fit together."""
+        assert self.pipeline
+        models = [
+            StepModel(
+                Signature.from_json(step.signature),
+                step.triton_config.get("max_batch_size"),
+                step.plan() if step.pipeline else None,
+            )
+            for step in self.steps
+        ]
+        return make_plan(self.pipeline, models, Signature.from_json(self.signature))
+
+    def labels(self) -> Labels:
+        own = OutputLabels(self.root, self.triton_config)
+        if not self.pipeline:
+            return own
+        return StepLabels(own, self.plan().sources, [step.labels() for step in self.steps])
+
+    def open(self, sessions: dict[str, Any]) -> Run:
+        """Steps that call the same model share one of the `sessions`."""
+        if self.pipeline:
+            return self._open_steps(sessions)
+        spec = self.spec
+        options = spec.options.with_session_options(
+            enable_profiling=False, optimized_model_filepath=""
+        )
+        if spec.key not in sessions and spec.gpu is None:
+            sessions[spec.key] = open_session(spec.path, options, None, 1)
+        elif spec.key not in sessions:
+            sessions[spec.key] = open_on_gpu(spec, options, self.gpu_form, self.check_folder)
+        signature = Signature.from_json(self.signature)
+        return Runner(sessions[spec.key], signature, self.gpu_form["input_ranges"]).run
+
+    def _open_steps(self, sessions: dict[str, Any]) -> Run:
+        plan = self.plan()
+        opened = [(Signature.from_json(each.signature), each.open(sessions)) for each in self.steps]
+
+        def run_step(stop: Stop, tensors: Tensors) -> list[Any]:
+            signature, run = opened[stop.step.index]
+            try:
+                check_step_inputs(tensors, signature)
+                outputs = run(tensors, stop.names)
+                signature.check_outputs(stop.names, outputs)
+            except ServerError as error:
+                raise stop.step.blamed_for(error) from None
+            return outputs
+
+        return lambda tensors, names: plan.schedule(tuple(names)).run_in_order(tensors, run_step)
+
+
 @dataclass(frozen=True)
 class Evaluation:
     model: str
     version: str
-    spec: ModelSpec
-    root: Path  # the folder of the version's files
-    signature: StoredSignature
+    runnable: Runnable
     task_settings: TaskSettings
-    labels: OutputLabels
     pixel_limit: int
     job: Callable[[Target, Runs], object]
-    gpu_form: GpuForm
-    check_folder: Path
 
 
 @dataclass(frozen=True)
@@ -58,12 +130,12 @@ class DirectRuns:
     deadline = math.inf
     on_gpu = False
 
-    def __init__(self, runner: Runner, root: Path) -> None:
-        self._runner, self._root = runner, root
+    def __init__(self, run: Run, root: Path) -> None:
+        self._run, self._root = run, root
         self._companions: dict[tuple[str, object], Any] = {}
 
     def run(self, tensors: Tensors, names: Sequence[str]) -> list[Any]:
-        return self._runner.run(tensors, names)
+        return self._run(tensors, names)
 
     def companion[Companion](self, name: str, load: Callable[[Path], Companion]) -> Companion:
         if (name, load) not in self._companions:
@@ -75,22 +147,16 @@ class DirectRuns:
 def evaluate(folder: str) -> Iterator[dict[str, object]]:
     """Reads an Evaluation from `folder`, and leaves its job's result there."""
     work: Evaluation = pickle.loads(Path(folder, "job").read_bytes())
-    spec, signature = work.spec, Signature.from_json(work.signature)
-    options = spec.options.with_session_options(enable_profiling=False, optimized_model_filepath="")
-    if spec.gpu is None:
-        session = open_session(spec.path, options, None, 1)
-    else:
-        session = open_on_gpu(spec, options, work.gpu_form, work.check_folder)
-    runner = Runner(session, signature, work.gpu_form["input_ranges"])
+    runnable = work.runnable
     target = Target(
         work.model,
         work.version,
-        signature,
+        Signature.from_json(runnable.signature),
         work.task_settings,
-        labels=work.labels,
+        labels=runnable.labels(),
         pixel_limit=work.pixel_limit,
     )
-    result = work.job(target, DirectRuns(runner, work.root))
+    result = work.job(target, DirectRuns(runnable.open({}), runnable.root))
     Path(folder, "result").write_bytes(pickle.dumps(result))
     yield {}
 

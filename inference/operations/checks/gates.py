@@ -1,14 +1,16 @@
 """The checks that a version must pass before an alias sends it traffic."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from inference.codecs.columns import Table, column_breaks
 from inference.codecs.exchange import TaskSettings
-from inference.errors import Conflict, ServerError
+from inference.errors import BadRequest, Conflict, ServerError
 from inference.monitoring.cluster_status import ClusterStatus
+from inference.operations.checks import dependents
 from inference.operations.checks.evaluating import (
     Candidate,
+    Swap,
     check_examples,
     embeddings_of,
     target_of,
@@ -20,9 +22,9 @@ from inference.schema.signature import Signature
 from inference.tasks.table import main_task, supported
 from inference.tasks.task import Task
 from inference.wording import LONGEST_LIST, quote_all
-from models_app.models import Version
+from models_app.models import PRODUCTION, Version
 
-GATES = ("signature", "examples", "embeddings")
+GATES = ("signature", "examples", "embeddings", "pipelines")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ def findings(version: Version, current: Version | None) -> list[Finding]:
 
 def check_replacement(candidate: Candidate, current: Version) -> None:
     """Other content beneath an alias must give the right answers, as a move would have to."""
+    refusal = f"{current} keeps its content, as a pipeline needs it"
+    _check_pipelines(Swap(dependents.names_of(current), candidate), current, refusal)
     aliases = aliases_needing(current)
     if not aliases:
         return
@@ -69,6 +73,48 @@ def check_replacement(candidate: Candidate, current: Version) -> None:
             f"{current} keeps its content, as the alias {quote_all(aliases)} needs it. "
             f"{' '.join(failed)} Add the new content under a new label, and move the alias"
         )
+
+
+def check_new_default(candidate: Candidate, current: Version) -> None:
+    refusal = f"{candidate} is not served, as it would be the default that a pipeline follows"
+    _check_pipelines(Swap({None}, candidate), current, refusal)
+
+
+def for_followers(version: Version, alias: str, current: Version) -> list[Finding]:
+    """Checks the pipelines that follow an alias, as if it had moved to this version."""
+    names = frozenset({alias, None} if alias == PRODUCTION else {alias})
+    if pipelines := dependents.calling(version.model.name, names):
+        return list(_on_pipelines(pipelines, Swap(names, Candidate.of(version)), current))
+    return []
+
+
+def _check_pipelines(swap: Swap, current: Version, refusal: str) -> None:
+    found = _on_pipelines(dependents.calling(current.model.name, swap.names), swap, current)
+    if failed := [str(each) for each in found if not each.passed]:
+        raise Conflict(f"{refusal}. {' '.join(failed)}")
+
+
+def _on_pipelines(pipelines: list[Version], swap: Swap, current: Version) -> Iterator[Finding]:
+    """One that would no longer fit together raises Conflict, as no override could help."""
+    for version in pipelines:
+        now = Candidate.of(version)
+        changed = replace(now, swap=swap)
+        try:
+            changed.runnable().plan()
+        except BadRequest as error:
+            raise Conflict(f"that would break the pipeline {version}, as {error}") from None
+        failed = [each for each in _on_answers(changed, version) if not each.passed]
+        # A pipeline that fails its examples already must not keep its steps from being mended.
+        if any(each.check == "examples" for each in failed) and not _examples(now).passed:
+            failed = [each for each in failed if each.check != "examples"]
+        # A step is fed by position, so columns that have moved give wrong answers and no error.
+        table = Table.of(swap.candidate.report.signature, swap.candidate.task_settings)
+        if moved := list(column_breaks(target_of(current).table, table))[:LONGEST_LIST]:
+            failed.append(Finding("pipelines", version.label, False, "its columns differ", moved))
+        verdict = ", and ".join(each.summary for each in failed) or "it passes its checks"
+        differences = [line for each in failed for line in each.differences]
+        summary = f"the pipeline {version} would call it, and {verdict}"
+        yield Finding("pipelines", swap.candidate.label, not failed, summary, differences)
 
 
 def evidence(version: Version) -> object:

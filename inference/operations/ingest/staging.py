@@ -14,8 +14,10 @@ from inference.catalogue.loading import load_checker
 from inference.catalogue.records import TritonSettings
 from inference.errors import BadRequest, Forbidden, NotFound, TooLarge, Unavailable
 from inference.lifecycle.spool import spool_folder
-from inference.operations.ingest import archives, triton_config
+from inference.operations.ingest import archives, ensembles, pipeline_file, triton_config
 from inference.operations.ingest.confinement import LONGEST_FILE_NAME, inside
+from inference.schema.pipelines.definition import FILE as PIPELINE_FILE
+from inference.schema.pipelines.definition import Definition
 from inference.system import lfs
 from inference.system.child import call_in_child
 from inference.tasks.columns import mlmodel
@@ -56,6 +58,7 @@ class Content:
     digest: str
     size: int
     triton_config: TritonSettings
+    pipeline: Definition | None = None
 
 
 class Staged(NamedTuple):
@@ -120,6 +123,8 @@ class Stage:
                     self.add_file(name, file, within)
         elif archives.is_archive(path):
             self._unpack(path)
+        elif path.suffix in (".json", ".pbtxt"):
+            self.add_file(path.name, path, within)
         else:
             weights = external_data(path)
             self.add_file(MODEL_FILE, path, within)
@@ -156,10 +161,18 @@ class Stage:
             lfs.refuse_pointer(files[triton_config.FILE][0], triton_config.FILE)
             config = triton_config.read(files[triton_config.FILE][0])
         paths = {name: path for name, (path, _) in files.items()}
-        entry = _real_entry(paths, (config and config.default_model_filename) or MODEL_FILE)
-        if "/" not in entry:
-            files[MODEL_FILE] = files.pop(entry)
-            entry = MODEL_FILE
+        definition = None
+        if config and ensembles.is_ensemble(config):
+            entry, definition = triton_config.FILE, ensembles.definition_of(config)
+        elif found := pipeline_file.find(paths):
+            entry, definition = PIPELINE_FILE, pipeline_file.read(paths[found])
+            paths[found].write_bytes(text := pipeline_file.as_file(definition))
+            files[entry] = files.pop(found)[0], hashlib.sha256(text).hexdigest()
+        else:
+            entry = _real_entry(paths, (config and config.default_model_filename) or MODEL_FILE)
+            if "/" not in entry:
+                files[MODEL_FILE] = files.pop(entry)
+                entry = MODEL_FILE
         folder = self._spool / "content"
         for name, (path, _) in files.items():
             if any(parent.as_posix() in files for parent in PurePosixPath(name).parents):
@@ -176,6 +189,7 @@ class Stage:
             store.digest_of({name: checksum for name, (_, checksum) in files.items()}),
             sum((folder / name).stat().st_size for name in files),
             triton_config.read_for_version(own, [*self.ignored, *mlmodel.ignored_by(own)]),
+            definition,
         )
 
     def _unpack(self, path: Path) -> None:

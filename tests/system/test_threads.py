@@ -1,6 +1,6 @@
 import threading
 
-from ortsite.worker.threads import Threads
+from inference.system.threads import Threads
 from tests.support.clients import eventually
 
 

@@ -1,22 +1,23 @@
 """A pool of threads that callers share. It makes no future, and reuses its warmest thread."""
 
+import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
-
-from ortsite.worker.tuning import tune_thread
 
 Job = Callable[[], None]
 Inbox = SimpleQueue[tuple[Job, str]]
 
 
 class Threads:
-    """Owns a worker's request threads, which it starts as needed. Any thread may submit.
+    """Owns some of a worker's threads, which it starts as needed. Any thread may submit.
 
     A caller may have as many as it leaves free, so there are always some for the next caller.
     """
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, name: str = "request") -> None:
+        self._name = name
         self._free = most
         self._taken: dict[str, int] = {}
         self._lock = threading.Lock()
@@ -36,11 +37,11 @@ class Threads:
 
     def _start(self) -> Inbox:
         inbox: Inbox = SimpleQueue()
-        threading.Thread(target=self._work, args=[inbox], name="request", daemon=True).start()
+        threading.Thread(target=self._work, args=[inbox], name=self._name, daemon=True).start()
         return inbox
 
     def _work(self, inbox: Inbox) -> None:
-        tune_thread()
+        _give_way()
         while True:
             job, owner = inbox.get()
             job()
@@ -50,3 +51,9 @@ class Threads:
                     self._taken[owner] = taken
                 self._free += 1
                 self._idle.append(inbox)
+
+
+def _give_way() -> None:
+    """A thread that wakes to decode must not cut into another's run, and evict its caches."""
+    with suppress(AttributeError, OSError):  # Only Linux has this, and a sandbox may refuse it.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

@@ -1,0 +1,1 @@
+"""Finds the steps of a pipeline, and keeps other changes from breaking it."""

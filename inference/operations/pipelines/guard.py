@@ -1,0 +1,111 @@
+"""Refuses any change that would take from a pipeline what it needs.
+
+Every change ends with the same test, so no operation has to know how it could break one.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from inference.catalogue.served_version import ServedVersion
+from inference.errors import Conflict
+from inference.operations.pipelines.steps import catalogue_of
+from inference.schema.pipelines.definition import StepDefinition
+from models_app.models import SESSION_ORIGINS, Alias, Version
+
+type Identity = tuple[int, str]  # a version's id and its digest
+
+_replaced = ContextVar("replaced", default=frozenset[str]())
+
+
+@contextmanager
+def replacing(names: Collection[str]) -> Iterator[None]:
+    """In this block these models' pipelines may break, as they are about to be replaced or stopped.
+
+    A model and an ensemble that change together could otherwise each hold the other back.
+    """
+    token = _replaced.set(_replaced.get().union(names))
+    try:
+        yield
+    finally:
+        _replaced.reset(token)
+
+
+def served_pipelines() -> list[ServedVersion]:
+    versions = Version.objects.filter(pipeline__isnull=False, session__isnull=False)
+    names = set(versions.values_list("model__name", flat=True))
+    return catalogue_of(names).pipelines if names else []
+
+
+@contextmanager
+def keeping_pipelines() -> Iterator[None]:
+    """Use it within a change. A pipeline that is broken already does not hold that back."""
+    excused = {_identity(each) for each in served_pipelines() if is_excused(each)}
+    stranded = _stranded()
+    yield
+    for served in served_pipelines():
+        if served.why_broken and _identity(served) not in excused:
+            raise Conflict(
+                f"that would break the pipeline {served.model}/{served.label}, as "
+                f"{served.why_broken}"
+            )
+    for version, step in _stranded().items():
+        if version not in stranded:
+            raise Conflict(
+                f"the pipeline {version} is stored, and needs {_name_of(step)} to be served "
+                "again; delete that pipeline first"
+            )
+
+
+def _identity(served: ServedVersion) -> Identity:
+    return served.record.version_id, served.record.digest
+
+
+def is_excused(served: ServedVersion) -> bool:
+    if served.why_broken or served.model in _replaced.get():
+        return True
+    return any(is_excused(step) for step in served.steps if step.is_pipeline)
+
+
+def _name_of(step: StepDefinition) -> str:
+    return f"{step['model']}/{step['version']}" if "version" in step else step["model"]
+
+
+def _stopped_steps() -> list[tuple[Version, StepDefinition]]:
+    """The model folder's pipelines are left out, as it keeps them and their steps."""
+    stopped = Version.objects.filter(pipeline__isnull=False, session__isnull=True)
+    kept = stopped.exclude(origin__in=SESSION_ORIGINS).select_related("model")
+    return [(each, step) for each in kept if each.pipeline for step in each.pipeline["steps"]]
+
+
+def _stranded() -> dict[Version, StepDefinition]:
+    """Returns the stopped pipelines with a step that names nothing, not even what is stored."""
+    stopped = _stopped_steps()
+    if not stopped:
+        return {}
+    models = {step["model"] for _, step in stopped}
+    names: set[tuple[str, str | None]] = {
+        *Version.objects.filter(model__name__in=models).values_list("model__name", "label"),
+        *Alias.objects.filter(model__name__in=models).values_list("model__name", "name"),
+    }
+    names |= {(model, None) for model, _ in names}
+    return {
+        each: step for each, step in stopped if (step["model"], step.get("version")) not in names
+    }
+
+
+def needed_versions(model: str) -> dict[str, list[str]]:
+    """Returns, by label, the pipelines that call a version, or that are stopped and name it."""
+    needed: dict[str, dict[str, None]] = {}
+    for served in served_pipelines():
+        for step in served.found:
+            if step and step.model == model:
+                needed.setdefault(step.label, {})[f"{served.model}/{served.label}"] = None
+    for version, stated in _stopped_steps():
+        if stated["model"] == model and "version" in stated:
+            needed.setdefault(stated["version"], {})[str(version)] = None
+    return {label: list(names) for label, names in needed.items()}
+
+
+def pipelines_needing(version: Version) -> list[str]:
+    return needed_versions(version.model.name).get(version.label, [])

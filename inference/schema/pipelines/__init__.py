@@ -1,0 +1,1 @@
+"""What a pipeline is, whether its steps fit together, and how values pass between them."""

@@ -1,0 +1,1 @@
+"""Runs the steps of a pipeline, as child calls of its request."""
