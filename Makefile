@@ -6,7 +6,7 @@ export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
 # Many tests wait for a server, so two files at once take little more than half the time.
 PARALLEL ?= --numprocesses 2 --dist loadfile
 
-.PHONY: run test test-quick test-gpu test-big test-real test-cuda12 lint conformance soak bench bench-inputs reference lock runtime
+.PHONY: run test test-quick test-gpu test-big test-real test-mlflow test-cuda12 lint conformance soak bench bench-inputs reference lock runtime
 
 run: .venv/installed
 	$(BIN)/ortsite serve --example $(ARGS)
@@ -28,6 +28,10 @@ test-big: .venv/installed-dev
 # This installs the converter's PyTorch and converts real models. Both are kept for the next run.
 test-real: .venv/installed-dev
 	ORTSITE_TEST_REQUIRE=hub $(BIN)/pytest -m real $(ARGS)
+
+# This compares answers with MLflow's own server, and follows docs/training.md with three trainers.
+test-mlflow: .venv/installed-dev .bench/mlflow/installed
+	ORTSITE_TEST_REQUIRE=mlflow $(BIN)/pytest tests/real/test_mlflow.py tests/real/test_training.py $(ARGS)
 
 # The cuda12 image has an older ONNX Runtime. This runs it on the CPU, ahead of the installed one.
 CUDA12_RUNTIME := $(shell sed -n '/AS cuda12/{n;s/.*RUNTIME=//p;}' docker/Dockerfile)
@@ -93,6 +97,13 @@ runtime: .venv/installed-dev
 .bench/reference/installed: benchmarks/reference-requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+# MLflow and the trainers. MLflow gets our ONNX Runtime, so that only the servers differ.
+.bench/mlflow/installed: benchmarks/mlflow-requirements.txt | .venv/installed-dev
+	$(BIN)/uv venv --quiet --no-config --allow-existing --python $(PYTHON) $(@D)
+	$(BIN)/uv pip install --quiet --no-config --python $(@D) --requirement $< \
+		$$(grep -o '^onnxruntime==[0-9.]*' requirements.txt)
 	@touch $@
 
 # infinity does not run on our Python. It gets our ONNX Runtime, so that only the servers differ.

@@ -1,10 +1,10 @@
 """TensorFlow Serving's two forms of a request, `instances` and `inputs`. MLflow takes them too."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from inference.codecs.columns import Table
+from inference.codecs.columns import Table, column_inputs, lay_out
 from inference.codecs.exchange import Target
 from inference.codecs.json.readers import ARRAYS, OBJECTS, Reader
 from inference.codecs.json.values import Within
@@ -53,12 +53,10 @@ def read_instances(reader: Reader, value: Any, target: Target, where: str = "ins
     def read_rows(reader: Reader, value: Any, first: int) -> dict[str, Array]:
         nonlocal table
         rows = reader.records(value, where, first)
-        if not first and table and _has_inputs(rows[0], table):
-            table = None
+        if not first:
+            table = _table_for(rows[0], target)
         if table:
             return read_records(reader, rows, first, table)
-        if not first and not target.table and rows[0].keys().isdisjoint(signature.inputs):
-            refuse_unnamed(target, rows[0])
         tensors = stack(reader, rows, first, signature)
         found = {name: array.shape[1:] for name, array in tensors.items()}
         if first and found != shapes:
@@ -68,16 +66,31 @@ def read_instances(reader: Reader, value: Any, target: Target, where: str = "ins
 
     tensors = reader.table(value, read_rows)
     if table:
-        return Decoded(table.checked(tensors), table)
+        return Decoded(table.checked(tensors), table if table is target.table else None)
     return Decoded(fit_together(tensors, signature))
 
 
-def _has_inputs(row: Mapping[str, Any], table: Table) -> bool:
-    """A table's cells are single values, so an array under an input's name is that input's row."""
-    return any(type(row.get(name)) is list for name in table.layout)
+def _table_for(row: Mapping[str, Any], target: Target) -> Table | None:
+    """Returns the table that the first row is from, or None if it holds a row of each input."""
+    signature, table = target.signature, target.table
+    if row.keys().isdisjoint(signature.inputs):
+        if not (table and row.keys() & table.columns) and (numbered := numbered_table(target, row)):
+            return numbered
+        if table is None:
+            refuse_unnamed(target, row)
+    # A table's cells are single values.
+    return None if any(type(row.get(name)) is list for name in signature.inputs) else table
 
 
-def refuse_unnamed(target: Target, sent: Any) -> None:
+def numbered_table(target: Target, sent: Collection[str]) -> Table | None:
+    """pandas numbers the columns of a frame that was made from an array, in their order."""
+    numbers = list(map(str, range(len(sent))))
+    if not sent or set(sent) != set(numbers) or len(column_inputs(target.signature)) != 1:
+        return None
+    return Table(target.signature, lay_out(target.signature, numbers))
+
+
+def refuse_unnamed(target: Target, sent: Collection[str]) -> None:
     """Names that are not a lone matrix's own must have been meant for its columns."""
     ports = [target.signature.inputs[name] for name in target.signature.required_inputs]
     if len(ports) == 1 and len(ports[0].sizes or ()) == 2 and len(sent) > 1:

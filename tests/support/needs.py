@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from benchmarks import models
+from benchmarks import mlflow_server, models
 from benchmarks.servers import find_program
 from inference.engine.onnx import runtime
 
@@ -33,3 +33,8 @@ def from_hub(fetch, *arguments):
 
 def minilm():
     return from_hub(models.minilm)
+
+
+def mlflow():
+    if not (mlflow_server.BIN / "mlflow").exists():
+        lacking("mlflow", "`make test-mlflow` installs MLflow and the trainers")

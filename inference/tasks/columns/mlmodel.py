@@ -11,6 +11,9 @@ from inference.tasks.files import MLMODEL, Folder, ignored_in, read_text
 from inference.wording import quote, shorten
 
 LARGEST_FILE = 2 * 2**20
+MOST_EVENTS, DEEPEST = 20_000, 32  # A signature is one string, however many columns it has.
+# These make only strings, lists and dicts, and do not expand merge keys.
+LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 USUAL_PROVIDERS = ["CUDAExecutionProvider", "CPUExecutionProvider"]  # MLflow's default
 NULLS = ("", "null", "~")
 
@@ -30,9 +33,8 @@ def read(folder: Folder) -> MlModel:
     if not place:
         return MlModel()
     try:
-        # This loader makes only strings, lists and dicts, and does not expand merge keys.
-        document = yaml.load(read_text(folder.root / place, LARGEST_FILE), yaml.BaseLoader)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        document = _parse(read_text(folder.root / place, LARGEST_FILE))
+    except (yaml.YAMLError, ValueError) as error:
         reason = shorten(" ".join(str(error).split()), 200)
         raise BadRequest(f"{quote(MLMODEL)} is not valid YAML: {reason!r}") from None
     if not isinstance(document, dict):
@@ -55,6 +57,19 @@ def ignored_by(folder: Folder) -> list[str]:
         return read(folder).ignored
     except BadRequest:
         return [MLMODEL]
+
+
+def _parse(text: str) -> Any:
+    """Measures the text first, as the loader recurses in C and is slow on deep nesting."""
+    depth = 0
+    for count, event in enumerate(yaml.parse(text, LOADER)):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > DEEPEST or count > MOST_EVENTS:
+            raise BadRequest(
+                f"{quote(MLMODEL)} is nested over {DEEPEST} deep, or has over {MOST_EVENTS} parts"
+            )
+    return yaml.load(text, LOADER)
 
 
 def _part(document: dict[str, Any], key: str) -> dict[str, Any]:

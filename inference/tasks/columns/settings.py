@@ -37,7 +37,8 @@ class Columns(Adapter):
         return bool(column_inputs(signature)) and (has_file or _may_have_names(folder, signature))
 
     def may_suit(self, signature: Signature) -> bool:
-        return bool(column_inputs(signature)) and not signature.is_table
+        takes_tokens = "input_ids" in signature.inputs
+        return bool(column_inputs(signature)) and not (signature.is_table or takes_tokens)
 
     def usage(self, model: str, version: str) -> str:
         return f"{self.noun} at /api/sessions/{model}/{version}"

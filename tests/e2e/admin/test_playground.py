@@ -1,7 +1,7 @@
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.support import models
+from tests.support import models, tables
 from tests.support.clients import new_name, ok
 from tests.support.pages import save, upload
 
@@ -56,3 +56,19 @@ def test_an_image_gets_its_labels_once_its_settings_are_entered(page, tmp_path):
     expect(page.locator("#predictions th")).to_have_text(["<b>green</b>", "blue", "red"])
     page.get_by_role("link", name="state the settings").click()
     expect(page.get_by_label("Mean")).to_have_value("0.485, 0.456, 0.406")
+
+
+def test_a_matrix_gets_a_form_and_sample_calls_once_its_columns_are_named(page, tmp_path):
+    upload_files(page, tmp_path, {"model.onnx": tables.weighted()})
+    expect(page.get_by_role("button", name="Run this row")).to_have_count(0)
+    page.get_by_role("link", name="state the settings").click()
+    page.get_by_label("Columns").fill("<b>age</b>\nit's")
+    save(page)
+    expect(page.locator(".errornote")).to_contain_text("the names are for 2")
+    page.get_by_label("Columns").fill("<b>age</b>\nit's\ncalls")
+    save(page)
+    for column, cell in {"<b>age</b>": "1", "it's": "2", "calls": "3"}.items():
+        page.get_by_label(column, exact=True).fill(cell)
+    page.get_by_role("button", name="Run this row").click()
+    expect(page.locator("#answer")).to_contain_text(str(tables.ANSWER))
+    expect(page.locator("details", has_text="as for MLflow")).to_contain_text('"<b>age</b>": 1.0')
