@@ -39,12 +39,11 @@ TASK_CHECKS = [
 
 
 @dataclass(frozen=True)
-class PlaygroundRequest:
-    """An InferenceRequest whose body has been read."""
+class ReadRequest:
+    """With a `decode`, it is an InferenceRequest whose body has been read."""
 
     caller: Caller
     version: Version
-    task: Task | None  # None for tensors or a row
     body: bytes
 
     def address(self, catalogue: Catalogue) -> Address:
@@ -56,6 +55,11 @@ class PlaygroundRequest:
     def receive(self) -> int:
         return len(self.body)
 
+
+@dataclass(frozen=True)
+class PlaygroundRequest(ReadRequest):
+    task: Task | None  # None for tensors or a row
+
     def decode(self, target: Target) -> TaskExchange | SessionsExchange:
         if self.task:
             return self.task.try_out(target, self.body)
@@ -64,7 +68,7 @@ class PlaygroundRequest:
 
 def run(request: HttpRequest, version: Version) -> HttpResponse:
     task = TASKS.get(request.GET.get("as", ""))
-    sent = PlaygroundRequest(actor(request), version, task, request.read())
+    sent = PlaygroundRequest(actor(request), version, request.read(), task)
     plane, started = current_worker().plane, time.perf_counter()
     answer = plane.answer(plane.open(sent, request_id()), sent)
     if isinstance(answer, Failure):

@@ -18,6 +18,7 @@ from inference.monitoring.cluster_status import ClusterStatus
 from inference.operations.ignored import ignored_by
 from inference.schema.signature import Signature
 from inference.serving.quarantine import read_incidents
+from inference.tasks.row_inputs import row_inputs, takes_rows
 from inference.tasks.table import supported
 from inference.tasks.task import task_address
 from models_app.models import PRODUCTION, Version
@@ -61,6 +62,7 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
             "sample": samples.sample_body(signature, MOST_VALUES_IN_PLAYGROUND),
             "tasks": served.tasks,
             "columns": table.columns.values() if (table := _table(served)) else (),
+            "file_columns": row_inputs(served.target) if takes_rows(served.target) else None,
             "calls": _calls(request, served),
             **charts_context(request, version),
         }

@@ -10,7 +10,7 @@ from django.urls import URLPattern
 from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
-from inference.admin import playground
+from inference.admin import playground, scoring
 from inference.admin.base import OperationForm, page_of
 from inference.admin.optimising import optimise_page
 from inference.admin.task_settings import settings_page
@@ -110,6 +110,7 @@ class VersionAdmin(WayBackAdmin):
     def get_urls(self) -> list[URLPattern]:
         return [
             self.own_page("run", self.run),
+            self.own_page("score", self.score),
             self.own_page("keep", self.keep),
             self.own_page("settings", self.settings),
             self.own_page("optimise", self.optimise),
@@ -119,6 +120,10 @@ class VersionAdmin(WayBackAdmin):
     @method_decorator(require_POST)
     def run(self, request: HttpRequest, pk: int) -> HttpResponse:
         return playground.run(request, self.record_for(request, pk, "run_version"))
+
+    @method_decorator(require_POST)
+    def score(self, request: HttpRequest, pk: int) -> HttpResponse:
+        return scoring.score(request, self.record_for(request, pk, "run_version"))
 
     @method_decorator(require_POST)
     def keep(self, request: HttpRequest, pk: int) -> HttpResponse:

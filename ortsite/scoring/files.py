@@ -26,7 +26,8 @@ GZIP = b"\x1f\x8b"
 @dataclass(frozen=True)
 class Source:
     reader: ArrowReader | CsvReader
-    share_read: Callable[[], float]  # from 0 to 1, for a file that does not count its rows
+    size: int
+    position: Callable[[], int]  # how many of its bytes have been read
 
 
 @contextmanager
@@ -36,7 +37,7 @@ def reading(path: Path, wanted: Wanted) -> Iterator[Source]:
         raise BadRequest(f"{quote(str(path))} is a folder or a pipe; give one file")
     with ExitStack() as stack:
         file: IO[bytes] = stack.enter_context(path.open("rb"))
-        start, size, descriptor = file.read(16), path.stat().st_size or 1, file.fileno()
+        start, size, descriptor = file.read(16), path.stat().st_size, file.fileno()
         file.seek(0)
         reader: ArrowReader | CsvReader
         if form := formats.by_start(start):
@@ -50,7 +51,7 @@ def reading(path: Path, wanted: Wanted) -> Iterator[Source]:
             is_plain = path.name.lower().removesuffix(".gz").endswith(".txt")
             is_list = wanted.is_text and list(wanted.columns) == [TEXT] and not wanted.column
             reader = CsvReader(file, wanted, is_lines=is_plain and is_list)
-        yield Source(reader, lambda: os.lseek(descriptor, 0, os.SEEK_CUR) / size)
+        yield Source(reader, size, lambda: os.lseek(descriptor, 0, os.SEEK_CUR))
 
 
 @contextmanager

@@ -30,6 +30,7 @@ class Scorer(Protocol):
     pinned: Pinned
     at_once: int  # how many threads may usefully call `score`
     retries: int
+    ignored: set[str]  # the parameters that have had no effect
 
     def score(self, batch: Batch, settings: RunSettings) -> pa.Table:
         """Returns the outputs' columns. An error names a row as the file has it."""

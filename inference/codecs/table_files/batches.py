@@ -51,7 +51,9 @@ class Batch:
             start = ROW.match(message)
             return place + message[start.end() :] if start else f"{place}: {message}"
 
-        return type(error)(reworded(error.message), reworded(error.without_values))
+        located = type(error)(reworded(error.message), reworded(error.without_values))
+        located.status, located.error_type = error.status, error.error_type
+        return located
 
 
 def make_batch(

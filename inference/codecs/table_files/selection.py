@@ -25,6 +25,8 @@ class Wanted:
     encoding: str | None = None
 
     def __post_init__(self) -> None:
+        if self.decimal not in (None, "point", "comma"):
+            raise BadRequest(f"`decimal` must be point or comma, got {quote(self.decimal or '')}")
         if self.column and not self.is_text:
             raise BadRequest("`column` is for a model that takes texts, and this one takes a table")
 

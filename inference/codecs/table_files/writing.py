@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -47,14 +47,16 @@ class TableWriter:
         if self._form is not PARQUET or size >= ROW_GROUP_BYTES or len(self._waiting) > 256:
             self._flush()
 
-    def close(self) -> None:
-        self._flush()
-        self._writer.close()
+    def __enter__(self) -> Self:
+        return self
 
-    def abandon(self) -> None:
-        """Arrow would otherwise finish the file when it is freed, by which time that is closed."""
-        if self._writer is not None:
-            with suppress(OSError, pa.ArrowException):
+    def __exit__(self, failure: object, *details: object) -> None:
+        try:
+            if not failure:
+                self._flush()
+                self._writer.close()
+        finally:  # Arrow would finish the file when it is freed, by which time that is closed.
+            with suppress(AttributeError, OSError, pa.ArrowException):
                 self._writer.close()
 
     def _flush(self) -> None:
@@ -124,7 +126,6 @@ class TableWriter:
 def dump_table(table: pa.Table, form: Format) -> tuple[bytes, int]:
     """Returns the file, and how many of its cells would have been formulas."""
     sink = io.BytesIO()
-    writer = TableWriter(sink, form)
-    writer.write(table)
-    writer.close()
+    with TableWriter(sink, form) as writer:
+        writer.write(table)
     return sink.getvalue(), writer.escaped
