@@ -4,11 +4,10 @@ Models load from the content folder. With --store, that is a cache of the bucket
 """
 
 import hashlib
-import json
 import logging
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from django.db.models import F
 from filelock import FileLock
 
 from models_app import bucket
+from models_app.digests import digest_of
 from models_app.locks import everywhere
 from models_app.models import Revision, StorePlace, Version, random_id
 
@@ -35,11 +35,6 @@ def local_path(digest: str, name: str = "") -> Path:
 
 def used_digests() -> set[str]:
     return set(Version.objects.values_list("digest", flat=True))
-
-
-def digest_of(checksums: Mapping[str, str]) -> str:
-    """Returns a folder's digest, from the SHA-256 of each file by its relative path."""
-    return hashlib.sha256(json.dumps(sorted(checksums.items())).encode()).hexdigest()
 
 
 def digest_of_folder(folder: Path) -> str:

@@ -1,23 +1,22 @@
 """The `ortsite` command. Anything but its own subcommands goes to Django."""
 
+import json
 import os
 import sys
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
-
-import django
-from django.core.management import execute_from_command_line, get_commands
-from django.db import DatabaseError
+from pkgutil import resolve_name
 
 from inference import VERSION
 from inference.errors import ServerError
-from inference.tasks.table import ADAPTERS
 from inference.wording import quote, suggestion
 from ortsite import flags
+from ortsite.client.output import plain
 from ortsite.owner import become_owner
+from ortsite.registry.arguments import add_commands
 
 EPILOG = """\
 Django's commands work too, such as `ortsite changepassword admin`.
@@ -38,6 +37,9 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
         own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         for group in groups:
             flags.add_arguments(own, group)
+        if flags.REMOTE in groups:
+            own.add_argument("--json", action="store_true", help="print the result as JSON")
+        own.set_defaults(run=f"ortsite.commands.{name}:run")
         return own
 
     serve = command("serve", "run the server", flags.LOADING, flags.SERVING)
@@ -46,48 +48,7 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
     )
     serve.add_argument("--example", action="store_true", help="also serve a small example model")
 
-    add = command("add", "store a model and serve it", flags.LOADING, (flags.CONVERTER_DIR,))
-    add.add_argument("name", metavar="NAME")
-    add.add_argument("version", metavar="VERSION")
-    add.add_argument(
-        "source",
-        metavar="PATH",
-        help="an .onnx file, a folder, a zip, a tar, or hf:OWNER/REPO[@REVISION][:FILE]",
-    )
-    for name, task in ADAPTERS.items():
-        keys = ", ".join(task.stated.fields)
-        add.add_argument(f"--{name}", metavar="JSON", help=f"settings for {task.kind}: {keys}")
-    add.add_argument("--preset", metavar="P", help="(default: auto, or the one that it has)")
-    add.add_argument(
-        "--replace", action="store_true", help="let a label that was added here take other content"
-    )
-    add.add_argument(
-        "--install-converter",
-        action="store_true",
-        help="if a repository must be converted, install PyTorch for that without asking",
-    )
-
-    key = command("key", "create an API key and print it, or change one", (flags.DATA_DIR,))
-    key.add_argument("name", metavar="NAME")
-    key.add_argument(
-        "--update", action="store_true", help="change the key that has this name or prefix"
-    )
-    key.add_argument(
-        "--scope", choices=("read", "infer", "upload", "manage"), default=SUPPRESS,
-        help="(default: infer)",
-    )  # fmt: skip
-    key.add_argument(
-        "--model", dest="models", nargs="+", action="extend", default=SUPPRESS, metavar="M",
-        help="only for these",
-    )  # fmt: skip
-    for flag, meaning in (
-        ("--requests-per-minute", "in any 60 seconds"),
-        ("--max-concurrent", "under way at once"),
-    ):
-        key.add_argument(
-            flag, type=_limit, default=SUPPRESS, metavar="N",
-            help=f"the most inferences {meaning} on each host, or `none`",
-        )  # fmt: skip
+    add_commands(command)
 
     command("doctor", "say which devices work, and why one does not", flags.LOADING)
 
@@ -138,14 +99,6 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
     return parser, list(commands.choices)
 
 
-def _limit(text: str) -> int | None:
-    if text == "none":
-        return None
-    if not text.isdecimal() or not int(text):
-        raise ArgumentTypeError(f"expected a whole number from 1 up, or `none`, got {quote(text)}")
-    return int(text)
-
-
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "ortsite.settings"
     parser, commands = build_parser()
@@ -153,28 +106,47 @@ def main() -> None:
         _run_django_command(commands)
         return
     arguments = parser.parse_args()
+    if "url" in arguments:
+        flags.choose_server(arguments)
     flags.export(arguments)
-    become_owner(flags.DATA_DIR.value(), is_server=arguments.command == "serve")
+    is_local = not getattr(arguments, "url", None)
+    if is_local:
+        become_owner(flags.DATA_DIR.value(), is_server=arguments.command == "serve")
     if arguments.command == "serve":
         _open_log_files()
     else:
         os.environ.pop(flags.FLAGS["log_file"].variable, None)
         os.environ.setdefault(flags.FLAGS["log_level"].variable, "warn")
-    django.setup()
-    with _failures_explained():
-        import_module(f"ortsite.commands.{arguments.command}").run(arguments)
+    as_json = getattr(arguments, "json", False)
+    with _failures_explained(as_json), _django() if is_local else nullcontext():
+        resolve_name(arguments.run)(arguments)
 
 
 @contextmanager
-def _failures_explained() -> Iterator[None]:
+def _django() -> Iterator[None]:
+    """Django is imported only here, so that a command for another machine starts without it."""
+    import django
+    from django.db import DatabaseError
+
+    django.setup()
     try:
         yield
-    except ServerError as error:
-        raise SystemExit(f"ortsite: {error}") from None
     except DatabaseError as error:
-        raise SystemExit(f"ortsite: cannot use the database: {error}") from None
-    except OSError as error:
-        raise SystemExit(f"ortsite: {error}") from None
+        raise ServerError(f"cannot use the database: {error}") from None
+
+
+@contextmanager
+def _failures_explained(as_json: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # Whatever read the output, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(141) from None
+    except (ServerError, OSError) as error:
+        failure = error if isinstance(error, ServerError) else ServerError(str(error))
+        if as_json:
+            print(json.dumps(failure.as_json()))
+        raise SystemExit("\n".join(map(plain, f"ortsite: {error}".split("\n")))) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
 
@@ -195,15 +167,16 @@ def _run_django_command(ours: list[str]) -> None:
     arguments, rest = parser.parse_known_args()
     flags.export(arguments)
     become_owner(flags.DATA_DIR.value(), is_server=False)
-    django.setup()
-    if rest[0] not in (*get_commands(), "help"):
-        raise SystemExit(
-            f"ortsite: there is no command {quote(rest[0])}; {suggestion(rest[0], ours)}"
-        )
-    with _failures_explained():
+    with _failures_explained(), _django():
+        from django.core.management import execute_from_command_line, get_commands
+
+        if rest[0] not in (*get_commands(), "help"):
+            raise SystemExit(
+                f"ortsite: there is no command {quote(rest[0])}; {suggestion(rest[0], ours)}"
+            )
         import_module("inference.catalogue.snapshot").check_database()
     execute_from_command_line(["ortsite", *rest])
     if rest == ["migrate"]:  # This is how it is upgraded under another WSGI server.
-        with _failures_explained():
+        with _failures_explained(), _django():
             import_module("inference.catalogue.snapshot").publish()
             import_module("inference.operations.upgrade").recheck_versions()

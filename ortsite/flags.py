@@ -87,6 +87,18 @@ def bucket_url(text: str) -> str:
     return text.rstrip("/")
 
 
+def server_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", text, re.IGNORECASE):
+        raise ValueError("expected the server's address, such as https://models.example.com")
+    return text.rstrip("/")
+
+
+def api_key(text: str) -> str:
+    if not re.fullmatch(r"[!-~]+", text):
+        raise ValueError("expected an API key, which is one word that begins with ort_")
+    return text
+
+
 port = whole(0, 65535)
 
 
@@ -203,6 +215,10 @@ SERVING = (
 CONVERTER_DIR = Flag(
     "converter-dir", path, None, "holds the converter and its exports (default: in the data folder)"
 )
+URL = Flag("url", server_url, None, "act on the server at this address, and on no data folder")
+API_KEY = Flag("api-key", api_key, None, "for --url; others on this machine can see a flag")
+# These are not in FLAGS, as they are no settings of a server, and go to no child process.
+REMOTE = (URL, API_KEY)
 FLAGS = {flag.key: flag for flag in (*LOADING, *SERVING, CONVERTER_DIR)}
 
 
@@ -212,9 +228,46 @@ def add_arguments(parser: ArgumentParser, flags: tuple[Flag, ...]) -> None:
         parser.add_argument(f"--{flag.name}", metavar="X", help=flag.help + default)
 
 
+def choose_server(arguments: Namespace) -> None:
+    """Sets `url` and `api_key` from their flags or variables. With no `url`, a command is local."""
+    if arguments.url is not None and getattr(arguments, "data_dir", None) is not None:
+        raise SystemExit("ortsite: give either --url or --data-dir")
+    if getattr(arguments, "data_dir", None) is not None:  # This is said of this very command.
+        for flag in REMOTE:
+            os.environ.pop(flag.variable, None)
+    has_key_flag = arguments.api_key is not None
+    for flag in REMOTE:
+        setattr(arguments, flag.key, _take(flag, getattr(arguments, flag.key)))
+    if arguments.url:
+        for flag in LOADING:
+            if getattr(arguments, flag.key, None) is not None and flag.key != "log_level":
+                _warn(f"--{flag.name} is ignored, as the server at --url has its own")
+    elif has_key_flag:
+        raise SystemExit(f"ortsite: --api-key needs --url, or {URL.variable}")
+    elif arguments.api_key:
+        _warn(f"{API_KEY.variable} is ignored without --url, so this acts on the local data folder")
+
+
+def _take(flag: Flag, given: str | None) -> Any:
+    """An empty flag is refused, as it comes from a script's unset variable. No value is quoted."""
+    held = os.environ.pop(flag.variable, "").strip() or None
+    if held and given not in (None, held) and _variables_win():
+        _warn(f"--{flag.name} is ignored, as {flag.variable} is set and {PRIORITY} is env")
+        given = None
+    text = held if given is None else given.strip()
+    try:
+        return None if text is None else flag.parse(text)
+    except ValueError as error:
+        raise SystemExit(f"ortsite: --{flag.name} ({flag.variable}): {error}") from None
+
+
+def _variables_win() -> bool:
+    return os.environ.get(PRIORITY, "").lower() == "env"
+
+
 def export(arguments: Namespace) -> None:
     """Puts the flags in the environment, which the settings and every child process read."""
-    variables_win = os.environ.get(PRIORITY, "").lower() == "env"
+    variables_win = _variables_win()
     for flag in FLAGS.values():
         given = getattr(arguments, flag.key, None)
         held = os.environ.get(flag.variable)
@@ -234,7 +287,11 @@ def _warn_of_unknown_variables() -> None:
     known = [*WITHOUT_FLAGS, *(flag.variable for flag in FLAGS.values())]
     for name, value in sorted(os.environ.items()):
         is_unknown = name.startswith(PREFIX) and name not in known
-        if is_unknown and not SERVICE_VARIABLE.fullmatch(f"{name}={value}"):
+        if name == API_KEY.variable:
+            _warn(f"{name} is ignored: it is for --url, and gives no server a key (`ortsite key`)")
+        elif name == URL.variable:
+            _warn(f"{name} is ignored, as this command acts only on this host")
+        elif is_unknown and not SERVICE_VARIABLE.fullmatch(f"{name}={value}"):
             near = nearest(name.removeprefix(PREFIX), (each.removeprefix(PREFIX) for each in known))
             hint = f"; did you mean {PREFIX}{near}?" if near else ""
             _warn(f"{name} is ignored, as there is no such setting{hint}")

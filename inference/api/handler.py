@@ -5,7 +5,7 @@ Our worker calls `find_view` on its loop, asks the view whether it `is_inline`, 
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -18,7 +18,7 @@ from inference.monitoring import access_log
 
 
 @lru_cache(maxsize=4096)
-def _route(path: str) -> tuple[type[ApiView], Mapping[str, str]]:
+def route(path: str) -> tuple[type[ApiView], Mapping[str, str]]:
     try:
         match = get_resolver("inference.api.urls").resolve(path.removesuffix("/"))
     except Resolver404:
@@ -27,7 +27,7 @@ def _route(path: str) -> tuple[type[ApiView], Mapping[str, str]]:
 
 
 def find_view(environ: WSGIEnvironment) -> ApiView:
-    view_class, arguments = _route(environ["PATH_INFO"])
+    view_class, arguments = route(environ["PATH_INFO"])
     return view_class(ApiRequest(environ), arguments)
 
 
@@ -44,24 +44,26 @@ def complete(reply: Reply, request: ApiRequest, environ: WSGIEnvironment, own_id
     headers.append(("X-Request-Id", own_id))
     if served:
         headers.append(("X-Model-Version", served.label))
+    size = len(reply.stream or reply.body)
     if reply.status != 204:
-        headers.append(("Content-Length", str(len(reply.body))))
+        headers.append(("Content-Length", str(size)))
     if access_log.IS_ON:
         details = {
             "caller": request.user.name,
             "request": own_id,
             "version": served.label if served else "-",
         }
-        log_http(environ, reply.status, len(reply.body), request.started, details)
+        log_http(environ, reply.status, size, request.started, details)
     if request.method == "HEAD":
         reply.body = b""
+        reply.stream = None
     return reply
 
 
-def handle(environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+def handle(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
     reply = respond(find_view(environ))
     start_response(STATUS_LINES[reply.status], reply.headers)
-    return [reply.body]
+    return iter(reply.stream) if reply.stream else [reply.body]
 
 
 def log_http(

@@ -5,12 +5,14 @@ from django.urls import path
 from inference.api import mlflow
 from inference.api.management import (
     aliases,
+    changes,
     examples,
     keys,
     metrics,
     optimisations,
     presets,
     registry,
+    versions,
 )
 from inference.api.sessions import views as sessions
 from inference.api.tasks import embeddings, hugging_face, rerank, table_files, tei_views
@@ -52,8 +54,9 @@ urlpatterns = [
     path("api/sessions/<model>/<version>", sessions.OneSession.as_view()),
     path("api/models", registry.Models.as_view()),
     path("api/models/<model>", registry.OneModel.as_view()),
-    path("api/models/<model>/versions", registry.Versions.as_view()),
-    path("api/models/<model>/versions/<path:version>", registry.OneVersion.as_view()),
+    path("api/models/<model>/versions", versions.Versions.as_view()),
+    path("api/models/<model>/versions/<path:version>/files", versions.VersionFiles.as_view()),
+    path("api/models/<model>/versions/<path:version>", versions.OneVersion.as_view()),
     path("api/models/<model>/aliases", aliases.Aliases.as_view()),
     path("api/models/<model>/aliases/<alias>", aliases.OneAlias.as_view()),
     path("api/models/<model>/aliases/<alias>/check", aliases.DryRun.as_view()),
@@ -65,6 +68,8 @@ urlpatterns = [
     path("api/models/<model>/optimisations/<number>", optimisations.OneOptimisation.as_view()),
     path("api/models/<model>/optimisations/<number>/cancel", optimisations.Cancel.as_view()),
     path("api/models/<model>/optimisations/<number>/save", optimisations.Save.as_view()),
+    path("api/versions", versions.AllVersions.as_view()),
+    path("api/changes", changes.Changes.as_view()),
     path("metrics", metrics.Prometheus.as_view()),
     path("api/presets", presets.Presets.as_view()),
     path("api/presets/<preset>", presets.OnePreset.as_view()),

@@ -14,7 +14,7 @@ from inference.operations.changes import changing, record
 from inference.operations.lookups import check_name
 from inference.schema.option_kinds import Whole
 from inference.system.pacing import paced
-from inference.wording import quote, quote_all
+from inference.wording import quote_all
 from models_app.models import LONGEST_NAME, ApiKey, Scope
 
 PREFIX_LENGTH = 12
@@ -32,7 +32,7 @@ def create_key(
     max_concurrent: int | None = None,
 ) -> tuple[ApiKey, str]:
     """Returns the key's record and its secret, which is not stored and cannot be shown again."""
-    _require_manager(actor)
+    require_manager(actor)
     key = ApiKey(
         name=name,
         scope=scope,
@@ -54,7 +54,7 @@ def create_key(
 
 def change_key(actor: Caller, key: ApiKey, **changes: Any) -> ApiKey:
     """Takes the arguments of `create_key`. What is left out stays, and None removes a limit."""
-    _require_manager(actor)
+    require_manager(actor)
     with changing():
         key = ApiKey.objects.get(pk=key.pk)
         _require_reach(actor, key, "change a key")
@@ -72,20 +72,21 @@ def change_key(actor: Caller, key: ApiKey, **changes: Any) -> ApiKey:
 
 
 def revoke_key(actor: Caller, key: ApiKey) -> None:
-    _require_manager(actor)
+    require_manager(actor)
     with changing():
         _require_reach(actor, ApiKey.objects.get(pk=key.pk), "revoke a key")
         if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
             record(actor, "revoke key", key, {"revoked": False}, {"revoked": True})
 
 
-def list_keys(actor: Caller) -> Iterable[ApiKey]:
-    _require_manager(actor)
-    return (key for key in paced(ApiKey.objects.iterator(100)) if not _excess(actor, key))
+def list_keys(actor: Caller, **lookups: object) -> Iterable[ApiKey]:
+    require_manager(actor)
+    found = ApiKey.objects.filter(**lookups).iterator(100)
+    return (key for key in paced(found) if not _excess(actor, key))
 
 
 def get_key(actor: Caller, prefix: str) -> ApiKey:
-    _require_manager(actor)
+    require_manager(actor)
     is_prefix = len(prefix) == PREFIX_LENGTH and prefix.isprintable()
     key = ApiKey.objects.filter(prefix=prefix).first() if is_prefix else None
     if key is None:
@@ -97,20 +98,7 @@ def get_key(actor: Caller, prefix: str) -> ApiKey:
     return key
 
 
-def find_live_key(name: str) -> ApiKey:
-    """Returns the one key that has this name or prefix, and is not revoked."""
-    live = ApiKey.objects.filter(revoked_at=None)
-    _check_key_name(name)
-    found = list(live.filter(prefix=name) or live.filter(name=name))
-    if not found:
-        raise NotFound(f"no key in use has the name or prefix {quote(name)}")
-    if len(found) > 1:
-        prefixes = quote_all(each.prefix for each in found)
-        raise Conflict(f"{len(found)} keys are named {quote(name)}; give a prefix: {prefixes}")
-    return found[0]
-
-
-def _require_manager(actor: Caller) -> None:
+def require_manager(actor: Caller) -> None:
     """With --anonymous manage, a stranger could otherwise make a key that outlasts the flag."""
     if actor.is_anonymous:
         raise Unauthorized(NEEDS_KEY)

@@ -87,5 +87,5 @@ def check_unneeded(version: Version, force: bool) -> None:
     if not force and (aliases := aliases_returning_to(version)):
         raise Conflict(
             f"{version} is where the alias {quote_all(aliases)} would roll back to. To do without "
-            "that, add ?force=true"
+            "that, add ?force=true (--force)"
         )

@@ -25,6 +25,7 @@ from inference.operations.load_check import (
     stored_content,
 )
 from inference.operations.lookups import find_default, find_version, get_version
+from inference.operations.notes import save_notes
 from inference.operations.pipelines.steps import check_reach
 from inference.operations.task_settings import DetectedTasks, detect_tasks, save_tasks
 from inference.schema.options import OwnOptions
@@ -104,6 +105,7 @@ def serve(
             is_new = version is None
             if staged:
                 version = _save_version(actor, name, label, version, staged, checked.report)
+                save_notes(actor, version, staged.notes)
             assert version
             if checked.tasks:
                 save_derived(actor, version, checked.report, checked.tasks)
@@ -188,6 +190,7 @@ def _changes_nothing(
         and session.preset == preset
         and all(getattr(session, name) == value for name, value in wanted.items())
         and known.triton_config == staged.content.triton_config
+        and not staged.notes
         and staged.source in ("", known.source)
         and known.unloaded_session is None
         and store.has(known.digest)
@@ -277,6 +280,10 @@ def _save_version(
             "pipeline": content.pipeline,
             "origin": origin,
             "source": staged.source,
+            # What was said of other content is not true of this.
+            "description": "",
+            "tags": {},
+            "metrics": {},
             "signature": report.stored_signature,
             **report.facts,
         },

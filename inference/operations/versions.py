@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from functools import partial
 
 from inference.catalogue.callers import Caller
-from inference.errors import Conflict
+from inference.catalogue.loading import obtain_content
+from inference.errors import Conflict, LoadFailed
 from inference.operations.aliases import Destination, point_alias, remove_alias
-from inference.operations.changes import changing, record
+from inference.operations.changes import RACE, changing, record
 from inference.operations.ingest import confinement
 from inference.operations.ingest.staging import Staged
 from inference.operations.lookups import (
@@ -25,7 +26,9 @@ from inference.operations.retention import prune, remove_version
 from inference.operations.sessions import free_content, serve
 from inference.schema.option_kinds import Body, Number, String, Whole
 from inference.schema.options import OwnOptions
+from inference.system.tars import Tar
 from inference.wording import quote, quote_all
+from models_app import store
 from models_app.defaults import default_names
 from models_app.models import (
     DEFAULT_PRESET,
@@ -90,7 +93,7 @@ def add_version(
     if (
         known
         and known.digest == staged.content.digest
-        and (not session or chosen != session.preset)
+        and (not session or chosen != session.preset or _restates(known, staged))
     ):
         actor.require(Scope.MANAGE, name)  # This would undo what someone with that scope did.
     own = session.option.copy() if session else own or {}
@@ -110,6 +113,11 @@ def add_version(
     )
     prune(actor, name)
     return added
+
+
+def _restates(known: Version, staged: Staged) -> bool:
+    """Says whether the same files would come with other settings, and so give other answers."""
+    return any((each or None) != known.stated.get(name) for name, each in staged.stated.items())
 
 
 @contextmanager
@@ -141,13 +149,28 @@ def set_session(actor: Caller, version: Version, preset: Preset | None, own: Own
     return serve(actor, name, version.label, preset, own, exist_ok=True)[0]
 
 
-def delete_version(actor: Caller, name: str, label: str, force: bool = False) -> None:
-    """`force` deletes a version that only a rollback needs."""
+def pack(actor: Caller, version: Version) -> Tar:
+    """Returns a version's files. They are fetched from the store first, if this host lacks them."""
+    actor.require(Scope.UPLOAD, version.model.name)
+    try:
+        obtain_content(version.digest)
+        files = {name: store.local_path(version.digest, name) for name in version.files}
+        return Tar(files, version.created_at.timestamp())
+    except LoadFailed as error:
+        raise Conflict(f"{version} cannot be downloaded: {error}") from None
+    except FileNotFoundError:
+        raise Conflict(f"{version} {RACE}") from None
+
+
+def delete_version(
+    actor: Caller, name: str, label: str, force: bool = False, stop: bool = False
+) -> None:
+    """`force` deletes a version that only a rollback needs, and `stop` one that is served."""
     actor.require(Scope.MANAGE, name)
     with changing():
         version = get_version(name, label)
         check_unneeded(version, force)
-        if version.serving:
+        if version.serving and not stop:
             raise Conflict(
                 f"{version} is in use: end its session first (DELETE /api/sessions/{version})"
             )
@@ -180,8 +203,8 @@ def delete_model(actor: Caller, name: str, force: bool = False) -> None:
             labels = quote_all(version.label for version in versions)
             held = f"versions ({labels})" if versions else f"{examples} examples"
             raise Conflict(
-                f"{quote(name)} is in use: delete its {held} first, or add ?force=true to delete "
-                "it with all that it holds"
+                f"{quote(name)} is in use: delete its {held} first, or add ?force=true (--force) "
+                "to delete it with all that it holds"
             )
         for alias in model.aliases.all():
             remove_alias(actor, alias)

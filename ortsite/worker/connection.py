@@ -5,7 +5,7 @@ import socket
 import ssl
 import struct
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -114,6 +114,7 @@ class Connection:
         self._then: Callable[[], None] | None = None  # what follows once it is gathered
         self._invitation = b""
         self._unsent: list[memoryview] = []
+        self.blocks: Iterator[bytes] | None = None  # A thread sets this if its reply goes on.
         self._moved = 0  # since the deadline was last renewed
         self._sent_early = 0  # of a reply that has yet to be queued
         self._has_ended = self._is_lost = self._is_replying = self._has_probed = False
@@ -205,7 +206,7 @@ class Connection:
             self.stays_open = False
         # The loop sets `_has_ended` and then reads this, so one of the two sees the other's write.
         self._is_replying = True
-        if self.stays_open and not (self._has_ended or self._body or self.is_tls):
+        if self.stays_open and not (self._has_ended or self._body or self.is_tls or self.blocks):
             # Sending from here saves waking the loop. It meets any error again.
             try:
                 sent = self.sock.sendmsg(parts)
@@ -274,7 +275,7 @@ class Connection:
 
     def close(self) -> None:
         self._has_ended = self._is_lost = True
-        self.stays_open, self.received = False, b""
+        self.stays_open, self.received, self.blocks = False, b"", None
         if self._body:
             self._break_body(BadRequest(self.dialect.cut_short))
         if self.state not in (BUSY, CLOSED):  # A thread may be about to use the descriptor.
@@ -490,6 +491,9 @@ class Connection:
             self._unsent = _after(self._unsent, sent)
             self._count(sent)
             budget -= sent
+        if self.blocks:
+            self._ask_for_block(self.blocks)
+            return
         if self.stays_open and not self._body:
             self._rest()
             return
@@ -500,6 +504,22 @@ class Connection:
             self._feed_received()
         else:
             self._linger()
+
+    def _ask_for_block(self, blocks: Iterator[bytes]) -> None:
+        """A thread reads it, as the disk may be slow. None is kept while the client is slow."""
+
+        def read() -> None:
+            try:
+                block = next(blocks, b"")
+            except OSError:  # The client can tell, as the reply ends before its length.
+                block, self.stays_open = b"", False
+            if not block:
+                self.blocks = None
+            self._loop.defer(self, partial(self._take_back, [block]))
+
+        self.state, self.deadline = BUSY, math.inf
+        if not self._loop.submit(self, read):
+            read()
 
     def _linger(self) -> None:
         """Closing with bytes unread would reset the connection, and the client lose the reply."""

@@ -167,6 +167,8 @@ class Http:
 
     def _respond(self, conn: Connection, view: ApiView) -> Parts:
         reply = respond(view)
+        if reply.stream:
+            conn.blocks = iter(reply.stream)
         return self._closing_head(conn, reply.status, reply.headers), reply.body
 
     def _closing_head(self, conn: Connection, status: int, headers: list[tuple[str, str]]) -> bytes:

@@ -37,7 +37,7 @@ ADMIN_PASSWORD = "the admin's password"
 USERS_OF_CHILDREN = (
     "inference.engine.load_check.checker",
     "inference.operations.checks.evaluating",
-    "inference.operations.ingest.staging",
+    "inference.operations.ingest.sources",
     "inference.tasks.metadata",
     "inference.tasks.text.settings",
 )

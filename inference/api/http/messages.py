@@ -10,6 +10,7 @@ from wsgiref.types import WSGIEnvironment
 from django.conf import settings
 
 from inference.catalogue.callers import Caller
+from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.compression import inflate
 from inference.codecs.json.budget import parse_settings
@@ -19,6 +20,7 @@ from inference.lifecycle.startup import current_worker
 from inference.monitoring.access_log import request_id
 from inference.schema.option_kinds import Body
 from inference.system import memory
+from inference.system.tars import Tar
 from inference.wording import quote, size_text
 
 JSON = "application/json"  # With a charset, kserve's client would hide an error's text.
@@ -61,6 +63,10 @@ class ApiRequest:
             self.left = int(length)
         elif not environ.get("wsgi.input_terminated"):
             self.left = 0
+
+    def latest_catalogue(self) -> Catalogue:
+        """Unlike `catalogue`, this has any change that the request has made."""
+        return self.worker.follower.current()
 
     def read(self, size: int, method: str = "read") -> bytes:
         """Returns `size` bytes of the body, or fewer only at its end."""
@@ -129,10 +135,11 @@ def too_large() -> TooLarge:
 
 
 class Reply:
-    __slots__ = ("body", "headers", "status")
+    __slots__ = ("body", "headers", "status", "stream")
 
     def __init__(self, body: bytes, content_type: str = JSON, status: int = 200) -> None:
         self.body = body
+        self.stream: Tar | None = None  # This goes in place of `body`, a block at a time.
         self.status = status
         self.headers = [("Content-Type", content_type)]
 

@@ -13,13 +13,19 @@ from inference.operations import examples
 from inference.operations.checks.comparing import compare_versions
 from inference.operations.checks.evaluating import target_of
 from inference.operations.lookups import get_model, get_preset, version_or_default
-from inference.schema.option_kinds import AnyJson, Body, Choice, Group, ListOf, Text
+from inference.schema.option_kinds import AnyJson, Body, Choice, Flag, Group, ListOf, Text
 from inference.tasks.stored_requests import StoredRequest
 from inference.tasks.table import TASKS
 from models_app.models import DEFAULT_TOLERANCE, Check, Example
 
 _SIDE = {"version": Text("By default `production`."), "preset": Text("By default, its own.")}
-SIDES = Body(fields={side: Group(fields=_SIDE) for side in "ab"}, may_be_empty=True)
+SIDES = Body(
+    fields={
+        **{side: Group(fields=_SIDE) for side in "ab"},
+        "allow_no_examples": Flag("Give the notes alone if the model has no examples, and no 409."),
+    },
+    may_be_empty=True,
+)
 OUTPUT_NAMES = ListOf(longest=1000)
 NEW_EXAMPLE = Body(
     fields={
@@ -100,4 +106,5 @@ class Compare(ApiView):
         for side in (given.get("a", {}), given.get("b", {})):
             preset = get_preset(side["preset"]) if "preset" in side else None
             sides.append((version_or_default(model, side.get("version")), preset))
-        return json_reply(compare_versions(request.user, sides))
+        allows_none = given.get("allow_no_examples", False)
+        return json_reply(compare_versions(request.user, sides, allows_none))

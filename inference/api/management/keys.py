@@ -2,14 +2,24 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
 
-from inference.api.http.lists import long_list
+from inference.api.http.lists import Listing, listing, yes_or_no
 from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import ApiView
 from inference.operations import keys
 from inference.operations.lookups import A_NAME
-from inference.schema.option_kinds import Body, Choice, ListOf, Option, Schema, String, refusal
+from inference.schema.option_kinds import (
+    Body,
+    Choice,
+    ListOf,
+    Option,
+    Schema,
+    String,
+    Text,
+    refusal,
+)
 from models_app.models import LONGEST_NAME, ApiKey, Scope
 
 MOST_MODELS = 10_000
@@ -54,9 +64,25 @@ NEW_KEY = replace(
 class Keys(ApiView):
     scopes = {}  # Even a list needs `manage`.
     bodies = {"POST": NEW_KEY}
+    parameters = listing(
+        name=Text("Only those with this name."),
+        scope=Choice("Only those with this scope.", tuple(Scope.values)),
+        model=Text("Only those that may use this model."),
+        revoked=yes_or_no("Only those that are revoked, or only the others."),
+    )
 
     def get(self, request: ApiRequest) -> Reply:
-        return json_reply(long_list(map(_describe, keys.list_keys(request.user))))
+        asked = Listing(request, self.parameters)
+        given, model = asked.given, asked.given.get("model")
+        lookups: dict[str, object] = {
+            name: given[name] for name in ("name", "scope") if name in given
+        }
+        if "revoked" in given:
+            lookups["revoked_at__isnull"] = given["revoked"] == "false"
+        found = keys.list_keys(request.user, id__gt=asked.after_id() or 0, **lookups)
+        if model is not None:
+            found = (key for key in found if not key.allowed_models or model in key.allowed_models)
+        return asked.reply(found, attrgetter("id"), _describe)
 
     def post(self, request: ApiRequest) -> Reply:
         key, secret = keys.create_key(request.user, **self.body())

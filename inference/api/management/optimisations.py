@@ -9,7 +9,7 @@ from typing import Any
 
 from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import UPLOAD, ApiView
-from inference.api.management.registry import version_json
+from inference.api.management.versions import version_json
 from inference.api.tasks.files import MULTIPART, read_form
 from inference.codecs.sessions import TENSORS_OR_ROWS
 from inference.errors import BadRequest
@@ -143,4 +143,4 @@ class Save(ApiView):
         job, given = jobs.get_job(model, number), self.body()
         label = given.get("version", next_label(model))
         added = jobs.save_choice(request.user, job, given["trial"], label)
-        return json_reply(version_json(added), 201)
+        return json_reply(version_json(request, added), 201)

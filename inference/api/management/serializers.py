@@ -4,9 +4,10 @@ from typing import TypedDict
 
 from rest_framework import serializers
 
-from inference.lifecycle.startup import current_worker
 from inference.operations.ignored import ignored_by
+from inference.operations.notes import notes_of
 from inference.schema.signature import Signature
+from inference.tasks.table import ADAPTERS
 from models_app.models import Model, Preset, Version
 
 
@@ -58,6 +59,11 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
     aliases = serializers.SerializerMethodField()
     inputs = serializers.SerializerMethodField()
     outputs = serializers.SerializerMethodField()
+    takes = serializers.SerializerMethodField(
+        help_text="In words, what it takes besides tensors and where, or why it does not."
+    )
+    tags = serializers.SerializerMethodField()
+    metrics = serializers.SerializerMethodField()
 
     class Meta:
         model = Version
@@ -67,6 +73,7 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
             *("metadata", "stated", "adapters", "unproved_because", "batching", "ignored"),
             "source",
             "pipeline",
+            *("takes", "description", "tags", "metrics"),
         ]
 
     def get_served(self, version: Version) -> bool:
@@ -77,7 +84,7 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
         return preset.name if preset else None
 
     def get_batching(self, version: Version) -> Batching | None:
-        served = current_worker().follower.current().find(version.model.name, version.label)
+        served = self.context["catalogue"].find(version.model.name, version.label)
         if not served or not version.serving:
             return None
         policy = served.batch_policy()
@@ -91,6 +98,21 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
 
     def get_ignored(self, version: Version) -> list[str]:
         return ignored_by(version)
+
+    def get_takes(self, version: Version) -> list[str]:
+        return [
+            f"no {adapter.noun}: {reason}"
+            if (reason := adapter.why_unsupported(version.adapters))
+            else adapter.usage(version.model.name, version.label)
+            for name, adapter in ADAPTERS.items()
+            if name in version.adapters
+        ]
+
+    def get_tags(self, version: Version) -> dict[str, str]:
+        return dict(notes_of(version)["tags"])
+
+    def get_metrics(self, version: Version) -> dict[str, float]:
+        return dict(notes_of(version)["metrics"])
 
     def get_aliases(self, version: Version) -> list[str]:
         return [alias.name for alias in version.aliases.all()]

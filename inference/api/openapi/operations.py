@@ -14,12 +14,14 @@ from inference.api.http.messages import BINARY, JSON, PLAIN_TEXT
 from inference.api.http.views import MANAGE, NO_PARAMETERS
 from inference.api.management import (
     aliases,
+    changes,
     examples,
     keys,
     metrics,
     optimisations,
     presets,
     registry,
+    versions,
 )
 from inference.api.management.serializers import ModelSerializer, VersionSerializer
 from inference.api.openapi import replies
@@ -34,11 +36,16 @@ from inference.codecs.sessions import TENSORS, TENSORS_OR_ROWS
 from inference.codecs.table_files.formats import FORMATS
 from inference.operations.lookups import A_NAME
 from inference.schema.option_kinds import Schema
+from inference.system import tars
 from models_app.models import NAME
 
 NAME_WITH_VERSION = STRING | {"pattern": f"^{NAME}(:{NAME})?$"}
 TABLE_FILES = tuple(each.media_types[0] for each in FORMATS)
 PAST_LIMITS = "The key is at one of its limits. The header `Retry-After` has the seconds to wait."
+
+NEXT_PAGE = OpenApiParameter(
+    "Link", str, "header", description='The next page, as `<...>; rel="next"`.', response=[200]
+)
 
 
 class Operation(NamedTuple):
@@ -129,19 +136,28 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
         "Change a model's description or settings", ModelSerializer
     ),
     (registry.OneModel, "DELETE"): deletion("Delete a model"),
-    (registry.Versions, "GET"): Operation("List a model's versions", VersionSerializer(many=True)),
-    (registry.OneVersion, "GET"): Operation("Describe a version", VersionSerializer),
-    (registry.OneVersion, "PUT"): Operation(
+    (versions.Versions, "GET"): Operation("List a model's versions", VersionSerializer(many=True)),
+    (versions.AllVersions, "GET"): Operation(
+        "Search the versions of all models", VersionSerializer(many=True)
+    ),
+    (versions.VersionFiles, "GET"): Operation(
+        "Download a version's files, as a tar", BYTES, reply_types=(tars.MEDIA_TYPE,)
+    ),
+    (changes.Changes, "GET"): Operation(
+        "List the changes, the newest first and by default 100", array(replies.CHANGE)
+    ),
+    (versions.OneVersion, "GET"): Operation("Describe a version", VersionSerializer),
+    (versions.OneVersion, "PUT"): Operation(
         "Upload and serve an .onnx file, or a zip or tar of its folder",
         VersionSerializer,
         statuses=(200, 201),
         raw_bodies=(BINARY,),
     ),
-    (registry.OneVersion, "PATCH"): Operation(
-        "Serve a version with another preset, or state how it takes text or images",
+    (versions.OneVersion, "PATCH"): Operation(
+        "Change a version's notes. With `manage`, change its preset or state its settings",
         VersionSerializer,
     ),
-    (registry.OneVersion, "DELETE"): deletion("Delete a version and its files"),
+    (versions.OneVersion, "DELETE"): deletion("Delete a version and its files"),
     (aliases.Aliases, "GET"): Operation("List a model's aliases", array(replies.ALIAS)),
     (aliases.OneAlias, "GET"): Operation(
         "Describe an alias, and how its shadow is doing", replies.ALIAS
@@ -269,6 +285,7 @@ class TableSchema(AutoSchema):
     def get_tags(self) -> list[str]:
         *_, package, module = type(self.view).__module__.split(".")
         module = module.removesuffix("_views") if package == "tasks" else module
+        module = "registry" if module == "versions" else module
         return [package if module in ("views", "repository") else module]
 
     def get_override_parameters(self) -> list[Any]:
@@ -282,6 +299,7 @@ class TableSchema(AutoSchema):
                 for name, option in query.items()
             ),
             *self._operation.parameters,
+            *([NEXT_PAGE] if "after" in query else []),
         ]
 
     def get_request_serializer(self) -> Any:

@@ -168,7 +168,20 @@ EXAMPLE = record(
 )
 _SIDE_BY_SIDE = {**_FIGURES, "a_ms": NUMBER, "b_ms": NUMBER}
 _COMPARED = record({"example": STRING, **_SIDE_BY_SIDE, "error": STRING | {"nullable": True}})
-COMPARISON = record({**_SIDE_BY_SIDE, "failed": INTEGER, "examples": array(_COMPARED)})
+_NOTES = record(
+    {"version": STRING, "description": STRING, "tags": table(STRING), "metrics": table(_SCORE)}
+)
+COMPARISON = record(
+    {**_SIDE_BY_SIDE, "failed": INTEGER, "examples": array(_COMPARED), "a": _NOTES, "b": _NOTES}
+)
+CHANGE = record(
+    {
+        "id": INTEGER,
+        "at": _TIME,
+        **dict.fromkeys(("actor", "action", "target"), STRING),
+        **dict.fromkeys(("before", "after"), ANYTHING),
+    }
+)
 _TRIAL = record(
     {
         "trial": INTEGER,

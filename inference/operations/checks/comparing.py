@@ -7,6 +7,7 @@ from inference.catalogue.callers import Caller
 from inference.errors import Conflict
 from inference.operations.checks.evaluating import Candidate, answers_of, request_of
 from inference.operations.checks.evaluation_child import ExampleAnswer
+from inference.operations.notes import notes_of
 from inference.schema.answers import compare_answers
 from inference.schema.comparison import Difference, compare
 from inference.wording import quote
@@ -16,16 +17,16 @@ Compared = tuple[Difference, ExampleAnswer, ExampleAnswer]
 
 
 def compare_versions(
-    actor: Caller, sides: Sequence[tuple[Version, Preset | None]]
+    actor: Caller, sides: Sequence[tuple[Version, Preset | None]], allow_no_examples: bool = False
 ) -> dict[str, object]:
     """Only the outputs that both sides have are compared. The result is the API's reply."""
     model = sides[0][0].model
     actor.require(Scope.UPLOAD, model.name)
     examples = list(model.examples.all())
-    if not examples:
+    if not examples and not allow_no_examples:
         raise Conflict(f"{quote(model.name)} has no examples to compare on; add some first")
     requests = list(map(request_of, examples))
-    left, right = (answers_of(Candidate.of(*side), requests) for side in sides)
+    left, right = (answers_of(Candidate.of(*side), requests) if requests else [] for side in sides)
     rows, compared = [], []
     for example, a, b in zip(examples, left, right, strict=True):
         if difference := _difference(a, b):
@@ -34,7 +35,11 @@ def compare_versions(
         else:
             error = a.error or b.error or "they share no output"
             rows.append({"example": example.name, **_figures([]), "error": error})
-    return {**_figures(compared), "failed": len(rows) - len(compared), "examples": rows}
+    notes = {
+        name: {"version": version.label, **notes_of(version)}
+        for name, (version, _) in zip("ab", sides, strict=True)
+    }
+    return {**_figures(compared), "failed": len(rows) - len(compared), "examples": rows, **notes}
 
 
 def _difference(a: ExampleAnswer, b: ExampleAnswer) -> Difference | None:

@@ -1,6 +1,5 @@
 """Keeps a request from making the server read, write or load anything outside its own folders."""
 
-import os
 import re
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from django.conf import settings
 from inference.catalogue.callers import Caller
 from inference.catalogue.loading import OUTPUT_OPTIONS, extension_path
 from inference.errors import BadRequest, Forbidden
+from inference.operations.ingest.sources import inside
 from inference.schema.options import StoredOptions
 from inference.wording import quote
 
@@ -20,15 +20,6 @@ NAMES_A_PLACE = re.compile(
     re.IGNORECASE,
 )
 OWN_FILES = ("db.sqlite3", "secret-key")
-
-
-LONGEST_FILE_NAME = 200  # Linux allows 255 bytes, and a profile's name gets a suffix.
-
-
-def inside(path: Path, folder: Path) -> bool:
-    if any(len(os.fsencode(part)) > LONGEST_FILE_NAME for part in path.parts):
-        raise BadRequest(f"a name in the path {quote(path.name)} is too long")
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def check_options(caller: Caller, options: StoredOptions, kept: StoredOptions) -> None:

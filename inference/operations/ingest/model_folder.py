@@ -12,7 +12,7 @@ from django.conf import settings
 from inference.catalogue.callers import Caller
 from inference.errors import BadRequest
 from inference.operations.ingest import triton_config
-from inference.operations.ingest.confinement import LONGEST_FILE_NAME
+from inference.operations.ingest.sources import LONGEST_FILE_NAME
 from inference.operations.ingest.staging import MODEL_FILE, Stage
 from inference.tasks.files import LABELS
 from inference.wording import quote

@@ -3,7 +3,7 @@
 import errno
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Protocol
@@ -12,36 +12,27 @@ from django.conf import settings
 
 from inference.catalogue.loading import load_checker
 from inference.catalogue.records import TritonSettings
-from inference.errors import BadRequest, Forbidden, NotFound, TooLarge, Unavailable
+from inference.errors import BadRequest, TooLarge, Unavailable
 from inference.lifecycle.spool import spool_folder
-from inference.operations.ingest import archives, ensembles, pipeline_file, triton_config
-from inference.operations.ingest.confinement import LONGEST_FILE_NAME, inside
+from inference.operations.ingest import archives, ensembles, pipeline_file, sources, triton_config
+from inference.operations.ingest.sources import check_readable, clean_name, is_junk
 from inference.schema.pipelines.definition import FILE as PIPELINE_FILE
 from inference.schema.pipelines.definition import Definition
 from inference.system import lfs
-from inference.system.child import call_in_child
 from inference.tasks.columns import mlmodel
 from inference.tasks.files import (
     ALL_FILES,
-    LABELS,
     MLMODEL,
-    MODULES,
     Folder,
-    module_files,
-    read_json,
 )
 from inference.wording import quote, quote_all, size_text
-from models_app import store
 from models_app.bucket import BucketError
+from models_app.digests import digest_of
 from models_app.models import Origin
 
-MODEL_FILE = "model.onnx"
+MODEL_FILE = sources.MODEL_FILE
 MOST_FILES = 10_000
-DEEPEST = 16
 BLOCK = 2**20
-EXTERNAL_KEY = b"location"
-JUNK = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__"}
-COMPANIONS = (LABELS, triton_config.FILE)
 
 
 class Readable(Protocol):
@@ -68,6 +59,7 @@ class Staged(NamedTuple):
     origin: Origin
     stated: Mapping[str, object] = {}  # changes to its tasks' settings
     source: str = ""  # the commit and the file, if it is from Hugging Face
+    notes: Mapping[str, object] = {}  # changes to its description, tags and metrics
 
 
 class Stage:
@@ -92,7 +84,7 @@ class Stage:
     @contextmanager
     def writing(self, name: str) -> Iterator[Callable[[bytes], None]]:
         """Gives a function that takes the file's bytes, a block at a time."""
-        name = _clean_name(name)
+        name = clean_name(name)
         if name in self._files:
             raise BadRequest(f"the file {quote(name)} is given twice")
         if len(self._files) >= MOST_FILES:
@@ -115,27 +107,15 @@ class Stage:
 
         Links must stay `within`.
         """
-        _check_readable(path, within)
-        if path.is_dir():
-            for file in sorted(path.rglob("*")):
-                name = file.relative_to(path).as_posix()
-                if not file.is_dir() and not _is_junk(name):
-                    self.add_file(name, file, within)
-        elif archives.is_archive(path):
+        check_readable(path, within)
+        if not path.is_dir() and archives.is_archive(path):
             self._unpack(path)
-        elif path.suffix in (".json", ".pbtxt"):
-            self.add_file(path.name, path, within)
-        else:
-            weights = external_data(path)
-            self.add_file(MODEL_FILE, path, within)
-            # Only model.onnx has a folder to itself. Beside another, a tokenizer may be anyone's.
-            own = _task_files(path.parent, within) if path.name == MODEL_FILE else ()
-            for name in dict.fromkeys((*weights, *COMPANIONS, *own)):
-                if (path.parent / name).exists():
-                    self.add_file(name, path.parent / name, within)
+            return
+        for name, file in sources.files_at(path, within, external_data).items():
+            self.add_file(name, file, within)
 
     def add_file(self, name: str, path: Path, within: Path | None) -> None:
-        _check_readable(path, within)
+        check_readable(path, within)
         try:
             with path.open("rb") as file:
                 self.add(name, file)
@@ -153,7 +133,7 @@ class Stage:
                 self._files, self._size = {}, 0
                 self._unpack(path)
                 path.unlink()
-        files = {name: file for name, file in self._files.items() if not _is_junk(name)}
+        files = {name: file for name, file in self._files.items() if not is_junk(name)}
         while len({name.partition("/")[0] for name in files}) == 1 and "/" in min(files):
             files = {name.partition("/")[2]: file for name, file in files.items()}
         config = None
@@ -186,7 +166,7 @@ class Stage:
             folder,
             entry,
             sorted(files),
-            store.digest_of({name: checksum for name, (_, checksum) in files.items()}),
+            digest_of({name: checksum for name, (_, checksum) in files.items()}),
             sum((folder / name).stat().st_size for name in files),
             triton_config.read_for_version(own, [*self.ignored, *mlmodel.ignored_by(own)]),
             definition,
@@ -217,25 +197,8 @@ def staging() -> Iterator[Stage]:
 
 def external_data(model: Path) -> list[str]:
     """Returns the files in which a model keeps its weights, relative to its folder."""
-    if not _may_name_files(model):
-        return []
-    function, limits = "inference.engine.load_check.inspection:list_external_files", load_checker()
-    found = call_in_child(function, {"path": str(model.absolute())}, limits.seconds, limits.memory)
-    return list(dict.fromkeys(map(_clean_name, found["files"])))
-
-
-def _may_name_files(model: Path) -> bool:
-    """Looks for the key under which a tensor names its file. That needs no parsing, so no child."""
-    try:
-        with model.open("rb") as file:
-            end = b""
-            while block := file.read(BLOCK):
-                if EXTERNAL_KEY in (window := end + block):
-                    return True
-                end = window[-len(EXTERNAL_KEY) :]
-    except PermissionError:  # Adding the file will say so.
-        pass
-    return False
+    limits = load_checker()
+    return sources.external_data(model, limits.seconds, limits.memory)
 
 
 def check_size(size: int) -> None:
@@ -254,45 +217,6 @@ def storage_failures_explained() -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise Unavailable("the server's disk has no room for this model") from None
         raise
-
-
-def _check_readable(path: Path, within: Path | None) -> None:
-    if within and not inside(path, within):
-        raise Forbidden(f"{quote(path.name)} is a link that leads out of the model folder")
-    if not (path.is_file() or path.is_dir()):
-        raise NotFound(f"there is no file or folder {quote(path.name if within else str(path))}")
-
-
-def _clean_name(name: str) -> str:
-    path = PurePosixPath(name)
-    if path.is_absolute() or ".." in path.parts:
-        raise BadRequest(f"the file {quote(name)} would lie outside the version's folder")
-    longest = max((len(part.encode(errors="replace")) for part in path.parts), default=0)
-    if (
-        not name.isprintable()
-        or "\\" in name
-        or not 0 < longest <= LONGEST_FILE_NAME
-        or len(path.parts) > DEEPEST
-    ):
-        raise BadRequest(
-            f"{quote(name)} cannot be a file's name: use printable characters, up to "
-            f"{LONGEST_FILE_NAME} bytes and {DEEPEST} folders deep"
-        )
-    return path.as_posix()
-
-
-def _task_files(folder: Path, within: Path | None) -> list[str]:
-    """Returns the names of the files that tasks may read."""
-    modules = []
-    if (folder / MODULES).is_file():
-        _check_readable(folder / MODULES, within)
-        with suppress(BadRequest, OSError):  # The version will say what is wrong with the file.
-            modules = read_json(folder / MODULES, list)
-    return [*ALL_FILES, *module_files(modules)]
-
-
-def _is_junk(name: str) -> bool:
-    return any(part in JUNK or part.startswith(".") for part in name.split("/"))
 
 
 def _real_entry(paths: Mapping[str, Path], preferred: str) -> str:

@@ -1,8 +1,10 @@
 """Two hosts, each with a data folder of its own, over one Postgres and one S3 server."""
 
+import io
 import re
 import shutil
 import socket
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -88,6 +90,10 @@ def test_what_one_stores_both_serve_and_either_deletes(pair, s3):
     digest = ok(pair.a.upload(name := new_name(), models.zipped(files)), 201)["digest"]
     assert answer(pair.b, name, {"x": [1, 2]}) == {"y": [7, 14]}
     assert len(stored(s3, pair.variables, digest)) == len(files)
+    shutil.rmtree(pair.folder / "b" / "content" / digest)
+    download = pair.b.get(f"/api/models/{name}/versions/1/files").raise_for_status()
+    with tarfile.open(fileobj=io.BytesIO(download.content)) as archive:
+        assert {each.name: archive.extractfile(each).read() for each in archive} == files
     pair.b.remove(name)
     assert stored(s3, pair.variables, digest) == []
     eventually(lambda: pair.a.run(name, {"x": [1, 2]}).status_code == 404, 2)

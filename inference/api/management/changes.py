@@ -1,0 +1,43 @@
+"""The record of changes."""
+
+from operator import attrgetter
+
+from inference.api.http.lists import LONGEST_PAGE, Listing, listing
+from inference.api.http.messages import ApiRequest, Reply
+from inference.api.http.views import ApiView
+from inference.api.management.keys import Moment
+from inference.operations.searching import visible_changes
+from inference.schema.option_kinds import Text
+from models_app.models import Change
+
+USUAL_PAGE = 100
+LOOKUPS = {"action": "action", "actor": "actor__icontains", "since": "at__gte", "until": "at__lt"}
+
+
+class Changes(ApiView):
+    scopes = {}  # It names people and keys, so even a list needs `manage`.
+    parameters = listing(
+        model=Text("Only those of this model, and of its versions, aliases and examples."),
+        action=Text("Such as `move alias`."),
+        actor=Text("A part of the actor's name, such as a key's prefix."),
+        since=Moment("At this time or later."),
+        until=Moment("Before this time."),
+    )
+
+    def get(self, request: ApiRequest) -> Reply:
+        asked = Listing(request, self.parameters)
+        lookups = {LOOKUPS[name]: asked.given[name] for name in LOOKUPS.keys() & asked.given}
+        if (after := asked.after_id()) is not None:
+            lookups["id__lt"] = after
+        changes = visible_changes(request.user, asked.given.get("model")).filter(**lookups)
+        records = changes[: LONGEST_PAGE + 1].iterator(USUAL_PAGE + 1)
+        return asked.reply(records, attrgetter("id"), _describe, USUAL_PAGE)
+
+
+def _describe(change: Change) -> dict[str, object]:
+    plain = ("actor", "action", "target", "before", "after")
+    return {
+        "id": change.pk,
+        "at": change.at.isoformat(),
+        **{name: getattr(change, name) for name in plain},
+    }
