@@ -16,10 +16,10 @@ LARGEST_COMPRESSED_REPLY = 32 * 2**20
 SMALLEST_COMPRESSED_REPLY = 1024
 
 
-def inflate(body: bytes, encoding: str, limit: int) -> bytes:
+def inflate(body: bytes | memoryview, encoding: str, limit: int) -> bytes:
     encoding = encoding.strip().lower()
     if encoding == "identity":
-        return body
+        return bytes(body)
     if encoding not in WINDOW_BITS:
         rule = "Content-Encoding must be gzip or deflate"
         raise UnsupportedEncoding(f"{rule}, got {quote(encoding)}", rule)

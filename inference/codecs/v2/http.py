@@ -16,7 +16,7 @@ from inference.codecs.v2.binary import LENGTH, read_input, read_tensor, write_te
 from inference.codecs.v2.binary_pattern import BinaryPattern
 from inference.codecs.v2.columns import read_columns
 from inference.codecs.v2.exchange import V2Tensors, Wanted
-from inference.errors import BadRequest, blaming
+from inference.errors import BadRequest
 from inference.schema.element_types import BY_DTYPE
 from inference.schema.option_kinds import refusal
 from inference.schema.signature import Port, Signature, Tensor, Tensors, Value
@@ -57,8 +57,8 @@ class V2Exchange(V2Tensors):
         binary = False
         if parameters:
             binary = _flag(parameters, "binary_data_output", False, "parameters")
-            microseconds = _count(parameters.get("timeout", 0), "parameters.timeout")
-            priority = _count(parameters.get("priority", 0), "parameters.priority")
+            microseconds = rules.count(parameters.get("timeout", 0), "parameters.timeout")
+            priority = rules.count(parameters.get("priority", 0), "parameters.priority")
             reader.ignored += self.schedule(microseconds, priority)
         outputs = request.get("outputs")
         entries = [] if outputs is None else reader.items(outputs, "outputs")
@@ -114,12 +114,8 @@ def _read_inputs(
     used = 0
     for item in reader.items(value, "inputs"):
         entry = reader.members(item, "an entry of inputs")
-        port = rules.expressible_input(
-            rules.find_port(entry.get("name"), signature.inputs, "input", tensors)
-        )
+        port = rules.find_input(entry.get("name"), entry.get("datatype"), signature, tensors)
         where, element = port.label, port.element
-        if entry.get("datatype") != element.v2_name:
-            raise refusal(f"{where}, datatype", repr(element.v2_name), entry.get("datatype"))
         shape = _read_shape(reader, entry.get("shape"), port)
         parameters = _parameters(reader, entry, where) if "parameters" in entry else NO_PARAMETERS
         if not (entry.keys() <= INPUT_FIELDS and parameters.keys() <= INPUT_PARAMETERS):
@@ -127,7 +123,7 @@ def _read_inputs(
             reader.ignore_others(parameters, INPUT_PARAMETERS, f"inputs.{port.name}.parameters.")
         data = entry.get("data")
         if "binary_data_size" in parameters:
-            size = _count(parameters["binary_data_size"], f"{where}, binary_data_size")
+            size = rules.count(parameters["binary_data_size"], f"{where}, binary_data_size")
             if data is not None:
                 raise BadRequest(f"{where}: give either data or binary_data_size, not both")
             if used + size > len(tail):
@@ -180,7 +176,7 @@ def _read_outputs(
         if not (entry.keys() <= OUTPUT_FIELDS and parameters.keys() <= OUTPUT_PARAMETERS):
             reader.ignore_others(entry, OUTPUT_FIELDS, f"outputs.{port.name}.")
             reader.ignore_others(parameters, OUTPUT_PARAMETERS, f"outputs.{port.name}.parameters.")
-        classes = _count(parameters.get("classification", 0), f"{where}, classification")
+        classes = rules.count(parameters.get("classification", 0), f"{where}, classification")
         wanted[port.name] = Wanted(_flag(parameters, "binary_data", binary, where), classes)
     return wanted
 
@@ -215,9 +211,7 @@ def _parameters(reader: Reader, owner: Mapping[str, object], where: str) -> Mapp
     if value is None:
         return NO_PARAMETERS
     parameters = reader.members(value, where)
-    if "shared_memory_region" in parameters:
-        with blaming(where):
-            raise rules.unsupported("shared memory")
+    rules.check_no_shared_memory(parameters, where)
     return parameters
 
 
@@ -225,10 +219,4 @@ def _flag(parameters: Mapping[str, object], name: str, default: bool, where: str
     value = parameters.get(name, default)
     if type(value) is not bool:
         raise refusal(f"{where}, {name}", "true or false", value)
-    return value
-
-
-def _count(value: Any, where: str) -> int:
-    if type(value) is not int or not 0 <= value < 2**64:
-        raise refusal(where, "an integer from 0 up", value)
     return value

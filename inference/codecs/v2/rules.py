@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping, Sequence
 
 from inference.codecs.json.values import HIGHEST_RANK
 from inference.codecs.shapes import check_shape, check_together
-from inference.errors import BadRequest, WrongInputs
+from inference.errors import BadRequest, WrongInputs, blaming
 from inference.schema.option_kinds import refusal
 from inference.schema.signature import Port, Signature, Tensors
 from inference.wording import quote, quote_all, suggestion
@@ -36,6 +36,25 @@ def find_port(name: object, ports: Mapping[str, Port], side: str, seen: Containe
     if name in seen:
         raise BadRequest(f"{side} {quote(name)} is given more than once")
     return ports[name]
+
+
+def find_input(name: object, datatype: object, signature: Signature, seen: Container[str]) -> Port:
+    port = expressible_input(find_port(name, signature.inputs, "input", seen))
+    if datatype != port.element.v2_name:
+        raise refusal(f"{port.label}, datatype", repr(port.element.v2_name), datatype)
+    return port
+
+
+def count(value: object, where: str) -> int:
+    if type(value) is not int or not 0 <= value < 2**64:
+        raise refusal(where, "an integer from 0 up", value)
+    return value
+
+
+def check_no_shared_memory(parameters: Container[str], where: str) -> None:
+    if "shared_memory_region" in parameters:
+        with blaming(where):
+            raise unsupported("shared memory")
 
 
 def inexpressible_output(port: Port, signature: Signature) -> BadRequest:

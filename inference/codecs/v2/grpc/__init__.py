@@ -1,0 +1,1 @@
+"""The Open Inference Protocol's inference request and reply, as gRPC's messages."""
