@@ -11,7 +11,14 @@ LONGEST_VALUE = 1024  # nginx fails a reply whose headers are over 4 KiB in all.
 
 
 def report_ignored(reply: Reply, names: Iterable[str]) -> Reply:
-    """Adds a header of the percent-encoded names, if there are any. A long list ends in `...`."""
+    """Adds a header of the names, if there are any."""
+    if listed := list_ignored(names):
+        reply.headers.append((HEADER, listed))
+    return reply
+
+
+def list_ignored(names: Iterable[str]) -> str:
+    """Returns the names percent-encoded, as a header's value. A long list ends in `...`."""
     listed: list[str] = []
     length = 0
     for name in names:
@@ -21,6 +28,4 @@ def report_ignored(reply: Reply, names: Iterable[str]) -> Reply:
             listed.append("...")
             break
         listed.append(encoded)
-    if listed:
-        reply.headers.append((HEADER, ",".join(listed)))
-    return reply
+    return ",".join(listed)
