@@ -165,6 +165,13 @@ SERVING = (
     Flag("https-cert", path, None, "the certificate chain, as PEM"),
     Flag("https-key", path, None, "the private key, as PEM"),
     Flag("tcp-port", port, None, "for onnxruntime-server's TCP protocol"),
+    Flag("grpc-port", port, None, "for the Open Inference Protocol over gRPC (default: off)"),
+    Flag(
+        "grpc-tls",
+        one_of("true", "false"),
+        None,
+        "whether gRPC is encrypted (default: true if --https-cert is given)",
+    ),
     Flag(
         "anonymous",
         one_of("none", "infer", "manage"),
@@ -277,10 +284,23 @@ def export(arguments: Namespace) -> None:
             _warn(f"--{flag.name} is ignored, as {flag.variable} is set and {PRIORITY} is env")
         flag.value()
     _warn_of_unknown_variables()
-    if hasattr(arguments, "https_port") and FLAGS["https_port"].value() is None:
+    if hasattr(arguments, "https_port"):
+        _warn_of_idle_flags()
+
+
+def has_grpc_tls() -> bool:
+    has_files = FLAGS["https_cert"].value() or FLAGS["https_key"].value()
+    chosen = FLAGS["grpc_tls"].value() or ("true" if has_files else "false")
+    return FLAGS["grpc_port"].value() is not None and chosen == "true"
+
+
+def _warn_of_idle_flags() -> None:
+    if FLAGS["https_port"].value() is None and not has_grpc_tls():
         for flag in (FLAGS["https_cert"], FLAGS["https_key"]):
             if flag.value():
                 _warn(f"--{flag.name} is ignored without --https-port")
+    if FLAGS["grpc_port"].value() is None and FLAGS["grpc_tls"].value():
+        _warn("--grpc-tls is ignored without --grpc-port")
 
 
 def _warn_of_unknown_variables() -> None:

@@ -12,7 +12,7 @@ from gunicorn.config import Config
 from ortsite import settings
 from ortsite.flags import FLAGS
 from ortsite.worker.loop import Worker
-from ortsite.worker.tls import server_context
+from ortsite.worker.tls import ENCRYPTED, server_context
 
 # Threads are started only when needed. Most wait in a model's queue. One caller gets half at most.
 THREADS = 1024
@@ -37,8 +37,12 @@ class Server(BaseApplication):  # type: ignore[misc]
         super().__init__(prog="ortsite")
 
     def load_config(self) -> None:
-        if "https" in self.protocols:
-            self.tls = server_context(FLAGS["https_cert"].value(), FLAGS["https_key"].value())
+        files = FLAGS["https_cert"].value(), FLAGS["https_key"].value()
+        self.tls = {
+            protocol: server_context(*files, protocol)
+            for protocol in self.protocols
+            if protocol in ENCRYPTED
+        }
         chosen = {
             "bind": [f"fd://{descriptor}" for descriptor in self._descriptors],
             "workers": settings.PROCESSES,

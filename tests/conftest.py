@@ -17,6 +17,7 @@ from hypothesis import HealthCheck, settings
 from benchmarks.servers import ortsite
 from tests.support import in_process, needs, real
 from tests.support.clients import Api, InProcessTcp, command
+from tests.support.grpc_clients import Grpc
 from tests.support.postgres import find_binaries, running_postgres
 
 settings.register_profile(
@@ -111,7 +112,7 @@ def certificate(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory, new_database, certificate):
-    """Two workers and all three protocols, shared by the tests that need no flags of their own."""
+    """Two workers and every protocol, shared by the tests that need no flags of their own."""
     folder, database = tmp_path_factory.mktemp("server"), new_database()
     for name in ("models", "extensions"):
         (folder / name).mkdir()
@@ -120,6 +121,7 @@ def server(tmp_path_factory, new_database, certificate):
         "2",
         "--tcp-port",
         "0",
+        *("--grpc-port", "0", "--grpc-tls", "false"),
         "--extension-dir",
         "extensions",
         *certificate[0],
@@ -136,6 +138,13 @@ def server(tmp_path_factory, new_database, certificate):
         running.database = database
         yield running
         assert "Traceback" not in running.log.read_text()
+
+
+@pytest.fixture(scope="session")
+def grpc(server):
+    """A gRPC client of `server`."""
+    with Grpc(server.port("grpc"), server.key) as client:
+        yield client
 
 
 @pytest.fixture

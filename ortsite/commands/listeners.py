@@ -2,7 +2,7 @@
 
 import socket
 
-from ortsite.flags import FLAGS
+from ortsite.flags import FLAGS, has_grpc_tls
 from ortsite.worker.tls import server_context
 
 DEFAULT_HTTP_PORT = 8000
@@ -13,9 +13,12 @@ def bind() -> dict[str, socket.socket]:
     """Returns a bound socket for each protocol that is on. They do not listen yet."""
     ports = {protocol: FLAGS[f"{protocol}_port"].value() for protocol in ("http", "https", "tcp")}
     if ports["https"] is not None:
-        _check_certificate()
+        _check_certificate("--https-port")
     elif ports["http"] is None:
         ports["http"] = DEFAULT_HTTP_PORT
+    if has_grpc_tls():
+        _check_certificate("gRPC over TLS")
+    ports["grpcs" if has_grpc_tls() else "grpc"] = FLAGS["grpc_port"].value()
     numbers = [port for port in ports.values() if port]
     if len(set(numbers)) < len(numbers):
         raise SystemExit("ortsite: each protocol needs a port of its own")
@@ -51,14 +54,15 @@ def _bind(protocol: str, port: int) -> socket.socket:
 
 
 def _refusal(protocol: str, port: int, error: OSError) -> SystemExit:
-    where = f"{FLAGS['bind'].value()}, port {port} (--bind, --{protocol}-port)"
+    flag = "grpc" if protocol == "grpcs" else protocol
+    where = f"{FLAGS['bind'].value()}, port {port} (--bind, --{flag}-port)"
     return SystemExit(f"ortsite: cannot listen on {where}: {error.strerror}")
 
 
-def _check_certificate() -> None:
+def _check_certificate(needed_by: str) -> None:
     certificate, key = FLAGS["https_cert"].value(), FLAGS["https_key"].value()
     if not certificate or not key:
-        raise SystemExit("ortsite: --https-port needs --https-cert and --https-key")
+        raise SystemExit(f"ortsite: {needed_by} needs --https-cert and --https-key")
     try:
         server_context(certificate, key)
     except (OSError, ValueError) as error:

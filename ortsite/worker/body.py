@@ -68,6 +68,15 @@ class Body(io.RawIOBase):
             self._blocks.append(self._buffer)
             self._buffer, self.is_whole = None, True
 
+    def take(self, data: bytes) -> bytes:
+        """Is like `feed`, but uses its `room` if it has any. No one may be reading."""
+        if not (room := self.room()):
+            return self.feed(data)
+        size = min(len(data), len(room))
+        room[:size] = data[:size]
+        self.filled(size)
+        return data[size:]
+
     def feed(self, data: bytes) -> bytes:
         """Returns what lies beyond the body's end. Raises BadRequest if that cannot be found."""
         if self.length is not None:

@@ -2,11 +2,8 @@
 
 import math
 import socket
-import ssl
-import struct
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from selectors import EVENT_READ, EVENT_WRITE
@@ -15,12 +12,25 @@ from typing import Any, Protocol
 from inference.errors import BadRequest, ServerError, Unavailable
 from inference.system.memory import HOLDING, STRANGER, UNCOUNTED, Holding, NoRoom
 from ortsite.worker.body import BLOCK, Body
+from ortsite.worker.link import (
+    BUSY,
+    CLOSED,
+    LINGER_SECONDS,
+    LINGERING,
+    NO_THREAD,
+    PARTING_SECONDS,
+    READY,
+    RECEIVING,
+    SENDING,
+    SHAKING_HANDS,
+    SLOWEST_BYTES,
+    STALL_SECONDS,
+    WOULD_BLOCK,
+    Link,
+    Loop,
+)
 
-# A head, a body or a reply has this long for each SLOWEST_BYTES of it, or for the last of it.
-STALL_SECONDS = 30
-SLOWEST_BYTES = 16_384
 DRAIN_SECONDS = 10
-LINGER_SECONDS = 2
 # A request of up to this size is looked at only once all of it has arrived.
 SMALL_REQUEST = 65536
 # In bytes, with its head. Beyond this, what a group shares is little beside the cost of each body.
@@ -28,11 +38,6 @@ LARGEST_MEMBER = 8192
 # One client that sends many requests at once must not keep the loop to itself.
 MOST_ANSWERS_IN_A_ROW = 32
 TLS_RECORD, RECORDS_IN_A_ROW = 16_384, 64
-WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
-NO_THREAD = "the server is overloaded: this caller has its share of the threads already"
-
-# READY waits for a request, and RECEIVING for a body. A thread has a connection that is BUSY.
-READY, RECEIVING, BUSY, SENDING, LINGERING, SHAKING_HANDS, CLOSED = range(7)
 
 Parts = Sequence[bytes | memoryview]
 # What a thread does. It returns the reply.
@@ -73,41 +78,31 @@ class Dialect(Protocol):
         """Sends something harmless, and returns how many bytes of the next reply that was."""
 
 
-class Loop(Protocol):
-    """What a connection needs from its worker. Only `defer` may be called from a thread."""
-
+class GroupingLoop(Loop, Protocol):
     arrived: list[Connection]  # They have read a little in this turn, and have yet to `proceed`.
 
-    def watch(self, conn: Connection, old: int, new: int) -> None: ...
-    def mark_refused(self, conn: Connection, is_refused: bool) -> None: ...
-    def submit(self, conn: Connection, job: Callable[[], None]) -> bool: ...
-    def defer(self, conn: Connection, step: Callable[[], None]) -> None: ...
-    def postpone(self, conn: Connection, step: Callable[[], None]) -> None: ...
-    def hold(self, conn: Connection, size: int) -> None: ...
-    def forget(self, conn: Connection) -> None: ...
-    def note(self, error: Exception) -> None: ...
 
-
-class Connection:
-    """Owns a socket that never blocks, and one request at a time.
+class Connection(Link):
+    """A connection that has one request at a time.
 
     The loop calls it. A thread only runs `_work` and asks `is_gone`, and never waits on the socket.
     """
 
+    _loop: GroupingLoop
+
     def __init__(
-        self, loop: Loop, sock: socket.socket, address: str, dialect: Dialect, holding: Holding
+        self,
+        loop: GroupingLoop,
+        sock: socket.socket,
+        address: str,
+        holding: Holding,
+        dialect: Dialect,
     ) -> None:
-        self.sock, self.address, self.dialect, self.holding = sock, address, dialect, holding
-        self.is_tls = isinstance(sock, ssl.SSLSocket)
-        self.state = SHAKING_HANDS if self.is_tls else READY
+        super().__init__(loop, sock, address, holding)
+        self.dialect = dialect
         self.received = b""  # what has arrived and is not yet part of a request
-        self.caller = STRANGER  # who made the latest request
         self.stays_open = True
-        self.is_refused = False  # Its latest request met an overload.
-        self.since = time.monotonic()  # when it began to wait for what it waits for now
         self.deadline = self.since + dialect.first_seconds
-        self._loop = loop
-        self._events = 0
         self._is_begun = False  # A part of the next request has arrived.
         self._body: Body | None = None  # while it arrives
         self._largest_body = 0
@@ -257,8 +252,14 @@ class Connection:
             self.give_up()
         self.proceed()
 
+    def wind_down(self, began: float, is_orphan: bool) -> None:
+        is_idle = self.state == READY and not self.received
+        # No one would end an orphan, so it waits for no client that may be stalling.
+        if is_idle or (is_orphan and self.deadline < math.inf):
+            since = max(began, self.since) if is_idle else began
+            self.deadline = min(self.deadline, since + PARTING_SECONDS)
+
     def give_up(self, error: ServerError | None = None) -> None:
-        """Waits for the client no longer, and tells it so if it is in the middle of a request."""
         if self._body and (self._then or self.state == BUSY):
             self._break_body(error or BadRequest(self.dialect.cut_short))
         elif self.state == READY and self.received:
@@ -267,7 +268,6 @@ class Connection:
             self.close()
 
     def abandon(self, error: ServerError) -> None:
-        """Answers for a thread that is stuck in a run, and waits for it no longer."""
         if self.state == BUSY and not self._is_replying:
             self.holding = Holding(self.holding.account)  # The thread keeps the old one.
             self.refuse(error)
@@ -279,16 +279,8 @@ class Connection:
         if self._body:
             self._break_body(BadRequest(self.dialect.cut_short))
         if self.state not in (BUSY, CLOSED):  # A thread may be about to use the descriptor.
-            if self._unsent:  # The kernel would otherwise go on holding its part of the reply.
-                with suppress(OSError):
-                    self.sock.setsockopt(
-                        socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
-                    )
-            self.state, self._unsent = CLOSED, []
-            self._watch()
-            self.holding.hold(0)
-            self._loop.forget(self)
-            self.sock.close()
+            unsent, self._unsent = self._unsent, []
+            self._let_go(bool(unsent))
         self._watch()
 
     # Reading.
@@ -305,18 +297,6 @@ class Connection:
         elif self._body:
             self._read_body(self._body)
         self.proceed()
-
-    def _shake_hands(self) -> None:
-        assert isinstance(self.sock, ssl.SSLSocket)
-        try:
-            self.sock.do_handshake()
-            self.state = READY
-        except ssl.SSLWantReadError:
-            pass
-        except ssl.SSLWantWriteError:
-            self.set_events(EVENT_WRITE)
-            return
-        self._watch()
 
     def _read[Read: (bytes, int)](
         self, receive: Callable[[Any], Read], size_or_room: int | memoryview
@@ -503,6 +483,7 @@ class Connection:
             self.state, self.deadline = RECEIVING, self.since + DRAIN_SECONDS
             self._feed_received()
         else:
+            self.received, self._body = b"", None
             self._linger()
 
     def _ask_for_block(self, blocks: Iterator[bytes]) -> None:
@@ -521,15 +502,6 @@ class Connection:
         if not self._loop.submit(self, read):
             read()
 
-    def _linger(self) -> None:
-        """Closing with bytes unread would reset the connection, and the client lose the reply."""
-        self.state, self.deadline = LINGERING, self.since + LINGER_SECONDS
-        self.received, self._body = b"", None
-        try:
-            self.sock.shutdown(socket.SHUT_WR)
-        except OSError:
-            self.close()
-
     def _rest(self) -> None:
         """Waits for the next request. A thread may call this, so it sets the state last."""
         if self.holding.held or self.holding.working:
@@ -539,10 +511,6 @@ class Connection:
         self.state = READY
 
     # Polling.
-
-    def _postpone(self, step: Callable[[], None]) -> None:
-        self.set_events(0)
-        self._loop.postpone(self, step)
 
     def _watch(self) -> None:
         state, body, events = self.state, self._body, EVENT_READ
@@ -555,13 +523,6 @@ class Connection:
         elif state == BUSY and len(self.received) > UNCOUNTED:
             events = 0
         self.set_events(events)
-
-    def set_events(self, events: int) -> int:
-        """Returns what it was being watched for."""
-        old, self._events = self._events, events
-        if events != old:
-            self._loop.watch(self, old, events)
-        return old
 
 
 class Stalled(BadRequest):

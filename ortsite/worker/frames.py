@@ -12,7 +12,8 @@ from inference.codecs.frames import HEADER, Header, read_header
 from inference.codecs.frames import header as pack_header
 from inference.errors import ServerError, Unavailable
 from ortsite.worker.body import Body
-from ortsite.worker.connection import SMALL_REQUEST, STALL_SECONDS, Connection, Member, Parts
+from ortsite.worker.connection import SMALL_REQUEST, Connection, Member, Parts
+from ortsite.worker.link import STALL_SECONDS
 
 
 class Frames:

@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import batched
 
-from ortsite.worker.connection import READY, Connection, Member
+from ortsite.worker.connection import Connection, Member
+from ortsite.worker.link import READY
 
 # Each request of a group would be quick alone, so this bounds the time and memory of their run.
 LARGEST_GROUP = 32

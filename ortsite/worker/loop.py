@@ -3,6 +3,7 @@
 import logging
 import os
 import selectors
+import socket
 import ssl
 import threading
 import time
@@ -21,8 +22,9 @@ from inference.system.memory import STRANGER, Holding, NoRoom
 from inference.system.resources import tune_allocator
 from inference.system.threads import Threads
 from inference.system.worker_table import CONNECTIONS, LISTENING
-from ortsite.worker.connection import BUSY, CLOSED, READY, Connection, Dialect
+from ortsite.worker.connection import Connection
 from ortsite.worker.groups import answer_groups
+from ortsite.worker.link import BUSY, CLOSED, Link, Party
 from ortsite.worker.tuning import tune_collector, tune_socket
 
 # Between these, a heartbeat and a check of the parent are not worth doing.
@@ -36,11 +38,10 @@ DEFERENCE_SECONDS = 0.003
 REFUSED_SECONDS = 0.02
 # How long postponed steps may take in one turn of the loop.
 POSTPONED_SECONDS = 0.0002
-# A worker that is stopping keeps an idle connection this long, for a request that is on its way.
-PARTING_SECONDS = 2
 EVICTED_SHARE = 0.02  # of the connections, when there are as many as the limit
 
 Step = Callable[[], None]
+Connect = Callable[[socket.socket, str, Holding], Link]
 
 
 class Worker(base.Worker):  # type: ignore[misc]
@@ -59,31 +60,29 @@ class Worker(base.Worker):  # type: ignore[misc]
         self._calls.defer(lambda: None)
 
     def run(self) -> None:
-        # These need Django, and ONNX Runtime, which must not be loaded before the fork.
+        # This needs Django, and ONNX Runtime, which must not be loaded before the fork.
         from inference.lifecycle.startup import current_worker
-        from ortsite.worker.frames import Frames
-        from ortsite.worker.http import Http
 
-        self._listeners: dict[Any, tuple[Dialect, ssl.SSLContext | None]] = {}
+        self._listeners: dict[Any, tuple[Connect, ssl.SSLContext | None]] = {}
         for listener, protocol in zip(self.sockets, self.app.protocols, strict=True):
             listener.setblocking(False)
-            dialect = Frames(self) if protocol == "tcp" else Http(self, listener, protocol)
-            self._listeners[listener] = dialect, self.app.tls if protocol == "https" else None
+            connect = self._connector(listener, protocol)
+            self._listeners[listener] = connect, self.app.tls.get(protocol)
         context = current_worker()
         self._table, self._account = context.table, context.memory
         context.health.abandon = self._abandon
         self._threads = Threads(self.cfg.threads)
-        self._lent: dict[int, Connection] = {}  # by thread
-        self._connections: set[Connection] = set()
-        self._strangers: dict[Connection, None] = {}  # that hold memory, the oldest first
-        self._postponed: deque[tuple[Connection, Step]] = deque()
+        self._lent: dict[int, Party] = {}  # by thread
+        self._connections: set[Link] = set()
+        self._strangers: dict[Party, None] = {}  # that hold memory, the oldest first
+        self._postponed: deque[tuple[Link, Step]] = deque()
         self.arrived: list[Connection] = []
         self._is_accepting = False
         self._deferred: Any = None
         self._deferring_until = self._next_sweep = self._next_refusals = 0.0
         self._poller = selectors.DefaultSelector()
         self._refused_poller = selectors.DefaultSelector()
-        self._refused: set[Connection] = set()
+        self._refused: set[Link] = set()
         self._poller.register(self._calls.fileno(), selectors.EVENT_READ, self._run_deferred)
         tune_collector()
 
@@ -97,6 +96,18 @@ class Worker(base.Worker):  # type: ignore[misc]
         logging.shutdown()
         os._exit(0)
 
+    def _connector(self, listener: Any, protocol: str) -> Connect:
+        """It imports only what the protocol needs, so that gRPC costs nothing while it is off."""
+        if protocol in ("grpc", "grpcs"):
+            from ortsite.worker.grpc.connection import GrpcConnection
+
+            return partial(GrpcConnection, self, idle_seconds=self.cfg.keepalive)
+        from ortsite.worker.frames import Frames
+        from ortsite.worker.http import Http
+
+        dialect = Frames(self) if protocol == "tcp" else Http(self, listener, protocol)
+        return partial(Connection, self, dialect=dialect)
+
     def _stop(self) -> None:
         """Finishes what has been accepted. The ports go first, as a new master may want them."""
         self.alive, self._deferred = False, None
@@ -106,12 +117,8 @@ class Worker(base.Worker):  # type: ignore[misc]
         began = time.monotonic()
         while self._connections and time.monotonic() < began + self.cfg.graceful_timeout:
             is_orphan = self.ppid != os.getppid()
-            for conn in self._connections:
-                is_idle = conn.state == READY and not conn.received
-                # No one would end an orphan, so it waits for no client that may be stalling.
-                if is_idle or (is_orphan and conn.deadline < float("inf")):
-                    since = max(began, conn.since) if is_idle else began
-                    conn.deadline = min(conn.deadline, since + PARTING_SECONDS)
+            for conn in list(self._connections):
+                self._attempt(conn, partial(conn.wind_down, began, is_orphan))
             self._next_sweep = 0
             self._serve_briefly()
 
@@ -162,24 +169,24 @@ class Worker(base.Worker):  # type: ignore[misc]
             events += self._refused_poller.select(0)
         return events
 
-    def _expire(self, conn: Connection) -> None:
+    def _expire(self, conn: Link) -> None:
         if conn.deadline < time.monotonic():
             conn.on_deadline()
 
     def _run_deferred(self) -> None:
         self._calls.run_callbacks(None)
 
-    def _attempt(self, conn: Connection, step: Step) -> None:
+    def _attempt(self, party: Party, step: Step) -> None:
         try:
-            if conn.state != CLOSED:
+            if party.state != CLOSED:
                 step()
         except Exception as error:
-            self._fail(conn, error)
+            self._fail(party, error)
 
-    def _fail(self, conn: object, error: Exception) -> None:
+    def _fail(self, party: object, error: Exception) -> None:
         self.note(error)
-        if isinstance(conn, Connection):
-            conn.close()
+        if isinstance(party, Party):
+            party.close()
 
     # Accepting.
 
@@ -214,7 +221,7 @@ class Worker(base.Worker):  # type: ignore[misc]
         if len(self._connections) >= self.cfg.worker_connections and not self._evict():
             self._poll_listeners(False)  # until the next chores
             return
-        dialect, tls = self._listeners[listener]
+        connect, tls = self._listeners[listener]
         try:
             sock, client = listener.accept()
         except BlockingIOError, ConnectionError:  # Another worker took it, or it has gone.
@@ -229,7 +236,7 @@ class Worker(base.Worker):  # type: ignore[misc]
         except OSError:
             sock.close()
             return
-        self._connections.add(Connection(self, sock, client[0], dialect, Holding(self._account)))
+        self._connections.add(connect(sock, client[0], Holding(self._account)))
         self._table.own[CONNECTIONS] = len(self._connections)
 
     def _evict(self) -> bool:
@@ -247,13 +254,13 @@ class Worker(base.Worker):  # type: ignore[misc]
             )
         return True
 
-    def _turn_out(self, conn: Connection, error: ServerError) -> None:
-        self._attempt(conn, partial(conn.give_up, error))
-        self._attempt(conn, conn.close)
+    def _turn_out(self, party: Party, error: ServerError) -> None:
+        self._attempt(party, partial(party.give_up, error))
+        self._attempt(party, party.close)
 
     # What a connection calls.
 
-    def watch(self, conn: Connection, old: int, new: int) -> None:
+    def watch(self, conn: Link, old: int, new: int) -> None:
         poller = self._refused_poller if conn.is_refused else self._poller
         if not old:
             poller.register(conn.sock, new, conn.on_event)
@@ -262,44 +269,44 @@ class Worker(base.Worker):  # type: ignore[misc]
         else:
             poller.unregister(conn.sock)
 
-    def mark_refused(self, conn: Connection, is_refused: bool) -> None:
+    def mark_refused(self, conn: Link, is_refused: bool) -> None:
         if conn.state != CLOSED:
             events = conn.set_events(0)
             conn.is_refused = is_refused
             (self._refused.add if is_refused else self._refused.discard)(conn)
             conn.set_events(events)
 
-    def submit(self, conn: Connection, job: Step) -> bool:
+    def submit(self, party: Party, job: Step) -> bool:
         def lend() -> None:
-            self._lent[thread := threading.get_ident()] = conn
+            self._lent[thread := threading.get_ident()] = party
             job()
             del self._lent[thread]
 
-        return self._threads.submit(lend, conn.caller)
+        return self._threads.submit(lend, party.caller)
 
-    def defer(self, conn: Connection, step: Step) -> None:
-        self._calls.defer(self._attempt, conn, step)
+    def defer(self, party: Party, step: Step) -> None:
+        self._calls.defer(self._attempt, party, step)
 
-    def postpone(self, conn: Connection, step: Step) -> None:
+    def postpone(self, conn: Link, step: Step) -> None:
         """Takes the step when other connections have had a turn."""
         self._postponed.append((conn, step))
 
-    def hold(self, conn: Connection, size: int) -> None:
+    def hold(self, party: Party, size: int) -> None:
         """Strangers share one part of the memory, so the oldest of them make way for the newest."""
-        holding, strangers = conn.holding, self._strangers
+        holding, strangers = party.holding, self._strangers
         if holding.owner != STRANGER:
             holding.hold(size)
             return
         if not holding.held:
-            strangers.pop(conn, None)
+            strangers.pop(party, None)
         while True:
             try:
                 holding.hold(size)
-                strangers[conn] = None
+                strangers[party] = None
                 return
             except NoRoom as error:
-                oldest = next(iter(strangers), conn)
-                if oldest is conn:
+                oldest = next(iter(strangers), party)
+                if oldest is party:
                     raise
                 del strangers[oldest]
                 if (
@@ -309,10 +316,10 @@ class Worker(base.Worker):  # type: ignore[misc]
                 ):
                     self._turn_out(oldest, NoRoom(*error.args))
 
-    def forget(self, conn: Connection) -> None:
-        self._connections.discard(conn)
-        self._refused.discard(conn)
-        self._strangers.pop(conn, None)
+    def forget(self, party: Party) -> None:
+        self._connections.discard(party)
+        self._refused.discard(party)
+        self._strangers.pop(party, None)
         self._table.own[CONNECTIONS] = len(self._connections)
 
     def note(self, error: Exception) -> None:
@@ -321,8 +328,8 @@ class Worker(base.Worker):  # type: ignore[misc]
 
     def _abandon(self, thread: int, error: ServerError) -> None:
         """The watchdog calls this, and may end the process as soon as it returns."""
-        if conn := self._lent.get(thread):
+        if party := self._lent.get(thread):
             done = threading.Event()
-            self.defer(conn, partial(conn.abandon, error))
+            self.defer(party, partial(party.abandon, error))
             self._calls.defer(done.set)
             done.wait(1)
