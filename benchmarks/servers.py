@@ -137,13 +137,21 @@ class Nginx:
     url: str
     tls_url: str
     certificate: Path
+    grpc_ports: tuple[int, int]  # without TLS, and with it
 
 
 @contextmanager
-def nginx(*upstream_ports: int, replacing: Mapping[str, str] | None = None) -> Iterator[Nginx]:
-    """Runs nginx with docker/nginx.conf, changed only in its addresses and as `replacing` says."""
-    port, tls_port = free_port(), free_port()
+def nginx(
+    *upstream_ports: int, replacing: Mapping[str, str] | None = None, grpc: int | None = None
+) -> Iterator[Nginx]:
+    """Runs nginx with docker/'s files, changed only in their addresses and as `replacing` says."""
+    port, tls_port, grpc_ports = free_port(), free_port(), (free_port(), free_port())
     site = (ROOT / "docker" / "nginx.conf").read_text()
+    if grpc:
+        more = (ROOT / "docker" / "nginx-grpc.conf").read_text()
+        for given, own in zip(("ortsite:8001", "8081", "8444"), (grpc, *grpc_ports), strict=True):
+            more = more.replace(f" {given} ", f" 127.0.0.1:{own} ")
+        site += more
     (upstream,) = re.findall(r"server ortsite:80\b.*", site)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -170,6 +178,5 @@ def nginx(*upstream_ports: int, replacing: Mapping[str, str] | None = None) -> I
         command = [str(find_program("nginx")), "-e", "stderr", "-c", str(folder / "nginx.conf")]
         with running(command, folder / "log", os.environ) as process:
             wait_for_port(port, process, folder / "log")
-            yield Nginx(
-                f"http://127.0.0.1:{port}", f"https://127.0.0.1:{tls_port}", folder / "cert.pem"
-            )
+            urls = f"http://127.0.0.1:{port}", f"https://127.0.0.1:{tls_port}"
+            yield Nginx(*urls, folder / "cert.pem", grpc_ports)

@@ -55,6 +55,6 @@ ENV PATH=/opt/ortsite/bin:$PATH \
 USER 1000:1000
 WORKDIR /app
 VOLUME /app/data
-EXPOSE 80 443 6432
+EXPOSE 80 443 6432 8001
 HEALTHCHECK --start-period=10m CMD ["entrypoint.sh", "health"]
 ENTRYPOINT ["entrypoint.sh"]

@@ -7,9 +7,12 @@ services:
     ports:
       - ${ORTSITE_HTTP:-127.0.0.1:8080}:80
       - ${ORTSITE_HTTPS:-127.0.0.1:8443}:443
+      - ${ORTSITE_GRPC:-127.0.0.1:8081}:8081
+      - ${ORTSITE_GRPC_TLS:-127.0.0.1:8444}:8444
     volumes:
       - ./nginx-main.conf:/etc/nginx/nginx.conf:ro
       - ./nginx.conf:/etc/nginx/conf.d/default.conf:ro
+      - ./nginx-grpc.conf:/etc/nginx/conf.d/grpc.conf:ro
       - ./self-sign.sh:/docker-entrypoint.d/90-self-sign.sh:ro
       - ${ORTSITE_TLS_DIR:-tls}:/etc/nginx/tls
     networks:
@@ -27,6 +30,8 @@ services:
       DATABASE_URL: postgres://ortsite@postgres/ortsite
       PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
       ONNX_SERVER_TRUSTED_PROXY: ${ORTSITE_NETWORK:-172.30.80}.2
+      ONNX_SERVER_GRPC_PORT: "8001"
+      ONNX_SERVER_GRPC_TLS: "false"
     env_file:
       - { path: ortsite.env, required: false }
     volumes: ["data:/app/data"]

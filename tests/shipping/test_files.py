@@ -58,6 +58,11 @@ def test_compose_has_no_default_password_and_trusts_only_its_proxy():
     services = json.loads(config)["services"]
     ortsite, proxy = services["ortsite"], services["nginx"]["networks"]["default"]
     assert ortsite["environment"]["ONNX_SERVER_TRUSTED_PROXY"] == proxy["ipv4_address"]
+    upstream = f"server ortsite:{ortsite['environment']['ONNX_SERVER_GRPC_PORT']} "
+    assert upstream in (DOCKER / "nginx-grpc.conf").read_text()
+    sites = "".join(file.read_text() for file in DOCKER.glob("nginx*.conf"))
+    published = {str(each["target"]) for each in services["nginx"]["ports"]}
+    assert published == set(re.findall(r"^ +listen (\d+)", sites, re.M))
     assert [name for name in services if "ports" in services[name]] == ["nginx"]
     assert (ortsite["image"], ortsite["build"]["args"]) == ("ortsite:cuda13", {"VARIANT": "cuda13"})
     assert ortsite["deploy"]["resources"]["reservations"]["devices"][0]["driver"] == "nvidia"
@@ -73,6 +78,9 @@ def test_the_manifests_fit_kubernetes_schemas(variant, gpus):
     pod = objects["Deployment"]["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     assert container["resources"]["limits"].get("nvidia.com/gpu") == gpus
+    ports = {each["name"]: str(each["containerPort"]) for each in container["ports"]}
+    assert {each["targetPort"] for each in objects["Service"]["spec"]["ports"]} == ports.keys()
+    assert {"name": "ONNX_SERVER_GRPC_PORT", "value": ports["grpc"]} in container["env"]
     pause = int(container["lifecycle"]["preStop"]["exec"]["command"][1])
     assert pod["terminationGracePeriodSeconds"] > pause + int(FLAGS["request_timeout"].default)
 

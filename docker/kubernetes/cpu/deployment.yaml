@@ -28,9 +28,11 @@ spec:
           env:
             # Some container runtimes let only root listen on 80.
             - { name: ONNX_SERVER_HTTP_PORT, value: "8000" }
+            - { name: ONNX_SERVER_GRPC_PORT, value: "8001" }
           ports:
             - { name: http, containerPort: 8000 }
             - { name: tcp, containerPort: 6432 }
+            - { name: grpc, containerPort: 8001 }
           # The workers and the memory budget follow the limits.
           resources:
             # The disk has each served model twice: as it was stored, and optimised.
