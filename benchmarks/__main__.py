@@ -13,6 +13,7 @@ from tqdm import tqdm
 from benchmarks import feeding, models, report, servers
 from benchmarks.cases import CASES, GPU_CASES, WIDE_CASES
 from benchmarks.comparison import CONNECTIONS, Bench, Comparison
+from benchmarks.grpc import comparison as grpc
 from benchmarks.housekeeping import measure_housekeeping
 from benchmarks.inputs.running import PARTS, measure_inputs
 from benchmarks.inputs.timing import HEADINGS as INPUTS_HEADINGS
@@ -54,6 +55,7 @@ def parse_arguments() -> Namespace:
         "--parts", nargs="+", choices=PARTS, default=list(PARTS), help="only these, of --inputs"
     )
     parser.add_argument("--sentences", action="store_true", help="one a request, and all in one")
+    parser.add_argument("--grpc", action="store_true", help="beside grpcio; it needs h2load")
     parser.add_argument("--optimise", action="store_true", help="ResNet-50 and MiniLM, made faster")
     parser.add_argument("--simulated-gpu", action="store_true", help="how busy the cores keep one")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
@@ -77,7 +79,9 @@ def parse_arguments() -> Namespace:
         parser.error(f"there is no case {unknown!r}")
     # A report on a GPU must not wait for it, and so has a client of our own send the load.
     has_own_client = arguments.device == "cuda" and arguments.only and not arguments.peer
-    if not servers.find_program("wrk") and not has_own_client:
+    if arguments.grpc and not servers.find_program("h2load"):
+        parser.error("h2load is needed: apt-get install nghttp2-client")
+    if not servers.find_program("wrk") and not (has_own_client or arguments.grpc):
         parser.error("wrk is needed: apt-get install wrk")
     return arguments
 
@@ -135,6 +139,10 @@ def main() -> None:
         if arguments.sentences:
             measured = measure_sentences(Path(folder), arguments.seconds, arguments.rounds)
             print(report.table(["What", "Measured"], measured))
+            return
+        if arguments.grpc:
+            load = arguments.seconds, arguments.rounds, arguments.connections
+            print(report.table(grpc.HEADINGS, grpc.measure_grpc(MODEL_DIR, Path(folder), *load)))
             return
         if arguments.optimise:
             gains = measure_optimising(MODEL_DIR, Path(folder), arguments.seconds, arguments.rounds)

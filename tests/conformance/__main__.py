@@ -17,6 +17,7 @@ from inference.system.resources import usable_cpus
 from tests.conformance.cases import all_cases, bare_runtime_passes
 from tests.conformance.running import PROTOCOLS, run_case
 from tests.support.clients import Api
+from tests.support.grpc_clients import Grpc
 
 
 def main(pattern=""):
@@ -28,13 +29,14 @@ def main(pattern=""):
     )
     with (
         tempfile.TemporaryDirectory() as folder,
-        ortsite(Path(folder, "data")) as server,
+        ortsite(Path(folder, "data"), "--grpc-port", "0") as server,
         Api(server.url, server.key) as api,
+        Grpc(server.port("grpc"), server.key) as grpc,
         ThreadPoolExecutor(usable_cpus()) as pool,
     ):
         results = list(
             tqdm(
-                pool.map(lambda case: run_case(api, case), runnable),
+                pool.map(lambda case: run_case(api, grpc, case), runnable),
                 total=len(runnable),
                 disable=None,
             )

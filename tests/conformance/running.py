@@ -4,7 +4,13 @@ from tests.conformance.cases import check, is_narrow
 from tests.support.clients import ok
 from tests.support.protocols import call
 
-PROTOCOLS = {"rest": "Sessions API", "v2": "v2 JSON", "binary": "v2 binary"}
+PROTOCOLS = {
+    "rest": "Sessions API",
+    "v2": "v2 JSON",
+    "binary": "v2 binary",
+    "raw": "gRPC raw",
+    "typed": "gRPC typed",
+}
 PASSED = "passed"
 
 
@@ -17,6 +23,9 @@ def why_inexpressible(case, protocol):
         return "a sequence"
     if any(is_narrow(value) and value.dtype.name != "bfloat16" for value in values):
         return "an 8-, 4- or 2-bit type"
+    sent = {value.dtype.name for value in case.inputs.values() if value is not None}
+    if protocol == "typed" and sent & {"float16", "bfloat16"}:
+        return "a 16-bit float"
     graph = case.model.graph
     if any(
         port.type.optional_type.elem_type.HasField("sequence_type")
@@ -26,7 +35,7 @@ def why_inexpressible(case, protocol):
     return ""
 
 
-def run_case(api, case):
+def run_case(api, grpc, case):
     """For each protocol: PASSED, "cannot express ...", or "FAILED: ..."."""
     name = case.name[-120:]
     upload = api.upload(name, case.model.SerializeToString(), preset="cpu")
@@ -42,7 +51,10 @@ def run_case(api, case):
         }
         try:
             ok(upload, 201)
-            check(case, call(protocol, api, None, name, inputs))
+            if protocol in ("raw", "typed"):
+                check(case, grpc.infer(name, inputs, is_typed=protocol == "typed"))
+            else:
+                check(case, call(protocol, api, None, name, inputs))
             outcomes[protocol] = PASSED
         except Exception as error:
             outcomes[protocol] = f"FAILED: {case.name}: {error!r:.400}"

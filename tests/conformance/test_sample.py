@@ -29,7 +29,7 @@ def runnable():
     return cases
 
 
-def test_a_seeded_sample_with_every_element_type_passes(api, runnable):
+def test_a_seeded_sample_with_every_element_type_passes(api, grpc, runnable):
     by_type = {
         element.name: next(
             (case for case in runnable if element.onnx_code in case.element_codes()), None
@@ -41,7 +41,7 @@ def test_a_seeded_sample_with_every_element_type_passes(api, runnable):
         case.name: case for case in (*filter(None, by_type.values()), *runnable[:FURTHER_CASES])
     }
     for case in sample.values():
-        outcomes = run_case(api, case)
+        outcomes = run_case(api, grpc, case)
         assert outcomes["rest"] == PASSED
         assert not any(outcome.startswith("FAILED") for outcome in outcomes.values()), outcomes
 

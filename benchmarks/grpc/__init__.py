@@ -1,0 +1,1 @@
+"""gRPC, beside a grpcio server that only runs the model."""
