@@ -41,6 +41,10 @@ class Rpc:
     def caller_name(self) -> str:
         return self._metadata.caller_name
 
+    @property
+    def memory(self) -> int:
+        return self._metadata.memory
+
     def open(self) -> ServerError | None:
         """Returns the refusal of a call that may not go on, before any of its bytes are kept."""
         metadata, method, worker = self._metadata, self._method, current_worker()

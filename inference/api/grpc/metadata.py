@@ -15,6 +15,10 @@ from inference.monitoring import access_log
 from inference.system.memory import STRANGER
 from inference.wording import quote
 
+READ_HEADERS = {
+    *(b":method", b":path", b"authorization", b"content-type", b"grpc-encoding", b"grpc-timeout"),
+    *(b"triton_grpc_error", b"x-forwarded-for", b"x-request-id"),
+}
 CONTENT_TYPES = ("application/grpc", "application/grpc+proto")
 TIMEOUT = re.compile(r"([0-9]{1,8})([HMSmun])")
 SECONDS = {"H": 3600, "M": 60, "S": 1, "m": 1e-3, "u": 1e-6, "n": 1e-9}
@@ -24,7 +28,8 @@ class Metadata:
     """It is read on the loop. After `check`, the threads of the call's requests share it."""
 
     def __init__(self, headers: Iterable[tuple[bytes, bytes]], peer: str) -> None:
-        self._headers, self._peer = dict(headers), peer
+        self._headers = {name: value for name, value in headers if name in READ_HEADERS}
+        self._peer = peer
         self.arrived = time.monotonic()
         self.deadline = math.inf
         self.path = self.text(b":path")
@@ -43,6 +48,11 @@ class Metadata:
     @property
     def caller_name(self) -> str:
         return self.caller.name if self.caller else STRANGER
+
+    @property
+    def memory(self) -> int:
+        """Some headers are kept as text too."""
+        return 2 * sum(map(len, self._headers.values()))
 
     def check(self) -> None:
         if not self.is_grpc:

@@ -10,7 +10,7 @@ from h2.exceptions import ProtocolError
 
 from inference.api.grpc.calls import Rpc
 from inference.errors import ServerError
-from inference.system.memory import Holding, NoRoom
+from inference.system.memory import STRANGER, Holding, NoRoom
 from ortsite.worker.grpc.http2 import TURN_SECONDS, Http2
 from ortsite.worker.grpc.streams import Stream
 from ortsite.worker.link import (
@@ -210,8 +210,11 @@ class GrpcConnection(Link):
                 self._unblock()
 
     def _unblock(self) -> None:
-        self._due.update(self._blocked)
-        self._blocked.clear()
+        """The first may take all the room, so another is first each time."""
+        if self._blocked:
+            first, *others = self._blocked
+            self._due.update(dict.fromkeys([*others, first]))
+            self._blocked.clear()
 
     def _flush(self) -> bool:
         """Says whether it has sent anything."""
@@ -237,9 +240,11 @@ class GrpcConnection(Link):
     def _count_memory(self) -> None:
         size = len(self.http2.unsent) + self.http2.incoming_buffer.size
         if size or self.holding.held:
-            # A proxy's connection serves many callers, and the latest with a key answers for it.
-            if self.holding.owner != self.caller:
-                self.holding.hand_to(self.caller)
+            # The latest caller with a key answers for it, though not from the share of its
+            # requests: when those have filled that, the ones under way must still be answered.
+            owner = STRANGER if self.caller == STRANGER else f"the connections of {self.caller}"
+            if self.holding.owner != owner:
+                self.holding.hand_to(owner)
             try:
                 self.loop.hold(self, size)
             except NoRoom as error:

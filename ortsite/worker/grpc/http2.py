@@ -1,6 +1,7 @@
 """The h2 library's HTTP/2, with the bounds that a public port needs and less work for each call."""
 
 import logging
+import struct
 import time
 from collections.abc import Iterator
 from functools import lru_cache
@@ -39,6 +40,8 @@ SETTINGS = {
     SettingCodes.MAX_HEADER_LIST_SIZE: LONGEST_HEAD,
     SettingCodes.INITIAL_WINDOW_SIZE: STREAM_WINDOW,
 }
+PLAIN_ENCODER = hpack.Encoder()
+DATA_HEAD = struct.Struct(">IBI")  # the length and then the type, 0; the flags; the stream
 
 # At --log-level debug it would log every header, and so the callers' keys.
 logging.getLogger("hpack").setLevel(logging.WARNING)
@@ -86,13 +89,14 @@ class Decoder(hpack.Decoder):
 class Encoder(hpack.Encoder):
     """Leaves the table empty, so that a header's encoding can be shared by all connections."""
 
-    def add(self, to_add: tuple[bytes, bytes], sensitive: bool, huffman: bool = False) -> bytes:
-        return _encode_alone(to_add)
+    def encode(self, headers: Any, huffman: bool = True) -> bytes:
+        resizing = super().encode([]) if self.header_table.resized else b""
+        return resizing + b"".join(map(_encode_alone, headers))
 
 
 @lru_cache(maxsize=256)
-def _encode_alone(header: tuple[bytes, bytes], encoder: hpack.Encoder = hpack.Encoder()) -> bytes:  # noqa: B008
-    return encoder.add(header, sensitive=True)
+def _encode_alone(header: tuple[bytes, bytes]) -> bytes:
+    return PLAIN_ENCODER.add(header, sensitive=True)
 
 
 class Http2(H2Connection):
@@ -122,6 +126,13 @@ class Http2(H2Connection):
             raise DenialOfServiceError("a frame or a head is too long")
         self.widen_window()
         return events
+
+    def send_piece(self, number: int, piece: memoryview) -> None:
+        """Queues a DATA frame that fits the windows. `send_data` would copy it four times."""
+        self.streams[number].outbound_flow_control_window -= len(piece)
+        self.outbound_flow_control_window -= len(piece)
+        self._data_to_send += DATA_HEAD.pack(len(piece) << 8, 0, number)
+        self._data_to_send += piece
 
     def widen_window(self) -> None:
         if (window := self.inbound_flow_control_window) < CONNECTION_WINDOW // 2:

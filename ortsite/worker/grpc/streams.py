@@ -118,7 +118,7 @@ class Stream(Party):
             self._break_off(rpc.overdue())
         elif self._stalls_at < now:
             self._break_off(BadRequest(CUT_SHORT))
-        elif not self._turns and (news := rpc.news()):
+        elif rpc.is_watch and self._is_taken and not self._turns and (news := rpc.news()):
             self._turns.append(Turn(self, news))
             self._weight += len(news.body)
             self._conn.wake(self)
@@ -153,10 +153,10 @@ class Stream(Party):
             self.state, self._body, self._unsent = CLOSED, None, []
             self._backlog.clear()
             self._turns.clear()
-            if self._has_held:
-                self.holding.hold(0)
-                self._conn.loop.forget(self)
             self._conn.release(self)
+        if self._has_held:
+            self.holding.hold(0)
+            self._conn.loop.forget(self)
 
     # Reading.
 
@@ -242,7 +242,7 @@ class Stream(Party):
             while unsent:
                 if not (room := conn.room(self)):
                     return
-                conn.http2.send_data(self.number, piece := unsent[0][:room])
+                conn.http2.send_piece(self.number, piece := unsent[0][:room])
                 self._moved += len(piece)
                 unsent[0] = unsent[0][room:]
                 if not unsent[0]:
@@ -283,13 +283,15 @@ class Stream(Party):
         replies = [len(turn.reply.body) for turn in self._turns if turn.reply]
         size = len(self._backlog) + (body.size_in_memory if body else 0) + sum(replies)
         if len(replies) == len(self._turns):  # Otherwise it has a thread, and those are bounded.
-            size += STREAM_BYTES
+            size += max(STREAM_BYTES, self._rpc.memory)
         if size or self._has_held:
             self._has_held = True
             try:
                 conn.loop.hold(self, size)
             except NoRoom as error:
                 self._break_off(error)
+            if self.state == CLOSED:  # Its own connection may have been the one to make way.
+                self.close()
 
 
 class Turn(Party):

@@ -164,6 +164,28 @@ def test_an_unread_reply_is_counted_and_then_dropped(wait, client, name):
     assert (call.code, call.reset, client.loop.account.held) == (None, 8, 0)
 
 
+def test_a_small_reply_does_not_wait_for_all_of_a_large_one(client, name):
+    client.is_reading = False
+    large, small = (client.answered("ModelInfer", ones(name, count)) for count in (2**20, 1))
+    client.http2.increment_flow_control_window(2**30, large.number)
+    client.exchange()
+    client.http2.increment_flow_control_window(1000)
+    client.exchange()
+    assert (large.code, small.code) == (None, Code.OK)
+
+
+def test_a_connection_outlives_a_full_share(connect, slow):
+    client = connect(Loop(memory=2**20))
+    running = client.call("ModelInfer", steps(slow))
+    idle = [client.call(STREAM, ends=False) for _ in range(65)]
+    assert [each.code for each in idle[-2:]] == [None, Code.UNAVAILABLE]
+    for part in (bytes.fromhex("004000f00000000000") + bytes(10_000), bytes(6384)):
+        client.unsent += part
+        client.exchange()
+    client.finish()
+    assert running.code == Code.OK
+
+
 def test_an_idle_stream_has_no_thread_and_stays_open(wait, client, name):
     call = client.call(STREAM, ends=False)
     wait(client, 10**5)
@@ -300,7 +322,9 @@ def test_a_watch_hears_of_each_change(wait, client, monkeypatch):
     assert [each.value for each in call.replies(Int32Value)] == [2, 1, 2]
 
 
-def test_a_client_that_pings_and_never_listens_is_no_longer_read(client):
+def test_a_client_that_pings_and_never_listens_is_no_longer_read(client, monkeypatch):
+    monkeypatch.setattr(connection, "MOST_UNSENT", 2**15)
+    client.server.sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
     ping, sent = bytes.fromhex("000008060000000000") + bytes(8), 0
     while client.server._events & 1 or client.loop.steps:
         if client.loop.steps:
