@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from inference.api.grpc.status import Unstorable
 from inference.api.v2 import descriptions, repository_calls
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
@@ -19,6 +20,7 @@ from inference.wording import quote
 type Fields = dict[str, Any]
 
 FILE_PREFIX = "file:"
+LONGEST_NAME = 255  # that Linux allows
 
 
 @dataclass
@@ -94,7 +96,14 @@ def load_model(asked: Asked) -> Fields:
             files[name.removeprefix(FILE_PREFIX)] = _of_kind(name, value, bytes, "a bytes_param")
         else:
             asked.ignored.append(f"parameters.{name}")
-    unused = repository_calls.load(asked.caller, asked.request.model_name, config, files)
+    model = asked.request.model_name
+    for path in files:
+        if any(len(part.encode()) > LONGEST_NAME for part in path.split("/")):
+            raise Unstorable(
+                f"failed to load {quote(model)}, failed to poll from model repository: a name in "
+                f"the path {quote(path)} is over {LONGEST_NAME} bytes"
+            )
+    unused = repository_calls.load(asked.caller, model, config, files)
     asked.ignored += (f"parameters.{name}" for name in unused)
     return {}
 

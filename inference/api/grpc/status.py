@@ -3,7 +3,7 @@
 from enum import IntEnum
 from urllib.parse import quote
 
-from inference.errors import CallerGone, ServerError, Unavailable
+from inference.errors import BadRequest, ServerError, Unavailable
 
 type Headers = list[tuple[bytes, bytes]]
 
@@ -13,7 +13,6 @@ PRINTABLE = "".join(map(chr, range(0x20, 0x7F))).replace("%", "")
 
 
 class Code(IntEnum):
-    CANCELLED = 1
     INVALID_ARGUMENT = 3
     DEADLINE_EXCEEDED = 4
     NOT_FOUND = 5
@@ -42,9 +41,13 @@ BY_HTTP_STATUS = {
 SUCCESS: Headers = [(b"grpc-status", b"0")]
 
 
+class Unstorable(BadRequest):
+    """A file to load has a name that no disk takes. Triton's clients expect INTERNAL for that."""
+
+
 def code_of(error: ServerError) -> Code:
-    if isinstance(error, CallerGone):
-        return Code.CANCELLED
+    if isinstance(error, Unstorable):
+        return Code.INTERNAL
     return BY_HTTP_STATUS.get(error.status, Code.INTERNAL)
 
 

@@ -3,6 +3,7 @@
 import math
 import socket
 import time
+from operator import attrgetter
 from selectors import EVENT_READ, EVENT_WRITE
 
 from h2 import events
@@ -64,6 +65,7 @@ class GrpcConnection(Link):
         http2 = self.http2
         room = min(http2.local_flow_control_window(stream.number), http2.max_outbound_frame_size)
         if room > 0 and len(http2.unsent) < MOST_UNSENT:
+            stream.sent_at = time.monotonic()
             return min(room, MOST_UNSENT)
         self._blocked[stream] = None
         return 0
@@ -210,11 +212,9 @@ class GrpcConnection(Link):
                 self._unblock()
 
     def _unblock(self) -> None:
-        """The first may take all the room, so another is first each time."""
-        if self._blocked:
-            first, *others = self._blocked
-            self._due.update(dict.fromkeys([*others, first]))
-            self._blocked.clear()
+        """The first may take all the room, so that is the one which has waited longest."""
+        self._due.update(dict.fromkeys(sorted(self._blocked, key=attrgetter("sent_at"))))
+        self._blocked.clear()
 
     def _flush(self) -> bool:
         """Says whether it has sent anything."""

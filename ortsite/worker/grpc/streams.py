@@ -69,6 +69,7 @@ class Stream(Party):
         self.holding = Holding(conn.holding.account)
         self.deadline = math.inf
         self.has_ended = False  # The client has sent all that it will.
+        self.sent_at = 0.0  # when it last had room for a part of a reply
         self._conn, self._rpc = conn, rpc
         self._backlog = bytearray()
         self._body: Body | None = None  # a large message, while it arrives
@@ -80,7 +81,6 @@ class Stream(Party):
         self._ending: ServerError | None = None  # what it ends with, once the turns are done
         self._stalls_at = math.inf
         self._moved = 0  # since that was last renewed
-        self._active_at = 0.0
         self._is_open = self._is_taken = self._has_begun = self._has_held = False
 
     def is_gone(self) -> bool:
@@ -128,7 +128,7 @@ class Stream(Party):
         if is_orphan and self._stalls_at < math.inf:  # No one would end it if a client stalled.
             self._stalls_at = self.deadline = min(self._stalls_at, began + PARTING_SECONDS)
         is_idle = not (self._turns or self._backlog or self._body)
-        has_rested = is_idle and now > max(began, self._active_at) + PARTING_SECONDS
+        has_rested = is_idle and now > max(began, self.sent_at) + PARTING_SECONDS
         is_over = rpc.takes_many and (has_rested or now > began + LAST_CALL_SECONDS)
         if (is_over and not self._is_taken) or rpc.is_watch:
             self._stop_taking(Unavailable(STOPPING))
@@ -249,7 +249,7 @@ class Stream(Party):
                     del unsent[0]
             turns.popleft()
             self._weight -= len(reply.body)
-            self._stalls_at, self._active_at = math.inf, time.monotonic()
+            self._stalls_at = math.inf
         if not turns and (self._ending or (self._is_taken and not self._rpc.is_watch)):
             self._end(self._ending)
 

@@ -96,6 +96,8 @@ def test_triton_s_client_loads_and_unloads(client, auth):
 
     with refusal("NOT_FOUND", "failed to load"):
         client.load_model(name, **auth())
+    with refusal("INTERNAL", "is over 255 bytes"):
+        client.load_model(name, config=config, files={f"file:1/{'a' * 256}": b""}, **auth())
     client.load_model(name, config=config, files={"file:1/model.onnx": models.times(3)}, **auth())
     assert state() == ["READY"]
     assert client.infer(name, [triton_input("x", ONE["x"])], **auth()).as_numpy("y") == [3]
