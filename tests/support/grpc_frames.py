@@ -40,6 +40,7 @@ class Loop(Worker):
     def submit(self, party, job):
         if len(self.jobs) < self.threads:
             self.jobs.append(job)
+            self.last_lent = party
             return True
         return False
 

@@ -15,7 +15,7 @@ from google.protobuf.wrappers_pb2 import Int32Value
 
 from inference.api.grpc import health, metadata, status
 from inference.api.grpc.methods import METHODS
-from inference.errors import BadRequest
+from inference.errors import BadRequest, TimedOut
 from inference.lifecycle.startup import current_worker
 from inference.schema.triton.messages import SERVICE
 from inference.system.memory import Holding
@@ -285,6 +285,15 @@ def test_a_deadline_reaches_the_engine(wait, client, slow):
     assert infer.call_args.args[-1].deadline <= time.monotonic() + 20
     call = client.answered("ModelInfer", steps(slow), grpc_timeout="1n")
     assert call.code == Code.DEADLINE_EXCEEDED
+
+
+def test_the_watchdog_answers_for_a_thread_that_is_stuck(client, slow):
+    call = client.call("ModelInfer", steps(slow))
+    client.loop.last_lent.abandon(TimedOut("it is stuck"))
+    client.exchange()
+    assert (call.code, call.details) == (Code.DEADLINE_EXCEEDED, "it is stuck")
+    client.finish()
+    assert not call.received
 
 
 def test_stopping_finishes_calls_and_then_ends_streams(wait, client, slow):
