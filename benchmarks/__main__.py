@@ -21,6 +21,7 @@ from benchmarks.load import Timing
 from benchmarks.neighbours import measure_neighbours
 from benchmarks.optimising import measure_optimising
 from benchmarks.scale import Row, measure_beside, measure_scale
+from benchmarks.scoring import measure_scoring
 from benchmarks.sentences import measure_sentences
 from benchmarks.sharing import measure_sharing
 from benchmarks.start_up import measure_start_up
@@ -57,6 +58,10 @@ def parse_arguments() -> Namespace:
     parser.add_argument("--sentences", action="store_true", help="one a request, and all in one")
     parser.add_argument("--grpc", action="store_true", help="beside grpcio; it needs h2load")
     parser.add_argument("--optimise", action="store_true", help="ResNet-50 and MiniLM, made faster")
+    parser.add_argument(
+        "--scoring", type=int, nargs="?", const=10_000_000, metavar="ROWS",
+        help="`ortsite score`, and CSV beside MLflow (default: ten million)",
+    )  # fmt: skip
     parser.add_argument("--simulated-gpu", action="store_true", help="how busy the cores keep one")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--seconds", type=int, default=3, help="the shortest run (default: 3)")
@@ -162,6 +167,7 @@ def main() -> None:
             measure_strain: arguments.strain,
             measure_neighbours: arguments.neighbours,
             measure_sharing: arguments.sharing,
+            partial(measure_scoring, rows=arguments.scoring): bool(arguments.scoring),
         }
         if chosen := [measure for measure, is_chosen in parts.items() if is_chosen]:
             figures = (row for measure in chosen for row in measure(MODEL_DIR, Path(folder)))

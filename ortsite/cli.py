@@ -17,6 +17,7 @@ from ortsite import flags
 from ortsite.client.output import plain
 from ortsite.owner import become_owner
 from ortsite.registry.arguments import add_commands
+from ortsite.scoring import arguments as scoring
 
 EPILOG = """\
 Django's commands work too, such as `ortsite changepassword admin`.
@@ -49,6 +50,8 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
     serve.add_argument("--example", action="store_true", help="also serve a small example model")
 
     add_commands(command)
+    summary = "score a table or a column of texts, of any length"
+    scoring.add_arguments(command("score", summary, flags.LOADING, flags.REMOTE))
 
     command("doctor", "say which devices work, and why one does not", flags.LOADING)
 

@@ -5,7 +5,7 @@ It imports pyarrow, and so is itself imported only when a file has come.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Self
 
 import numpy as np
@@ -17,10 +17,10 @@ from inference.codecs.table_files.batches import ROW, Batch
 from inference.codecs.table_files.formats import Format
 from inference.codecs.table_files.outputs import beside, table_of
 from inference.codecs.table_files.writing import dump_table
-from inference.errors import BadRequest, Blank, LoadFailed, TooLarge
+from inference.errors import BadRequest, Blank, LoadFailed, ServerError, TooLarge
 from inference.system import memory
 from inference.tasks.row_inputs import text_task
-from inference.wording import quote
+from inference.wording import LONGEST_LIST, quote
 
 # More rows in one run are no faster, and keep other callers waiting.
 ROWS_A_RUN = 8192
@@ -91,10 +91,24 @@ class RowsExchange(Exchange):
             raise
         except (BadRequest, TooLarge) as error:
             if len(rows) == 1 or ROW.match(str(error)) or not self._may_cut:
-                raise rows.locate(error) from None
+                raise rows.locate(self._with_texts(error, rows)) from None
         half = len(rows) // 2
         halves = rows.part(0, half), rows.part(half, len(rows))
         return [part for each in halves for part in self._answer(runs, each)]
+
+    def _with_texts(self, error: ServerError, rows: Batch) -> ServerError:
+        """The runtime does not say which column has a category that it does not know."""
+        if self._task or len(rows) > 1 or ROW.match(str(error)):
+            return error
+        texts = ((name, cells[0]) for name, cells in rows.columns.items() if cells.dtype.hasobject)
+        listed = ", ".join(
+            f"{quote(name)} is {quote(text)}" for name, text in islice(texts, LONGEST_LIST)
+        )
+        return (
+            type(error)(f"{error}. In that row, {listed}", error.without_values)
+            if listed
+            else error
+        )
 
     def _run(self, runs: Runs, rows: Batch) -> Named:
         if task := self._task:

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
 
-from inference.codecs.table_files.batches import Batch
+from inference.codecs.table_files.batches import Batch, join
 from inference.codecs.table_files.outputs import beside
 from inference.errors import ServerError
 from ortsite.scoring.scorer import RunSettings, Scorer
@@ -15,7 +15,8 @@ from ortsite.scoring.scorer import RunSettings, Scorer
 FIRST_ROWS = 64
 MOST_ROWS = 2**16
 GROWTH = 32  # from one call's rows to the next one's
-OUTPUT_BYTES = 8 * 2**20  # of one call
+INPUT_BYTES = OUTPUT_BYTES = 8 * 2**20  # of one call
+MOST_JOINED = 12  # A batch of CSV keeps its text, to count the lines for an error.
 CALL_SECONDS = 4  # A server has a deadline, and the progress bar should move.
 
 
@@ -33,6 +34,19 @@ class BatchSize:
         self.rows = min(rows, max(self.rows, GROWTH * count), MOST_ROWS)
 
 
+def _gathered(batches: Iterable[Batch], size: BatchSize) -> Iterator[Batch]:
+    """Joins a file's small batches, each of which would cost a call of its own."""
+    waiting: list[Batch] = []
+    for batch in batches:
+        rows = len(batch) + sum(map(len, waiting))
+        is_full = len(waiting) == MOST_JOINED or sum(map(Batch.memory, waiting)) > INPUT_BYTES
+        if waiting and (rows > size.rows or is_full):
+            yield join(waiting)
+            waiting = []
+        waiting.append(batch)
+    yield join(waiting)
+
+
 def score_all(
     batches: Iterable[Batch], scorer: Scorer, settings: RunSettings
 ) -> Iterator[pa.Table]:
@@ -48,7 +62,7 @@ def score_all(
 
     def parts() -> Iterator[Batch]:
         try:
-            for batch in batches:
+            for batch in _gathered(batches, size):
                 start = 0
                 while start < len(batch):
                     yield batch.part(start, start := start + size.rows)

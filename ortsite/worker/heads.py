@@ -18,7 +18,7 @@ LONGEST_HEAD = 65536
 LONGEST_KEPT = 8192
 # The starts of the names of all headers that gunicorn or the API reads.
 READ_HEADERS = (
-    *(b"accept-encoding", b"authorization", b"connection", b"content", b"expect", b"host"),
+    *(b"accept", b"authorization", b"connection", b"content", b"expect", b"host"),
     *(b"inference-", b"origin", b"script", b"transfer", b"upgrade", b"x-forwarded-"),
 )
 PER_CONNECTION = ("wsgi.early_hints", "gunicorn.socket", "REMOTE_PORT")

@@ -77,7 +77,7 @@ def _read_in_child(
             answer, plain = _ask_child(call, body)
         if "size" in answer:
             memory.hold(len(body) + plain.size)
-            return plain, answer["ignored"]
+            return plain if plain.size else pa.py_buffer(body), answer["ignored"]
         if "refusal" in answer:
             kind = TooLarge if answer["status"] == TooLarge.status else BadRequest
             raise kind(*answer["refusal"])

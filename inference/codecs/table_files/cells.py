@@ -48,7 +48,8 @@ def _convert(cells: pa.Array, name: str, element: ElementType, numbers: Numbers)
         if is_text(kind) or not len(cells):
             return cells.to_numpy(zero_copy_only=False).astype(object, copy=False)  # type: ignore[no-any-return]
     elif is_text(kind):
-        return _narrow(_parse(cells.fill_null(""), name, element, numbers), element)
+        texts = cells.fill_null("") if cells.null_count else cells
+        return _narrow(_parse(texts, name, element, numbers), element)
     elif pa.types.is_decimal(kind) or pa.types.is_null(kind):
         return _convert(cells.cast(pa.string()), name, element, Numbers("point", is_plain=True))
     elif pa.types.is_boolean(kind):

@@ -9,26 +9,28 @@ import os
 import pickle
 import resource
 import socket
-import sys
 from contextlib import suppress
 
 import psutil
 import pyarrow as pa
 
 from inference.codecs.table_files.arrow_reader import ArrowReader
-from inference.codecs.table_files.formats import BY_MEDIA_TYPE
+from inference.codecs.table_files.formats import ARROW_STREAM, BY_MEDIA_TYPE
 from inference.codecs.table_files.selection import Wanted
+from inference.codecs.table_files.without_pandas import refuse_pandas
 from inference.errors import BadRequest, ServerError, TooLarge
 from inference.wording import LONGEST_LIST, quote, size_text
 
-# pyarrow would import pandas in each child, only to ask whether a list is a data frame.
-sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
-
+SLIGHT = 4096  # bytes
 LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)  # A map is a list too.
 
 
 def main() -> None:
-    """Answers with a line of JSON, and then with as many bytes of Arrow as that says."""
+    """Answers with a line of JSON, and then with as many bytes of Arrow as that says.
+
+    A size of 0 means that the body is such Arrow already.
+    """
+    refuse_pandas()
     channel = socket.socket(fileno=os.dup(0))
     with channel.makefile("rb") as request:
         media_type, wanted, size, limit, allowance = pickle.load(request)
@@ -47,14 +49,15 @@ def main() -> None:
         answer = {"status": error.status, "refusal": [error.message, error.without_values]}
     with channel.makefile("wb") as reply:
         reply.write(json.dumps(answer).encode() + b"\n")
-        if "size" in answer:
+        if answer.get("size"):
             _write(reply, batches)
 
 
 def _read(
     body: bytes, media_type: str, wanted: Wanted, limit: int, batches: list[pa.RecordBatch]
 ) -> dict[str, object]:
-    reader = ArrowReader(pa.BufferReader(body), BY_MEDIA_TYPE[media_type], wanted)
+    form = BY_MEDIA_TYPE[media_type]
+    reader = ArrowReader(pa.BufferReader(body), form, wanted)
     too_large = TooLarge(
         f"the file inflates past the limit of {size_text(limit)} (--request-payload-limit). "
         "`ortsite score` takes a file of any length"
@@ -71,7 +74,14 @@ def _read(
         batches[:] = pa.Table.from_batches(batches).combine_chunks().to_batches()
     counter = pa.MockOutputStream()
     _write(counter, batches)
-    return {"size": counter.size(), "ignored": reader.selection.ignored[: 20 * LONGEST_LIST]}
+    # Such a body needs no copy, as reading it again will take nothing but what it took here.
+    is_plain = (
+        form is ARROW_STREAM
+        and pa.default_memory_pool().max_memory() < SLIGHT
+        and abs(len(body) - counter.size()) < SLIGHT
+    )
+    ignored = reader.selection.ignored[: 20 * LONGEST_LIST]
+    return {"size": 0 if is_plain else counter.size(), "ignored": ignored}
 
 
 def _write(sink: object, batches: list[pa.RecordBatch]) -> None:

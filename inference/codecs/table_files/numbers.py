@@ -54,9 +54,12 @@ class Numbers:
         self._mark = MARKS[stated] if stated else None
         self._is_stated, self._is_plain = bool(stated), is_plain
         self._shown_in: set[str] = set()  # the columns that have shown the mark themselves
+        self._has_groups = bool(stated)  # whether the other mark is known to part thousands
+        self._latest: Mapping[str, pa.Array] = {}
 
     def learn(self, columns: Mapping[str, pa.Array]) -> None:
         """Looks at the next rows of all the numbers' columns, before any of them is read."""
+        self._latest = columns
         for mark in OTHER:
             if not self._mark and any(self._shows(mark, cells) for cells in columns.values()):
                 self._mark = mark
@@ -88,8 +91,16 @@ class Numbers:
 
     def look_at(self, column: str, cells: pa.Array) -> None:
         """Is called before `read` is given any of these cells."""
-        if self._mark and column not in self._shown_in and self._shows(self._mark, cells):
+        mark = self._mark
+        if not mark or self._may_group(column) or not _contains(cells, OTHER[mark]):
+            return
+        if self._shows(mark, cells):
             self._shown_in.add(column)
+            return
+        grouped = (
+            each.filter(pc.match_substring(each, OTHER[mark])) for each in self._latest.values()
+        )
+        self._has_groups = any(self._shows(mark, each) for each in grouped)
 
     def read(self, column: str, cell: str, element: ElementType) -> float | int:
         """Raises Misfit, with what was expected and perhaps a sentence of advice."""
@@ -130,7 +141,7 @@ class Numbers:
         raise Misfit("a number that can be read in only one way", SAY_WHICH)
 
     def _may_group(self, column: str) -> bool:
-        return self._is_stated or column in self._shown_in
+        return self._has_groups or column in self._shown_in
 
 
 def expected(element: ElementType) -> str:

@@ -74,24 +74,27 @@ class Runnable:
             return own
         return StepLabels(own, self.plan().sources, [step.labels() for step in self.steps])
 
-    def open(self, sessions: dict[str, Any]) -> Run:
+    def open(self, sessions: dict[str, Any], threads: int = 1) -> Run:
         """Steps that call the same model share one of the `sessions`."""
         if self.pipeline:
-            return self._open_steps(sessions)
+            return self._open_steps(sessions, threads)
         spec = self.spec
         options = spec.options.with_session_options(
             enable_profiling=False, optimized_model_filepath=""
         )
         if spec.key not in sessions and spec.gpu is None:
-            sessions[spec.key] = open_session(spec.path, options, None, 1)
+            sessions[spec.key] = open_session(spec.path, options, None, threads)
         elif spec.key not in sessions:
             sessions[spec.key] = open_on_gpu(spec, options, self.gpu_form, self.check_folder)
         signature = Signature.from_json(self.signature)
         return Runner(sessions[spec.key], signature, self.gpu_form["input_ranges"]).run
 
-    def _open_steps(self, sessions: dict[str, Any]) -> Run:
+    def _open_steps(self, sessions: dict[str, Any], threads: int) -> Run:
         plan = self.plan()
-        opened = [(Signature.from_json(each.signature), each.open(sessions)) for each in self.steps]
+        opened = [
+            (Signature.from_json(each.signature), each.open(sessions, threads))
+            for each in self.steps
+        ]
 
         def run_step(stop: Stop, tensors: Tensors) -> list[Any]:
             signature, run = opened[stop.step.index]

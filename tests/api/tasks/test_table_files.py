@@ -1,11 +1,14 @@
 import io
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
+from benchmarks.servers import ROOT, clean_environment
 from inference.codecs.table_files import bodies
 from inference.tasks import rows
 from tests.support import heads, models, text
@@ -128,3 +131,10 @@ def test_a_text_that_is_too_long_is_named_by_its_row(api):
     name, content = heads.serve(api, heads.moods()), "text\ng\n" + "g " * 600 + "\n"
     refused(send(api, name, content), 400, "row 1 (line 3)", "tokens")
     assert len(frame_of(send(api, name, content, parameters='{"truncate": true}'))) == 2
+
+
+@pytest.mark.slow
+def test_a_server_that_gets_no_file_does_not_import_pyarrow(tmp_path):
+    script = "import sys, ortsite.wsgi, inference.api.urls; sys.exit('pyarrow' in sys.modules)"
+    environment = clean_environment({"ONNX_SERVER_DATA_DIR": str(tmp_path)})
+    subprocess.run([sys.executable, "-c", script], env=environment, cwd=ROOT, check=True)

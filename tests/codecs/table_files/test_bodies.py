@@ -64,6 +64,11 @@ def test_a_value_is_never_changed_to_fit(cells, element, words):
         read(parquet({"x": cells}), element)
 
 
+def test_a_file_with_no_rows_says_so():
+    with pytest.raises(BadRequest, match="no rows"):
+        read(parquet({"x": pa.array([], pa.float32())}))
+
+
 def test_kept_columns_keep_their_types():
     kept = {"at": pa.array([1], pa.timestamp("ns", "UTC")), "a.b": [[{"n": 1}]], "id": ["007"]}
     batch = read(parquet({"x": [1], "a": [{"b": 2}], **kept}), keep=list(kept))

@@ -131,6 +131,7 @@ def test_one_columns_mark_does_not_make_thousands_of_anothers():
     assert "--decimal" in refusal('x,y\n0.5,"1,234"\n', both)
     assert "--decimal" in refusal("x;y\n0,5;1.234\n", both)
     assert "--decimal" in refusal("x;y\n7;1.234\n", both)
+    assert read('x,y\n"1,000.5","1,234"\n', both) == {"x": [1000.5], "y": [1234]}
     assert "with a decimal point, as the file's other" in refusal("x;y\n0.5;1,5\n", both)
 
 

@@ -1,0 +1,129 @@
+"""The command's parts, against the site in this process."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from inference.codecs.table_files import bodies
+from inference.codecs.table_files.csv_reader import CsvReader
+from inference.codecs.table_files.selection import Wanted
+from inference.errors import BadRequest, Conflict, ServerError
+from ortsite.client.base import Response, Unreachable
+from ortsite.scoring import files
+from ortsite.scoring.local import LocalScorer
+from ortsite.scoring.remote import RemoteScorer
+from ortsite.scoring.scorer import RunSettings
+from ortsite.scoring.streaming import score_all
+from tests.support import heads, models
+from tests.support.clients import ok
+from tests.support.in_process import without_children
+from tests.support.registry import move
+
+ROWS = 300
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fork_server():
+    yield
+    bodies.fork_server.stop()
+
+
+class Client:
+    """`meddle` sees each POST's body first, and may give the reply in the server's place."""
+
+    def __init__(self, api, meddle):
+        self._api, self._meddle = api, meddle
+
+    def send(self, method, path, query=None, headers=None, body=b""):
+        if body and (reply := self._meddle(body)):
+            return reply
+        given = {name: value for name, value in (query or {}).items() if value}
+        reply = self._api.request(method, path, params=given, headers=headers, content=body)
+        return Response(reply.status_code, reply.headers, reply.content)
+
+
+def refusal(status, **headers):
+    return Response(status, headers, b'{"error": "not now", "error_type": "some_error"}')
+
+
+def scored(scorer):
+    content = "x\n" + "".join(f"{at}\n" for at in range(ROWS))
+    reader = CsvReader(io.BytesIO(content.encode()), Wanted(scorer.pinned.columns))
+    return pa.concat_tables(score_all(reader, scorer, RunSettings()))["y"].to_pylist()
+
+
+def remote(api, name, meddle, patience=60):
+    return RemoteScorer(Client(api, meddle), name, patience)
+
+
+@pytest.fixture(scope="module")
+def doubler(api):
+    return api.serve(models.times(2))
+
+
+DOUBLED = [2 * at for at in range(ROWS)]
+
+
+def test_a_busy_or_absent_server_is_tried_again(api, doubler, monkeypatch):
+    replies, waits = [refusal(503), None, refusal(429, **{"retry-after": "7"})], []
+
+    def meddle(body):
+        if replies and not (reply := replies.pop()):
+            raise Unreachable("gone")
+        return reply if len(waits) < 3 else None
+
+    scorer = remote(api, doubler, meddle)
+    monkeypatch.setattr(scorer._stopped, "wait", waits.append)
+    assert scored(scorer) == DOUBLED
+    assert scorer.retries == 3
+    assert waits[0] >= 7
+
+
+def test_it_gives_up_on_a_server_that_stays_busy(api, doubler):
+    with pytest.raises(ServerError, match=r"not now\. Gave up"):
+        scored(remote(api, doubler, lambda body: refusal(503), patience=0.01))
+
+
+def test_fewer_rows_are_sent_to_a_server_that_finds_them_too_many(api, doubler):
+    assert scored(remote(api, doubler, lambda body: len(body) > 600 and refusal(413))) == DOUBLED
+
+
+def test_a_promotion_meanwhile_changes_nothing(api):
+    name = api.serve(models.times(2))
+    ok(api.upload(name, models.times(3), version="2"), 201)
+    scorer = remote(api, name, lambda body: None)
+    ok(move(api, name, "2"))
+    assert scored(scorer) == DOUBLED
+
+
+def test_other_content_under_the_label_is_noticed(api, doubler):
+    other = Response(200, {"x-model-digest": "other"}, b"")
+    with pytest.raises(Conflict, match="replaced meanwhile"):
+        scored(remote(api, doubler, lambda body: other))
+
+
+def test_a_list_of_texts_gets_the_same_answers_here_and_remotely(api, tmp_path):
+    name, path = heads.serve(api, heads.moods()), tmp_path / "texts.txt"
+    path.write_text('g, "g\n\nc\n' * 50)
+    with without_children():
+        scorers = LocalScorer(name, None), remote(api, name, lambda body: None)
+    tables = []
+    for scorer in scorers:
+        with files.reading(path, Wanted(scorer.pinned.columns, ["text"], is_text=True)) as source:
+            tables.append(pa.concat_tables(score_all(source.reader, scorer, RunSettings())))
+    assert tables[0]["text"].to_pylist() == ['g, "g', "c"] * 50
+    best = [ranked[0]["label"] for ranked in ok(heads.call(api, name, ['g, "g', "c"]))]
+    assert tables[0]["label"].to_pylist() == tables[1]["label"].to_pylist() == best * 50
+    np.testing.assert_allclose(tables[0]["score"], tables[1]["score"], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("out.xlsx", "must end in"), ("in.csv", "replace the input"), ("no/out.csv", "no folder")],
+)
+def test_an_output_that_cannot_be_right_is_refused_at_once(tmp_path, name, words):
+    (tmp_path / "in.csv").touch()
+    with pytest.raises(BadRequest, match=words):
+        files.output_format(tmp_path / name, tmp_path / "in.csv")
