@@ -7,6 +7,7 @@ from ortsite import flags
 
 
 def add_arguments(score: ArgumentParser) -> None:
+    score.set_defaults(run="ortsite.scoring.command:run")
     score.add_argument("name", metavar="NAME[:VERSION]")
     score.add_argument("input", type=Path, metavar="IN", help="CSV, Parquet, Arrow, or a .txt")
     score.add_argument("output", type=Path, metavar="OUT", help="a .csv, .tsv, .parquet or .arrow")

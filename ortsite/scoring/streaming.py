@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
@@ -49,7 +49,7 @@ def _gathered(batches: Iterable[Batch], size: BatchSize) -> Iterator[Batch]:
 
 def score_all(
     batches: Iterable[Batch], scorer: Scorer, settings: RunSettings
-) -> Iterator[pa.Table]:
+) -> Generator[pa.Table]:
     """Yields the kept columns with the outputs, in the order of the rows."""
     size = BatchSize()
     pending: deque[Future[pa.Table]] = deque()

@@ -15,4 +15,4 @@ class _Refuser:
 
 
 def refuse_pandas() -> None:
-    sys.meta_path.insert(0, _Refuser)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _Refuser)
