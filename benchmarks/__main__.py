@@ -20,6 +20,7 @@ from benchmarks.inputs.timing import HEADINGS as INPUTS_HEADINGS
 from benchmarks.load import Timing
 from benchmarks.neighbours import measure_neighbours
 from benchmarks.optimising import measure_optimising
+from benchmarks.pipelines import measure_pipelines
 from benchmarks.scale import Row, measure_beside, measure_scale
 from benchmarks.scoring import measure_scoring
 from benchmarks.sentences import measure_sentences
@@ -51,6 +52,7 @@ def parse_arguments() -> Namespace:
     parser.add_argument("--strain", action="store_true", help="overload, and too many models")
     parser.add_argument("--neighbours", action="store_true", help="only --strain's hostile part")
     parser.add_argument("--sharing", action="store_true", help="isolation, and fair queues")
+    parser.add_argument("--pipelines", action="store_true", help="what a step adds, on tiny")
     parser.add_argument("--inputs", action="store_true", help="see `make bench-inputs`")
     parser.add_argument(
         "--parts", nargs="+", choices=PARTS, default=list(PARTS), help="only these, of --inputs"
@@ -167,6 +169,7 @@ def main() -> None:
             measure_strain: arguments.strain,
             measure_neighbours: arguments.neighbours,
             measure_sharing: arguments.sharing,
+            measure_pipelines: arguments.pipelines,
             partial(measure_scoring, rows=arguments.scoring): bool(arguments.scoring),
         }
         if chosen := [measure for measure, is_chosen in parts.items() if is_chosen]:

@@ -46,15 +46,15 @@ class Network:
         )
 
 
-def tiny() -> onnx.ModelProto:
+def tiny(outputs: int = 2) -> onnx.ModelProto:
     """Builds a 4-8-2 perceptron. It computes next to nothing, and so it measures the server."""
     random = np.random.default_rng(0)
-    sizes = [(4, 8), (8,), (8, 2), (2,)]
+    sizes = [(4, 8), (8,), (8, outputs), (outputs,)]
     net = Network(
         {f"w{at}": random.standard_normal(size, np.float32) for at, size in enumerate(sizes)}
     )
     net("Gemm", net("Relu", net("Gemm", "input", "w0", "w1")), "w2", "w3")
-    return net.build([4], [2])
+    return net.build([4], [outputs])
 
 
 def echo() -> onnx.ModelProto:

@@ -8,6 +8,7 @@ from django.http import HttpRequest
 
 from inference.admin.charts import charts_context
 from inference.admin.dashboard import alias_labels, error_row, state_of
+from inference.admin.pipelines.steps import steps_context
 from inference.admin.task_settings import found_tasks, in_effect, other_tasks
 from inference.api import samples
 from inference.catalogue.served_version import ServedVersion
@@ -16,6 +17,7 @@ from inference.codecs.tables import RECORDS_KEY
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.cluster_status import ClusterStatus
 from inference.operations.ignored import ignored_by
+from inference.operations.pipelines.guard import pipelines_needing
 from inference.schema.signature import Signature
 from inference.serving.quarantine import read_incidents
 from inference.tasks.row_inputs import row_inputs, takes_rows
@@ -47,7 +49,10 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
         "ignored": ignored_by(version),
         # A version that has a task is hardly another kind of model too.
         "other_tasks": [] if supported(version.adapters) else other_tasks(version),
+        "pipelines": pipelines_needing(version),
     }
+    if version.pipeline:
+        context |= steps_context(version.pipeline, served)
     if served:
         status = ClusterStatus().workers
         errors = [each for each in status.errors if each.session == served.counter_id]

@@ -6,13 +6,14 @@ from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.urls import URLPattern
+from django.urls import URLPattern, path
 from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
 from inference.admin import playground, scoring
 from inference.admin.base import OperationForm, page_of
 from inference.admin.optimising import optimise_page
+from inference.admin.pipelines.editor import editor_page
 from inference.admin.task_settings import settings_page
 from inference.admin.uploads import StagingHandler
 from inference.admin.version_page import version_context
@@ -109,6 +110,11 @@ class VersionAdmin(WayBackAdmin):
 
     def get_urls(self) -> list[URLPattern]:
         return [
+            path(
+                "pipeline/",
+                self.admin_site.admin_view(self.pipeline),
+                name="models_app_version_pipeline",
+            ),
             self.own_page("run", self.run),
             self.own_page("score", self.score),
             self.own_page("keep", self.keep),
@@ -128,6 +134,9 @@ class VersionAdmin(WayBackAdmin):
     @method_decorator(require_POST)
     def keep(self, request: HttpRequest, pk: int) -> HttpResponse:
         return playground.keep(request, self.record_for(request, pk, "run_version add_example"))
+
+    def pipeline(self, request: HttpRequest) -> HttpResponse:
+        return editor_page(request, self.admin_site.each_context(request))
 
     def settings(self, request: HttpRequest, pk: int) -> HttpResponse:
         version = self.record_for(request, pk, "change_version")

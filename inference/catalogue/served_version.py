@@ -237,7 +237,8 @@ def plan_of(
         if served.why_broken:
             raise BadRequest(f"{title}: {served.why_broken}")
         size = served.record.triton_config.get("max_batch_size")
-        models.append(StepModel(served.signature, size, served.plan if served.steps else None))
+        plan = served.plan if served.is_pipeline else None
+        models.append(StepModel(served.signature, served.target.view, size, plan))
     return make_plan(definition, models, promised)
 
 

@@ -40,6 +40,13 @@ def test_one_definition_is_one_version_however_it_is_written(api, double):
     refused(put(api, name, chain(double)), 409, "never changes")
 
 
+def test_a_definition_is_read_from_a_path_and_is_not_searched_for_external_data(api, site, double):
+    name, stated = new_name(), definition(step(double, "location", "y"), inputs="location")
+    (site.models / f"{name}.json").write_text(json.dumps(stated))
+    ok(api.create(name, path=f"{name}.json"))
+    assert ok(api.run(name, {"location": [1]})) == {"y": [2]}
+
+
 def wrong_definitions(m):
     one = step(m, "x", "y")
     circle = definition(step(m, "x b", "a"), step(m, "a", "b"), step(m, "b", "y"))
@@ -115,9 +122,8 @@ def test_a_key_cannot_reach_another_model_through_a_pipeline_of_its_own(api, sit
         refused(put(limited, name, chain(own, double), "2"), 403, f"step 2 ('{double}')")
         refused(put(limited, name, chain("nowhere"), "2"), 403)  # It learns nothing of what exists.
         sent = {"model": name, "version": "2"}
-        (site.models / "secret").mkdir()
-        (site.models / "secret/pipeline.json").write_text(json.dumps(chain(double)))
-        by_path = sent | {"option": {"path": "secret/pipeline.json"}}
+        (site.models / "secret.json").write_text(json.dumps(chain(double)))
+        by_path = sent | {"option": {"path": "secret.json"}}
         refused(limited.post("/api/sessions", json=by_path), 403)
         ok(put(limited, name, chain(own, name), "2"), 201)
         assert factor(limited, name, "2") == 10

@@ -1,5 +1,7 @@
 """How a pipeline's steps are run."""
 
+import io
+import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,20 +12,36 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx import helper
+from PIL import Image
 
+from inference.catalogue import snapshot
 from inference.errors import BadRequest
 from inference.lifecycle.startup import current_worker
 from inference.schema.element_types import BY_NAME
 from inference.schema.pipelines.definition import clean_definition
 from inference.schema.pipelines.fitting import StepModel, make_plan
 from inference.schema.signature import Port, Signature
+from inference.schema.triton.view import TritonView
+from inference.serving import quarantine
 from inference.serving.pipelines.flow import Flow
+from inference.serving.quarantine import Incident
 from inference.system.memory import HOLDING
 from tests.support import models
 from tests.support.clients import EXECUTE, eventually, ok, refused
 from tests.support.models import node, tensor
-from tests.support.pipelines import chain, definition, diamond, made, step, subtracting, unsteady
-from tests.support.registry import ONE, factor
+from tests.support.pipelines import (
+    chain,
+    definition,
+    diamond,
+    graphs,
+    made,
+    put,
+    step,
+    subtracting,
+    unsteady,
+)
+from tests.support.registry import ONE, factor, move
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +121,69 @@ def test_strings_and_optional_inputs_pass(api):
     assert [ok(api.run(name, body))["y"] for body in ({}, {"x": [1]})] == [False, True]
 
 
+def test_a_zipmap_is_returned_with_its_classes_and_is_passed_on_as_a_matrix(api):
+    labels = {"classlabels_strings": ["no", "yes"], "domain": "ai.onnx.ml"}
+    scores = helper.make_map_type_proto(models.STRING, helper.make_tensor_type_proto(1, []))
+    output = helper.make_value_info("y", helper.make_sequence_type_proto(scores))
+    nodes, ports = [node("ZipMap", "x", "y", **labels)], [tensor("x", ["N", 2])]
+    zipping = api.serve(models.build(nodes, ports, [output], domains=["ai.onnx.ml"]))
+    name = made(api, chain(zipping, api.serve(models.times(2, ["N", 2])), zipping))
+    assert ok(api.run(name, {"x": [[1, 3]]})) == {"y": [{"no": 2, "yes": 6}]}
+
+
+def test_it_can_be_shadowed_and_be_a_shadow_whose_steps_are_not_counted(api):
+    two, three = api.serve(models.times(2)), api.serve(models.times(3))
+    name = made(api, chain(two))
+    ok(put(api, name, chain(made(api, chain(three))), "2"), 201)
+    ok(move(api, name, "1", shadow={"version": "2", "percent": 100}))
+
+    def compared():
+        assert factor(api, name) == 2
+        results = ok(api.get(f"/api/models/{name}/aliases/production"))["shadow"]["results"]
+        return results["compared"] and results
+
+    assert eventually(compared)["largest_difference"] == 1
+    assert statistics(api, three)["success"]["count"] == 0
+    ok(move(api, name, "1"))
+
+
+def test_a_photo_can_be_sent_to_it(api):
+    first = api.serve(models.identity(shape=["N", 3, 8, 8]))
+    colours = api.serve(models.mean_colour())
+    (port,) = ok(api.get(f"/api/models/{colours}/versions/1"))["inputs"]
+    last = {"model": colours, "inputs": {port: "pixels"}, "outputs": {"logits": "logits"}}
+    files = {
+        "pipeline.json": json.dumps(definition(step(first, "x", "pixels"), last, outputs="logits")),
+        "labels.txt": "red\ngreen\nblue\n",
+    }
+    name, photo = api.serve(models.zipped(files)), io.BytesIO()
+    stated = {"image": {"mean": 0, "std": 1}}
+    ok(api.patch(f"/api/models/{name}/versions/1", json=stated))
+    Image.new("RGB", (8, 8), "blue").save(photo, "PNG")
+    reply = api.post(
+        f"/models/{name}", content=photo.getvalue(), headers={"Content-Type": "image/png"}
+    )
+    assert ok(reply)[0]["label"] == "blue"
+
+
+def test_it_is_refused_before_any_step_while_one_of_its_models_cannot_run(api):
+    first, last = api.serve(unsteady(17)), api.serve(unsteady(19))
+    name, worker = made(api, chain(first, made(api, chain(last)))), current_worker()
+    served = worker.follower.current().find(last, "1")
+    with mock.patch.object(worker.plane._state_of(served), "in_flight", 10_000) as waiting:
+        caller = worker.follower.current().identify(api.key).name
+        with mock.patch.dict(worker.plane._state_of(served).callers, {caller: waiting}):
+            refused(api.run(name, {"x": [1]}), 503, f"{last}/1", "--queue-limit")
+    incident = Incident(3, 3, "crashed", time.time(), time.time() + 600)
+    with mock.patch.object(quarantine, "read_incidents", return_value={served.identity: incident}):
+        snapshot.announce()
+        refused(api.run(name, {"x": [1]}), 503, f"its step {last}/1 cannot run", "set aside")
+        refused(api.get(f"/v2/models/{name}/ready"), 503, "set aside")
+    snapshot.announce()
+    assert statistics(api, first)["success"]["count"] == 0
+    assert factor(api, name) == 17 * 19
+
+
 def test_no_step_starts_after_the_deadline(api, parts):
     name, runs = made(api, chain(parts[0], parts[1])), []
 
@@ -149,18 +230,6 @@ def ports(names):
     return {name: Port(name, BY_NAME["int64"], ()) for name in names}
 
 
-@st.composite
-def graphs(draw):
-    """Gives steps that each add up some earlier tensors, in any order, and the tensors' values."""
-    values, steps = {"x": 1}, []
-    for at in range(draw(st.integers(1, 8))):
-        given = draw(st.lists(st.sampled_from(list(values)), min_size=1, max_size=3))
-        inputs = {f"in{place}": name for place, name in enumerate(given)}
-        steps.append({"model": f"t{at}", "inputs": inputs, "outputs": {"y": f"t{at}"}})
-        values[f"t{at}"] = sum(map(values.get, given)) + 1
-    return draw(st.permutations(steps)), values
-
-
 class Adding:
     def __init__(self, helpers, failing):
         self.free, self.failing, self.ran = threading.Semaphore(helpers), failing, []
@@ -191,7 +260,8 @@ def test_any_graph_ends_with_its_answers_or_its_error_however_few_threads_help(
 ):
     steps, values = graph
     stated = clean_definition({"inputs": ["x"], "outputs": list(values), "steps": steps})
-    plan = make_plan(stated, [StepModel(Signature(ports(s["inputs"]), ports("y"))) for s in steps])
+    signatures = [Signature(ports(each["inputs"]), ports("y")) for each in steps]
+    plan = make_plan(stated, [StepModel(each, TritonView.of(each, None)) for each in signatures])
     names = data.draw(st.lists(st.sampled_from(list(values)), min_size=1, unique=True))
     adding = Adding(helpers, data.draw(st.sampled_from([None, None, names[0]])))
     flow = Flow(plan.schedule(tuple(names)), {"x": np.int64(1)}, adding)

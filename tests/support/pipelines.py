@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from hypothesis import strategies as st
 
 from tests.support import models
 from tests.support.clients import new_name, ok
@@ -50,3 +51,15 @@ def unsteady(factor):
     """Multiplies, and has an operator that keeps it from ever being run inline."""
     nodes = [node("Tile", "x once", "same"), node("Mul", "same k", "y")]
     return models.build(nodes, [tensor("x")], [tensor("y")], once=[1], k=np.float32(factor))
+
+
+@st.composite
+def graphs(draw):
+    """Gives steps that each add up some earlier tensors, in any order, and the tensors' values."""
+    values, steps = {"x": 1}, []
+    for at in range(draw(st.integers(1, 8))):
+        given = draw(st.lists(st.sampled_from(list(values)), min_size=1, max_size=3))
+        inputs = {f"in{place}": name for place, name in enumerate(given)}
+        steps.append({"model": f"t{at}", "inputs": inputs, "outputs": {"y": f"t{at}"}})
+        values[f"t{at}"] = sum(map(values.get, given)) + 1
+    return draw(st.permutations(steps)), values

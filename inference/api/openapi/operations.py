@@ -36,6 +36,7 @@ from inference.codecs.sessions import TENSORS, TENSORS_OR_ROWS
 from inference.codecs.table_files.formats import FORMATS
 from inference.operations.lookups import A_NAME
 from inference.schema.option_kinds import Schema
+from inference.schema.pipelines.definition import DEFINITION
 from inference.system import tars
 from models_app.models import NAME
 
@@ -55,6 +56,7 @@ class Operation(NamedTuple):
     reply_types: tuple[str, ...] = (JSON,)
     raw_bodies: tuple[str, ...] = ()  # the media types that it takes besides its view's JSON
     form: Schema = record({"image": array(BYTES)})  # if MULTIPART is among those
+    raw_json: Schema = TENSORS_OR_ROWS  # if JSON is among those
     parameters: tuple[OpenApiParameter, ...] = ()
 
 
@@ -148,10 +150,11 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
     ),
     (versions.OneVersion, "GET"): Operation("Describe a version", VersionSerializer),
     (versions.OneVersion, "PUT"): Operation(
-        "Upload and serve an .onnx file, or a zip or tar of its folder",
+        "Upload and serve an .onnx file, a zip or tar of its folder, or a pipeline's definition",
         VersionSerializer,
         statuses=(200, 201),
-        raw_bodies=(BINARY,),
+        raw_bodies=(BINARY, JSON),
+        raw_json=DEFINITION.schema(),
     ),
     (versions.OneVersion, "PATCH"): Operation(
         "Change a version's notes. With `manage`, change its preset or state its settings",
@@ -303,7 +306,7 @@ class TableSchema(AutoSchema):
         ]
 
     def get_request_serializer(self) -> Any:
-        raw = {JSON: TENSORS_OR_ROWS, MULTIPART: self._operation.form}
+        raw = {JSON: self._operation.raw_json, MULTIPART: self._operation.form}
         described = getattr(self.view, "bodies", {}).get(self.method)
         bodies = {JSON: described.schema()} if described else {}
         return bodies | {kind: raw.get(kind, BYTES) for kind in self._operation.raw_bodies} or None

@@ -61,7 +61,7 @@ def describe_metadata(served: ServedVersion, labels: list[str]) -> dict[str, obj
 
 
 def _platform(served: ServedVersion) -> str:
-    return "ensemble" if "ensemble_scheduling" in served.target.triton_config else PLATFORM
+    return "ensemble" if served.is_pipeline else PLATFORM
 
 
 def model_config(served: ServedVersion) -> Any:

@@ -27,6 +27,7 @@ from inference.schema.pipelines.definition import Definition
 from inference.schema.pipelines.fitting import StepModel, make_plan
 from inference.schema.pipelines.plan import Plan, Stop
 from inference.schema.signature import Signature, StoredSignature, Tensors
+from inference.schema.triton.view import TritonView
 from inference.tasks.comparing import Result
 from inference.tasks.stored_requests import StoredRequest
 
@@ -58,15 +59,14 @@ class Runnable:
     def plan(self) -> Plan:
         """Raises BadRequest if a pipeline's steps do not fit together."""
         assert self.pipeline
-        models = [
-            StepModel(
-                Signature.from_json(step.signature),
-                step.triton_config.get("max_batch_size"),
-                step.plan() if step.pipeline else None,
-            )
-            for step in self.steps
-        ]
+        models = [step.as_step() for step in self.steps]
         return make_plan(self.pipeline, models, Signature.from_json(self.signature))
+
+    def as_step(self) -> StepModel:
+        signature, triton = Signature.from_json(self.signature), self.triton_config
+        view = TritonView.of(signature, triton.get("config"))
+        plan = self.plan() if self.pipeline else None
+        return StepModel(signature, view, triton.get("max_batch_size"), plan)
 
     def labels(self) -> Labels:
         own = OutputLabels(self.root, self.triton_config)
@@ -89,22 +89,25 @@ class Runnable:
         signature = Signature.from_json(self.signature)
         return Runner(sessions[spec.key], signature, self.gpu_form["input_ranges"]).run
 
+    def _open_as_step(self, sessions: dict[str, Any], threads: int) -> Run:
+        run, signature = self.open(sessions, threads), Signature.from_json(self.signature)
+
+        def run_checked(tensors: Tensors, names: Sequence[str]) -> list[Any]:
+            signature.check_outputs(names, outputs := run(tensors, names))
+            return outputs
+
+        return run_checked
+
     def _open_steps(self, sessions: dict[str, Any], threads: int) -> Run:
-        plan = self.plan()
-        opened = [
-            (Signature.from_json(each.signature), each.open(sessions, threads))
-            for each in self.steps
-        ]
+        plan, opened = self.plan(), [step._open_as_step(sessions, threads) for step in self.steps]
 
         def run_step(stop: Stop, tensors: Tensors) -> list[Any]:
-            signature, run = opened[stop.step.index]
+            step = stop.step
             try:
-                check_step_inputs(tensors, signature)
-                outputs = run(tensors, stop.names)
-                signature.check_outputs(stop.names, outputs)
+                check_step_inputs(tensors, step.view.signature)
+                return step.view.run(opened[step.index], tensors, stop.names)
             except ServerError as error:
-                raise stop.step.blamed_for(error) from None
-            return outputs
+                raise step.blamed_for(error) from None
 
         return lambda tensors, names: plan.schedule(tuple(names)).run_in_order(tensors, run_step)
 

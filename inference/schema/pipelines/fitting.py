@@ -1,7 +1,8 @@
 """Checks a pipeline against the models of its steps, and makes its plan."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 from inference.errors import BadRequest
@@ -9,6 +10,7 @@ from inference.schema.element_types import BY_NAME
 from inference.schema.pipelines.definition import Definition, PortDefinition, in_order, step_title
 from inference.schema.pipelines.plan import Link, Plan, Step
 from inference.schema.signature import Port, Signature
+from inference.schema.triton.view import TritonView
 from inference.wording import quote, suggestion
 
 # A pipeline of pipelines could otherwise make one request into any number of runs.
@@ -20,7 +22,8 @@ DEEPEST = 8
 class StepModel:
     """What a pipeline must know of the version that one of its steps calls."""
 
-    signature: Signature  # as its callers see it
+    signature: Signature
+    view: TritonView
     max_batch_size: int | None = None  # if a Triton config states it
     plan: Plan | None = None  # if it is a pipeline too
 
@@ -49,25 +52,25 @@ def make_plan(
     to callers, and for a new pipeline it is worked out from the steps.
     """
     order, own_size = in_order(definition), definition.get("max_batch_size")
-    takers: dict[str, list[End]] = {}
+    views = [_view(definition, index, model) for index, model in enumerate(models)]
+    takers: list[list[tuple[str, End]]] = []  # by step, with the tensor that each is given
     givers: dict[str, End] = {}
     for index, (step, model) in enumerate(zip(definition["steps"], models, strict=True)):
-        title, signature = step_title(definition, index), model.signature
+        title, seen = step_title(definition, index), views[index].signature
+        takers.append(list(_ends(title, "input", step["inputs"], seen.inputs, model)))
+        givers.update(_ends(title, "output", step["outputs"], seen.outputs, model))
         _check_step(title, step["inputs"], model, own_size)
-        for name, tensor in step["inputs"].items():
-            takers.setdefault(tensor, []).append(
-                _end(title, "input", name, signature.inputs, model)
-            )
-        for name, tensor in step["outputs"].items():
-            givers[tensor] = _end(title, "output", name, signature.outputs, model)
 
+    by_tensor: dict[str, list[End]] = {}
+    for tensor, end in chain.from_iterable(takers):
+        by_tensor.setdefault(tensor, []).append(end)
     inputs, outputs, results = {}, {}, []
     for stated in definition["inputs"]:
         name = stated["name"]
         port = _stated(stated) or (promised and promised.inputs.get(name))
-        inputs[name] = port = port or _common_input(name, takers[name])
+        inputs[name] = port = port or _common_input(name, by_tensor[name])
         givers[name] = End(port, "the pipeline's input", own_size)
-        needing = next((end for end in takers[name] if end.port.required), None)
+        needing = next((end for end in by_tensor[name] if end.port.required), None)
         if needing and not port.required and own_size is None:
             raise BadRequest(f"the input {quote(name)} is optional, but {needing.place} is not")
     for stated in definition["outputs"]:
@@ -77,45 +80,59 @@ def make_plan(
         end = End(port, "the pipeline's output", own_size)
         results.append(_link(name, givers[name], end, own_size))
 
-    def planned(index: int) -> Step:
-        step, title, model = (
-            definition["steps"][index],
+    steps = [
+        Step(
+            index,
             step_title(definition, index),
-            models[index],
+            [_link(tensor, givers[tensor], end, own_size) for tensor, end in takers[index]],
+            definition["steps"][index]["outputs"],
+            views[index],
         )
-        links = [
-            _link(
-                tensor,
-                givers[tensor],
-                _end(title, "input", name, model.signature.inputs, model),
-                own_size,
-            )
-            for name, tensor in step["inputs"].items()
-        ]
-        return Step(index, title, links, step["outputs"])
+        for index in order
+    ]
+    return Plan(Signature(inputs, outputs), steps, results, *_measure(models))
 
-    return Plan(Signature(inputs, outputs), list(map(planned, order)), results, *_measure(models))
+
+def _view(definition: Definition, index: int, model: StepModel) -> TritonView:
+    """A step sees its model through any config's shapes, and a ZipMap as a matrix of scores."""
+    view = model.view
+    if "max_batch_size" in definition:
+        return view
+    # Outside Triton's rules any number of rows will do, and a caller gets the classes' names.
+    taken = {tensor for step in definition["steps"] for tensor in step["inputs"].values()}
+    taken |= {port["name"] for port in definition["outputs"] if "type" in port}
+    own = {
+        name: port
+        for name, tensor in definition["steps"][index]["outputs"].items()
+        if (port := model.signature.outputs.get(name)) and port.key and tensor not in taken
+    }
+    return replace(
+        view,
+        signature=replace(view.signature, outputs=view.signature.outputs | own),
+        max_batch_size=0,
+        from_model={name: each for name, each in view.from_model.items() if name not in own},
+    )
 
 
 def _check_step(title: str, fed: Mapping[str, str], model: StepModel, own_size: int | None) -> None:
-    ports = model.signature.inputs
-    if fed.keys() <= ports.keys():  # A misspelt name is the better thing to be told about.
-        for name, port in ports.items():
-            if port.required and name not in fed:
-                raise BadRequest(
-                    f"{title} is given nothing for its {port.label} ({port.describe()})"
-                )
-    if 0 < (model.max_batch_size or 0) < (own_size or 0):
+    for name, port in model.view.signature.inputs.items():
+        if port.required and name not in fed:
+            raise BadRequest(f"{title} is given nothing for its {port.label} ({port.describe()})")
+    if 0 < model.view.max_batch_size < (own_size or 0):
         raise BadRequest(
-            f"the ensemble's max_batch_size is {own_size}, but {title} takes only "
-            f"{model.max_batch_size} rows"
+            f"the ensemble's max_batch_size is {own_size}, but that of {title} is only "
+            f"{model.view.max_batch_size}"
         )
 
 
-def _end(title: str, side: str, name: str, ports: Mapping[str, Port], model: StepModel) -> End:
-    if name not in ports:
-        raise BadRequest(f"{title} has no {side} {quote(name)}; {suggestion(name, ports)}")
-    return End(ports[name], f"the {side} {quote(name)} of {title}", model.max_batch_size)
+def _ends(
+    title: str, side: str, tensors: Mapping[str, str], ports: Mapping[str, Port], model: StepModel
+) -> Iterator[tuple[str, End]]:
+    for name, tensor in tensors.items():
+        if name not in ports:
+            raise BadRequest(f"{title} has no {side} {quote(name)}; {suggestion(name, ports)}")
+        place = f"the {side} {quote(name)} of {title}"
+        yield tensor, End(ports[name], place, model.max_batch_size)
 
 
 def _stated(port: PortDefinition) -> Port | None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from inference.errors import BadRequest, Blank, ServerError
 from inference.schema.packed_strings import unpacked
 from inference.schema.signature import Signature, Tensors
+from inference.schema.triton.view import Reshape, TritonView
 from inference.wording import quote
 
 MOST_SCHEDULES = 32
@@ -29,6 +30,16 @@ class Step:
     title: str
     links: Sequence[Link]
     outputs: Mapping[str, str]  # the tensor of each of the model's outputs
+    view: TritonView  # The model is run through this.
+
+    @property
+    def keeps_rows(self) -> bool:
+        """Says whether the first axis of all that goes in and out is the model's own."""
+        changes = (*self.view.to_model.values(), *self.view.from_model.values())
+        reshapes = (each for each in changes if isinstance(each, Reshape))
+        return not any(link.axes for link in self.links) and all(
+            each.source[:1] == each.result[:1] == (-1,) for each in reshapes
+        )
 
     def blamed_for(self, error: ServerError) -> ServerError:
         """Returns a new error, as all the requests that wait for one load are given the same."""
@@ -83,8 +94,9 @@ class Plan:
         self.sources = {
             tensor: (step.index, name) for step in steps for name, tensor in step.outputs.items()
         }
-        links = (*results, *(link for step in steps for link in step.links))
-        self.keeps_rows = not any(link.axes for link in links)
+        self.keeps_rows = all(step.keeps_rows for step in steps) and not any(
+            link.axes for link in results
+        )
         self.schedule = lru_cache(MOST_SCHEDULES)(self._schedule)
 
     def _schedule(self, names: tuple[str, ...]) -> Schedule:

@@ -70,6 +70,8 @@ class Pipelines:
 
     def steps_of(self, pipeline: ServedVersion, state: VersionState) -> Sequence[StepState]:
         if not state.steps:
+            if pipeline.has_companions:  # A model's are fetched as it is loaded.
+                obtain_content(pipeline.record.digest)
             state.steps = [StepState(self, pipeline, at) for at in range(len(pipeline.steps))]
         steps: Sequence[StepState] = state.steps
         return steps
@@ -90,8 +92,6 @@ class Pipelines:
         self, pipeline: ServedVersion, state: VersionState, request_id: str, holding: Holding | None
     ) -> Infer:
         """Returns what runs the pipeline for one request. An inline one has no holding."""
-        if not state.steps and pipeline.has_companions:  # A model's are fetched as it is loaded.
-            obtain_content(pipeline.record.digest)
         steps = self.steps_of(pipeline, state)
         if holding:
             return partial(self._infer_holding, holding, pipeline, steps, request_id)
@@ -185,18 +185,18 @@ class PipelineRun:
         try:
             is_known = kind in state.inline.kinds
             if not is_known:
-                check_step_inputs(tensors, served.signature)
+                check_step_inputs(tensors, step.view.signature)
             if self._live is None or (is_known and self._may_skip_queue(state)):
                 runs = self._runs_of(state, self._pipelines.engine.infer_inline)
-                outputs = runs.run(tensors, names)
+                outputs = step.view.run(runs.run, tensors, names)
             else:
                 runs = self._runs_of(state, self._pipelines.engine.infer)
-                outputs = self._run_queued(state, runs, tensors, names)
+                outputs = step.view.run(partial(self._run_queued, state, runs), tensors, names)
         except ServerError as error:
             raise self._count_failure(step, error, time.perf_counter_ns() - started) from None
         computed, queued = runs.compute_ns, runs.queue_ns
-        batch_input = served.target.batch_input
-        rows = len(tensors[batch_input]) if batch_input else 1
+        first = tensors.get(served.target.batch_input or "")
+        rows = first.shape[0] if first is not None and first.shape else 1  # type: ignore[union-attr]
         state.counters.succeeded(0, queued, computed, 0, rows, runs.batch)
         state.model.counters.succeeded(0, queued, computed, 0, rows, runs.batch)
         state.inline.observe(0, kind, computed)
@@ -253,10 +253,10 @@ def infer_for_shadow(engine: Engine, shadow: ServedVersion) -> Infer:
 
     def infer(spec: ModelSpec, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
         def run(stop: Stop, inputs: Tensors) -> list[Any]:
-            served = shadow.steps[stop.step.index]
-            check_step_inputs(inputs, served.signature)
+            served, view = shadow.steps[stop.step.index], stop.step.view
+            check_step_inputs(inputs, view.signature)
             runs = TimedRuns(engine, infer_for_shadow(engine, served), served, ticket)
-            return runs.run(inputs, stop.names)
+            return view.run(runs.run, inputs, stop.names)
 
         started = time.perf_counter_ns()
         outputs = shadow.plan.schedule(tuple(names)).run_in_order(tensors, run)

@@ -3,6 +3,7 @@ import numpy as np
 from benchmarks.servers import ortsite
 from tests.support import models
 from tests.support.clients import Api, command, ok, traffic
+from tests.support.pipelines import chain, made
 
 
 def stored(api, path):
@@ -38,6 +39,7 @@ def test_a_backup_taken_while_serving_moves_from_sqlite_to_postgres(tmp_path, ne
             )
         )
         ok(api.put("/api/models/m/examples/e", json={"inputs": {"x": [1, 2]}}), 201)
+        pipeline = made(api, chain("m", "m"))
         before = [stored(api, path) for path in paths]
         with traffic(api, lambda client: ok(client.run("m", {"x": [1, 1]}))):
             command("backup", backup, "--data-dir", tmp_path / "first")
@@ -66,5 +68,6 @@ def test_a_backup_taken_while_serving_moves_from_sqlite_to_postgres(tmp_path, ne
     with ortsite(tmp_path / "real", environment=database) as real, Api(real.url, first.key) as api:
         assert [stored(api, path) for path in paths] == before
         assert ok(api.run("m", {"x": [1, 2]})) == {"y": [3, 6]}
+        assert ok(api.run(pipeline, {"x": [1, 2]})) == {"y": [9, 18]}
         ok(api.upload("new", models.times(7), preset=api.preset()), 201)
         assert api.log_in("admin", first.password)

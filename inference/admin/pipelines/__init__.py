@@ -1,0 +1,1 @@
+"""The page on which a pipeline is made, and the drawing of its steps."""

@@ -1,0 +1,109 @@
+"""The page on which a pipeline is put together."""
+
+import io
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
+from django.template.response import TemplateResponse
+
+from inference.admin.base import actor, page_of, sentence
+from inference.catalogue.catalogue import Catalogue
+from inference.errors import ServerError
+from inference.lifecycle.startup import current_worker
+from inference.operations import versions
+from inference.operations.ingest.pipeline_file import as_file
+from inference.operations.ingest.staging import Staged, staging
+from inference.schema.pipelines.definition import FILE
+from models_app.models import LONGEST_NAME, Origin, Version, validate_name
+
+PERMISSIONS = ("models_app.add_version", "models_app.view_version")
+
+
+class PipelineForm(forms.Form):
+    name = forms.CharField(
+        label="Pipeline name",
+        max_length=LONGEST_NAME,
+        validators=[validate_name],
+        help_text="A new name, or that of a model which this is a new version of.",
+    )
+    version = forms.CharField(
+        required=False,
+        max_length=LONGEST_NAME,
+        validators=[validate_name],
+        help_text="Leave it empty for the next number. A new version never takes over traffic.",
+    )
+    definition = forms.CharField(
+        widget=forms.Textarea({"rows": 14, "spellcheck": "false", "aria-label": "Definition"}),
+        error_messages={"required": "Add at least one step."},
+    )
+
+
+def editor_page(request: HttpRequest, context: dict[str, object]) -> HttpResponse:
+    """With `?from=`, it starts as a copy of that version."""
+    if not request.user.has_perms(PERMISSIONS):
+        raise PermissionDenied
+    catalogue = current_worker().follower.current()
+    if "model" in request.GET:
+        return JsonResponse(_choices(catalogue, request.GET["model"], request.GET.get("version")))
+    data = request.POST if request.method == "POST" else None
+    form = PipelineForm(data, initial=_initial(request), use_required_attribute=False)
+    if form.is_valid():
+        try:
+            version, is_new = _save(request, **form.cleaned_data)
+        except ServerError as error:
+            form.add_error(None, sentence(error))
+        else:
+            messages.info(request, f"{version} is {'served' if is_new else 'there already'}.")
+            return HttpResponseRedirect(page_of(version))
+    context |= {"title": "Make a pipeline", "form": form, "models": sorted(catalogue.versions)}
+    return TemplateResponse(request, "admin/ortsite/pipeline.html", context)
+
+
+def _initial(request: HttpRequest) -> dict[str, str]:
+    pk = request.GET.get("from", "")
+    copied = Version.objects.filter(pk=pk).first() if pk.isdecimal() and len(pk) < 19 else None
+    if not (copied and copied.pipeline):
+        return {}
+    definition = {part: copied.pipeline[part] for part in ("inputs", "outputs", "steps")}
+    return {"name": copied.model.name, "definition": as_file(definition).decode()}
+
+
+def _save(request: HttpRequest, name: str, version: str, definition: str) -> tuple[Version, bool]:
+    with staging() as stage:
+        stage.add(FILE, io.BytesIO(definition.encode()))
+        staged = Staged(stage.finish(), Origin.UPLOAD)
+        # A second click on Save must not make a second version.
+        newest = Version.objects.filter(model__name=name).last()
+        if not version and newest and newest.digest == staged.content.digest:
+            return newest, False
+        return versions.add_version(
+            actor(request), name, version or versions.next_label(name), staged
+        )
+
+
+def _choices(catalogue: Catalogue, model: str, version: str | None) -> dict[str, object]:
+    """Returns the names by which a step may call a model, and the ports of one of them."""
+    labels = list(catalogue.versions.get(model, ()))[::-1]
+    if version is None:  # A new step is pinned to what the model's callers get now.
+        default = catalogue.find(model, None)
+        version = default.label if default else next(iter(labels), "")
+    served = catalogue.find(model, version or None)
+    signature = served and served.target.view.signature
+    sides = (signature.inputs, signature.outputs) if signature else ({}, {})
+    inputs, outputs = (
+        [
+            {"name": name, "type": port.describe(), "required": port.required}
+            for name, port in side.items()
+        ]
+        for side in sides
+    )
+    aliases = [name for each, name in catalogue.aliases if each == model]
+    return {
+        "version": version,
+        "labels": labels,
+        "aliases": aliases,
+        "inputs": inputs,
+        "outputs": outputs,
+    }
