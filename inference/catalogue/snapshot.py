@@ -164,9 +164,10 @@ def _query() -> tuple[Revision, bytes]:
         return Revision.objects.get(), _content(Model.objects.all(), keys)
 
 
-def of_models(names: Collection[str]) -> Snapshot:
+def of_models(names: Collection[str], previous: Snapshot | None = None) -> Snapshot:
     """Returns these models as the caller's transaction sees them, and no keys."""
-    return Snapshot.parse(_content(Model.objects.filter(name__in=names), ApiKey.objects.none()))
+    text = _content(Model.objects.filter(name__in=names), ApiKey.objects.none())
+    return Snapshot.parse(text, previous)
 
 
 def _content(models: QuerySet[Model], keys: QuerySet[ApiKey]) -> bytes:

@@ -12,7 +12,7 @@ from django.db import transaction
 from inference.catalogue import snapshot
 from inference.catalogue.callers import Caller
 from inference.errors import Unavailable
-from inference.operations.pipelines.guard import keeping_pipelines
+from inference.operations.pipelines.guard import check_pipelines
 from models_app.models import Change, Revision, random_id
 
 logger = logging.getLogger(__name__)
@@ -31,8 +31,8 @@ def changing() -> Iterator[None]:
     with transaction.atomic(durable=True):
         Revision.objects.update(token=random_id())
         snapshot.wake_other_hosts()
-        with keeping_pipelines():
-            yield
+        yield
+        check_pipelines()
     _publish(snapshot.publish)
 
 

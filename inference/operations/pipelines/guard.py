@@ -4,18 +4,28 @@ Every change ends with the same test, so no operation has to know how it could b
 """
 
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from django.db import connection
+
+from inference.catalogue import snapshot
+from inference.catalogue.catalogue import Catalogue
+from inference.catalogue.records import Snapshot
 from inference.catalogue.served_version import ServedVersion
 from inference.errors import Conflict
-from inference.operations.pipelines.steps import catalogue_of
+from inference.operations.pipelines.steps import models_of
 from inference.schema.pipelines.definition import StepDefinition
+from inference.system.pacing import paced
 from models_app.models import SESSION_ORIGINS, Alias, Version
+from models_app.reading import consistent_read
 
 type Identity = tuple[int, str]  # a version's id and its digest
 
 _replaced = ContextVar("replaced", default=frozenset[str]())
+# The last that was read. Its plans are used again for the pipelines that have not changed.
+_last: list[tuple[Snapshot | None, Catalogue | None]] = [(None, None)]
 
 
 @contextmanager
@@ -32,29 +42,50 @@ def replacing(names: Collection[str]) -> Iterator[None]:
 
 
 def served_pipelines() -> list[ServedVersion]:
+    """Returns them as the caller's transaction sees them."""
     versions = Version.objects.filter(pipeline__isnull=False, session__isnull=False)
-    names = set(versions.values_list("model__name", flat=True))
-    return catalogue_of(names).pipelines if names else []
+    names = set[str]()
+    for name, definition in paced(versions.values_list("model__name", "pipeline")):
+        names.update([name], models_of(definition) if definition else ())
+    if not names:
+        return []
+    last_snapshot, last = _last[0]
+    found = snapshot.of_models(names, last_snapshot)
+    catalogue = Catalogue(found, previous=last)
+    _last[0] = found, catalogue
+    return catalogue.pipelines
 
 
-@contextmanager
-def keeping_pipelines() -> Iterator[None]:
-    """Use it within a change. A pipeline that is broken already does not hold that back."""
-    excused = {_identity(each) for each in served_pipelines() if is_excused(each)}
+def check_pipelines() -> None:
+    """Ends a change. A pipeline that was broken before it does not hold it back."""
+    broken = [each for each in paced(served_pipelines()) if each.why_broken]
     stranded = _stranded()
-    yield
-    for served in served_pipelines():
-        if served.why_broken and _identity(served) not in excused:
+    if not (broken or stranded):
+        return
+    # Changes happen one at a time, so another connection sees what this one began with.
+    with ThreadPoolExecutor(1) as thread:
+        before, was_stranded = thread.submit(_read_committed).result()
+    excused = {_identity(each) for each in before if is_excused(each)}
+    for served in broken:
+        if _identity(served) not in excused:
             raise Conflict(
                 f"that would break the pipeline {served.model}/{served.label}, as "
                 f"{served.why_broken}"
             )
-    for version, step in _stranded().items():
-        if version not in stranded:
+    for version, step in stranded.items():
+        if version not in was_stranded:
             raise Conflict(
                 f"the pipeline {version} is stored, and needs {_name_of(step)} to be served "
                 "again; delete that pipeline first"
             )
+
+
+def _read_committed() -> tuple[list[ServedVersion], Collection[Version]]:
+    try:
+        with consistent_read():
+            return served_pipelines(), _stranded()
+    finally:
+        connection.close()
 
 
 def _identity(served: ServedVersion) -> Identity:
