@@ -16,8 +16,10 @@ from inference.api.management import (
 )
 from inference.api.sessions import views as sessions
 from inference.api.tasks import embeddings, hugging_face, rerank, table_files, tei_views
+from inference.api.v1 import views as v1
 from inference.api.v2 import repository
 from inference.api.v2 import views as v2
+from inference.api.v2.unsupported import Unsupported
 
 V2_MODEL_VIEWS = {
     "": v2.ModelMetadata,
@@ -25,6 +27,16 @@ V2_MODEL_VIEWS = {
     "/config": v2.ModelConfig,
     "/stats": v2.ModelStatistics,
     "/infer": v2.Infer,
+}
+UNSUPPORTED = {
+    **{
+        f"{kind}sharedmemory{region}/<action>": "shared memory"
+        for kind in ("system", "cuda")
+        for region in ("", "/region/<region>")
+    },
+    "trace/setting": "tracing",
+    "models/<model>/trace/setting": "tracing",
+    "logging": "log settings",
 }
 # Under /models/NAME, or /models/NAME:VERSION.
 MODEL_VIEWS = {
@@ -79,8 +91,15 @@ urlpatterns = [
     path("v1/embeddings", embeddings.Embed.as_view()),
     path("v1/rerank", rerank.Rerank.as_view()),
     path("v2/rerank", rerank.RerankV2.as_view()),
-    path("v1/models", embeddings.TextModels.as_view()),
-    path("v1/models/<name>", embeddings.TextModel.as_view()),
+    path("v1/models", v1.Models.as_view()),
+    *(
+        path(f"v1/models/<model>{version}{action}", view.as_view())
+        for version in ("/versions/<version>", "/labels/<version>", "")
+        for action, view in ((":predict", v1.Predict), ("/metadata", v1.Metadata))
+    ),
+    path("v1/models/<model>/versions/<version>", v1.VersionStatus.as_view()),
+    path("v1/models/<model>/labels/<version>", v1.VersionStatus.as_view()),
+    path("v1/models/<name>", v1.Status.as_view()),
     path("v2", v2.ServerMetadata.as_view()),
     path("v2/health/live", v2.Live.as_view()),
     path("v2/health/ready", v2.Ready.as_view()),
@@ -93,4 +112,8 @@ urlpatterns = [
     path("v2/repository/index", repository.Index.as_view()),
     path("v2/repository/models/<model>/load", repository.Load.as_view()),
     path("v2/repository/models/<model>/unload", repository.Unload.as_view()),
+    *(
+        path(f"v2/{route}", Unsupported.as_view(), {"feature": feature})
+        for route, feature in UNSUPPORTED.items()
+    ),
 ]

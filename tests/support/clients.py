@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import socket
 import struct
 import subprocess
@@ -39,7 +40,9 @@ def refused(reply, status, *words):
     assert reply.headers["content-type"] == "application/json"
     error = reply.json()
     assert error.keys() == {"error", "error_type"}
-    is_openai = reply.url.path.startswith(("/v1/embeddings", "/v1/models"))
+    is_openai = reply.url.path.startswith("/v1/embeddings") or re.fullmatch(
+        r"/v1/models(/[^/]+(?<!:predict))?", reply.url.path
+    )
     text = error["error"]["message"] if is_openai else error["error"]
     for word in words:
         assert word in text, text

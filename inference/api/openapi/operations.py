@@ -30,6 +30,7 @@ from inference.api.sessions import views as sessions
 from inference.api.tasks import embeddings, hugging_face, rerank, table_files, tei_views
 from inference.api.tasks.files import MULTIPART
 from inference.api.tasks.model_views import ModelView
+from inference.api.v1 import views as v1
 from inference.api.v2 import repository
 from inference.api.v2 import views as v2
 from inference.codecs.sessions import TENSORS, TENSORS_OR_ROWS
@@ -122,12 +123,17 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
     (embeddings.Embed, "POST"): Operation("Embed texts or images", replies.EMBEDDINGS),
     (rerank.Rerank, "POST"): Operation("Rerank documents, as Cohere and Jina do", replies.RANKING),
     (rerank.RerankV2, "POST"): Operation("Rerank documents, as Cohere does", replies.RANKING),
-    (embeddings.TextModels, "GET"): Operation(
-        "List the names that give embeddings",
-        record({"object": STRING, "data": array(replies.TEXT_MODEL)}),
+    (v1.Models, "GET"): Operation(
+        "List the names that give embeddings, as OpenAI does, and every model, as KServe does",
+        record({"object": STRING, "data": array(replies.TEXT_MODEL), "models": array(STRING)}),
     ),
-    (embeddings.TextModel, "GET"): Operation(
-        "Describe a name that gives embeddings", replies.TEXT_MODEL
+    (v1.Status, "GET"): Operation(
+        "Describe a name, for the clients of OpenAI, KServe and TF Serving", replies.V1_MODEL
+    ),
+    (v1.VersionStatus, "GET"): Operation("A version's state", record(replies.V1_STATUSES)),
+    (v1.Metadata, "GET"): Operation("Describe a model, as TF Serving does", replies.V1_METADATA),
+    (v1.Predict, "POST"): Operation(
+        "Run a model, as KServe's v1 protocol and TF Serving do", replies.V1_REPLY
     ),
     (sessions.OneSession, "DELETE"): Operation(
         "Stop serving a version, and keep it stored. 409 if an alias needs it", BOOLEAN

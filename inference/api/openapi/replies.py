@@ -94,7 +94,8 @@ TEI_INFO = record(
         **dict.fromkeys(("sha", "docker_label"), STRING | {"nullable": True}),
     }
 )
-TEXT_MODEL = record({"id": STRING, "object": STRING, "created": INTEGER, "owned_by": STRING})
+_TEXT_MODEL = {"id": STRING, "object": STRING, "created": INTEGER, "owned_by": STRING}
+TEXT_MODEL = record(_TEXT_MODEL)
 SESSION = record(
     {
         "model": STRING,
@@ -212,6 +213,14 @@ OPTIMISATION = record(
     }
 )
 
+V1_STATUSES = {
+    "model_version_status": array(
+        record({"version": STRING, "state": STRING, "status": table(STRING)})
+    )
+}
+V1_MODEL = record({**_TEXT_MODEL, "name": STRING, "ready": BOOLEAN, **V1_STATUSES})
+V1_METADATA = record({"model_spec": table(STRING), "metadata": {"type": "object"}})
+V1_REPLY = record({}, predictions={"nullable": True}, outputs={"nullable": True})
 V2_TENSOR = {"name": STRING, "datatype": DATATYPE.schema(), "shape": array(INTEGER)}
 V2_REPLY = record(
     {"model_name": STRING, "model_version": STRING, "outputs": array(INPUT.schema())}, id=STRING

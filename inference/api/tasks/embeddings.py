@@ -4,9 +4,9 @@ import base64
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from inference.api.http.messages import ApiRequest, Reply, error_reply, json_reply
-from inference.api.http.views import READ, ApiView
-from inference.api.tasks.model_views import NamedInBody, split_name
+from inference.api.http.messages import ApiRequest, Reply, error_reply
+from inference.api.http.views import ApiView
+from inference.api.tasks.model_views import NamedInBody
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.exchange import Exchange, Target
 from inference.codecs.json.writer import dumps
@@ -88,7 +88,7 @@ def _embeds(served: ServedVersion) -> bool:
     return any(task.embeds(served.record.adapters[task.name]) for task in served.tasks)
 
 
-def _describe(name: str, served: ServedVersion) -> dict[str, object]:
+def describe_model(name: str, served: ServedVersion) -> dict[str, object]:
     created = int(served.created_at.timestamp())
     return {"id": name, "object": "model", "created": created, "owned_by": "ortsite"}
 
@@ -112,22 +112,11 @@ class Embed(OpenAiView, NamedInBody):
         return in_openai_form(target, TEXT.decode(target, {**fields, "input": texts}), fields)
 
 
-class TextModels(OpenAiView):
-    def get(self, request: ApiRequest) -> Reply:
-        named = {
-            f"{model}:{version}" if version else model: route.main
-            for (model, version), route in request.catalogue.routes.items()
-            if request.user.may_use(model) and _embeds(route.main)
-        }
-        listed = [_describe(name, named[name]) for name in sorted(named)]
-        return json_reply({"object": "list", "data": listed})
-
-
-class TextModel(OpenAiView):
-    def get(self, request: ApiRequest, name: str) -> Reply:
-        model, version = split_name(name)
-        request.user.require(READ, model)
-        served = request.catalogue.resolve(model, version, request.user)
-        if not _embeds(served):
-            TEXT.settings_of(served.target)  # This says why it takes no text.
-        return json_reply(_describe(name, served))
+def list_models(request: ApiRequest) -> dict[str, object]:
+    """Returns OpenAI's list, of the names that give embeddings."""
+    named = {
+        f"{model}:{version}" if version else model: route.main
+        for (model, version), route in request.catalogue.routes.items()
+        if request.user.may_use(model) and _embeds(route.main)
+    }
+    return {"object": "list", "data": [describe_model(name, named[name]) for name in sorted(named)]}

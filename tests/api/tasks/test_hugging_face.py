@@ -100,7 +100,7 @@ def test_openai_s_route_embeds_images(api, names):
     listed = {each["id"] for each in ok(api.get("/v1/models"))["data"]}
     assert (name in listed, names["an image"] in listed) == (True, False)
     assert ok(api.get(f"/v1/models/{name}"))["id"] == name
-    refused(api.get(f"/v1/models/{names['an image']}"), 400, "takes images")
+    assert ok(api.get(f"/v1/models/{names['an image']}"))["ready"]
 
 
 def test_a_version_with_no_task_says_why_and_where_tensors_go(api):

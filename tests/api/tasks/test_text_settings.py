@@ -35,7 +35,7 @@ def test_a_model_that_pools_by_itself_takes_no_other_pooling(api):
 def test_without_the_files_pooling_must_be_stated(api):
     name = words(api)
     refused(embed(api, name, "a c"), 400, "'pooling', 'normalize'", "modules.json")
-    assert name not in str(ok(api.get("/v1/models")))
+    assert name not in str(ok(api.get("/v1/models"))["data"])
     refused(state(api, name, pooling="mean"), 400, "'normalize'")
     refused(state(api, name, pooling="maen", normalize=False), 400, "did you mean 'mean'")
     refused(state(api, name, pooling="none", normalize=False), 400, "rank 2")

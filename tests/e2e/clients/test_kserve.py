@@ -30,3 +30,14 @@ def test_kserve_s_client(server, name, auth, binary):
         return reply
 
     np.testing.assert_array_equal(asyncio.run(use()).get_output_by_name("double").as_numpy(), 2 * X)
+
+
+def test_kserve_s_client_on_v1(server, name, auth):
+    async def use():
+        client = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v1"))
+        assert await client.is_model_ready(server.url, name, **auth())
+        reply = await client.infer(server.url, {"instances": [[1, 2]]}, name, **auth())
+        await client.close()
+        return reply
+
+    assert asyncio.run(use()) == {"predictions": [{"negative": [-1, -2], "double": [2, 4]}]}

@@ -37,12 +37,12 @@ def test_health_metadata_and_config(client, name, auth):
     )
     config = client.get_model_config(name, **auth())
     assert config["max_batch_size"] > 0
-    assert config["output"][0] == {"name": "negative", "data_type": "TYPE_FP32", "dims": [2]}
+    assert (config["output"][0]["data_type"], config["output"][0]["dims"]) == ("TYPE_FP32", [2])
     with pytest.raises(InferenceServerException) as error:
         client.infer("absent", inputs(), **auth())
     assert error.value.message().startswith("Request for unknown model")
-    with pytest.raises(InferenceServerException, match="no route"):
-        client.get_system_shared_memory_status(**auth())
+    with pytest.raises(InferenceServerException, match="shared memory is not supported"):
+        client.register_system_shared_memory("region", "/key", 8, **auth())
 
 
 @pytest.mark.parametrize("binary", [True, False])

@@ -1,0 +1,1 @@
+"""KServe's v1 protocol, and TensorFlow Serving's REST API."""
