@@ -12,6 +12,7 @@ class InferenceConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("inference.tuning.runner").install()
+        import_module("inference.operations.repository.following").install()
 
 
 class AdminConfig(admin_apps.AdminConfig):

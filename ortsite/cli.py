@@ -1,8 +1,11 @@
 """The `ortsite` command. Anything but its own subcommands goes to Django."""
 
+import atexit
 import json
 import os
+import shutil
 import sys
+import tempfile
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -53,7 +56,9 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
     summary = "score a table or a column of texts, of any length"
     scoring.add_arguments(command("score", summary, flags.LOADING, flags.REMOTE))
 
-    command("doctor", "say which devices work, and why one does not", flags.LOADING)
+    command(
+        "doctor", "say which devices work, or with --model-dir, which models would", flags.LOADING
+    )
 
     backup = command(
         "backup", "write the database and the model files to one tar", (flags.DATA_DIR, flags.STORE)
@@ -112,6 +117,8 @@ def main() -> None:
     if "url" in arguments:
         flags.choose_server(arguments)
     flags.export(arguments)
+    if arguments.command == "doctor" and arguments.model_dir:
+        _use_scratch_data()
     is_local = not getattr(arguments, "url", None)
     if is_local:
         become_owner(flags.DATA_DIR.value(), is_server=arguments.command == "serve")
@@ -123,6 +130,15 @@ def main() -> None:
     as_json = getattr(arguments, "json", False)
     with _failures_explained(as_json), _django() if is_local else nullcontext():
         resolve_name(arguments.run)(arguments)
+
+
+def _use_scratch_data() -> None:
+    """Keeps the command away from the user's data folder, database and store."""
+    folder = tempfile.mkdtemp(prefix="ortsite-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    os.environ[flags.DATA_DIR.variable] = folder
+    for name in ("DATABASE_URL", flags.STORE.variable, flags.FLAGS["model_upload_dir"].variable):
+        os.environ.pop(name, None)
 
 
 @contextmanager

@@ -215,6 +215,12 @@ SERVING = (
         "https-only", one_of("true", "false"), "false", "true sends the admin's visitors to HTTPS"
     ),
     Flag("prepare-model", str, "", 'sessions to create at start: "a:1 b:v2(cuda=0)", or "*"'),
+    Flag(
+        "repository-poll-secs",
+        seconds,
+        None,
+        "serve the whole model folder, and look for changes this often (default: off)",
+    ),
     Flag("swagger-url-path", url_path, "/api/docs", "where Swagger UI is"),
     Flag("log-file", path, None, "(default: standard error)"),
     Flag("access-log-file", str, None, "a line a request; - is standard output (default: off)"),

@@ -21,6 +21,7 @@ UPLOAD_DIR = _given["model_upload_dir"] or DATA_DIR / "uploads"
 CONVERTER_DIR = _given["converter_dir"] or DATA_DIR / "converter"
 STORE = _given["store"]
 MODEL_DIR = _given["model_dir"]
+REPOSITORY_POLL_SECONDS = _given["repository_poll_secs"]
 EXTENSION_DIR = _given["extension_dir"]
 
 ANONYMOUS = _given["anonymous"]

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from django.conf import settings
 from django.http import HttpRequest
+from google.protobuf import text_format
 
 from inference.admin.charts import charts_context
 from inference.admin.dashboard import alias_labels, error_row, state_of
@@ -16,9 +17,10 @@ from inference.codecs.columns import Table
 from inference.codecs.tables import RECORDS_KEY
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.cluster_status import ClusterStatus
-from inference.operations.ignored import ignored_by
+from inference.operations.ignored import ignored_by, ignored_in_config
 from inference.operations.pipelines.guard import pipelines_needing
 from inference.schema.signature import Signature
+from inference.schema.triton.messages import config_of
 from inference.serving.quarantine import read_incidents
 from inference.tasks.row_inputs import row_inputs, takes_rows
 from inference.tasks.table import supported
@@ -47,6 +49,8 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
             for task in found_tasks(version)
         ],
         "ignored": ignored_by(version),
+        "triton_config": _triton_config(version),
+        "ignored_in_config": ignored_in_config(version).items(),
         # A version that has a task is hardly another kind of model too.
         "other_tasks": [] if supported(version.adapters) else other_tasks(version),
         "pipelines": pipelines_needing(version),
@@ -72,6 +76,11 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
             **charts_context(request, version),
         }
     return context
+
+
+def _triton_config(version: Version) -> str:
+    config = config_of(version.triton_config.get("config"))
+    return text_format.MessageToString(config, as_utf8=True, use_short_repeated_primitives=True)
 
 
 def _isolation(served: ServedVersion) -> str:

@@ -10,6 +10,7 @@ from functools import partial
 
 from django.conf import settings
 
+from inference.catalogue import folder_notes
 from inference.catalogue.callers import Caller, KeyLimits, key_counter_id, key_digest
 from inference.catalogue.records import KeyRecord, Snapshot
 from inference.catalogue.served_version import ServedVersion
@@ -163,6 +164,8 @@ class Catalogue:
 
     def _why_no_route(self, model: str, version: str | None, caller: Caller) -> str:
         if model not in self.versions:
+            if caller.may_use(model) and (failure := folder_notes.failure_of(model)):
+                return f"{quote(model)} cannot be served: {failure}"
             near = nearest(model, filter(caller.may_use, self.versions))
             hint = f"; did you mean {quote(near)}?" if near else ""
             return f"{quote(model)} is not served{hint}"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from inference.catalogue.records import TritonSettings
 from inference.engine.devices import choose_gpu, find_cuda
 from inference.engine.limits import Limits
 from inference.engine.load_check.checker import LoadChecker
@@ -46,9 +47,11 @@ def load_checker() -> LoadChecker:
     return LoadChecker(settings.CACHE_DIR, settings.LOAD_TIMEOUT, int(memory), freeing)
 
 
-def options_in_effect(preset: StoredOptions | None, own: OwnOptions) -> Options:
+def options_in_effect(
+    preset: StoredOptions | None, own: OwnOptions, triton: TritonSettings
+) -> Options:
     """Returns the preset under the session's own options, with every path made absolute."""
-    options = resolve(preset, own)
+    options = resolve(preset, own, triton.get("options", {}))
     libraries = [str(extension_path(library)) for library in options.extensions]
     paths = {name: options.session_options.get(name) for name in OUTPUT_OPTIONS}
     if options.session_options.get("enable_profiling") and not paths["profile_file_prefix"]:
@@ -63,8 +66,11 @@ def extension_path(library: str) -> Path:
     return Path(settings.EXTENSION_DIR or "", library)
 
 
-def make_spec(digest: str, path: Path, options: Options, worker: int = 0) -> ModelSpec:
-    return ModelSpec(digest, path, options, choose_gpu(options, find_cuda(), worker))
+def make_spec(
+    digest: str, path: Path, options: Options, triton: TritonSettings, worker: int = 0
+) -> ModelSpec:
+    gpu = choose_gpu(options, find_cuda(), worker)
+    return ModelSpec(digest, path, options, gpu, triton_config=triton.get("config", {}))
 
 
 def obtain_content(digest: str) -> None:

@@ -68,7 +68,7 @@ class ServedVersion:
 
     @cached_property
     def options(self) -> Options:
-        return options_in_effect(self.preset, self.record.option)
+        return options_in_effect(self.preset, self.record.option, self.record.triton_config)
 
     @cached_property
     def signature(self) -> Signature:
@@ -136,7 +136,9 @@ class ServedVersion:
         if self.is_pipeline:  # It is never loaded.
             return ModelSpec(self.record.digest, path, self.options, None)
         try:
-            spec = make_spec(self.record.digest, path, self.options, self.worker)
+            spec = make_spec(
+                self.record.digest, path, self.options, self.record.triton_config, self.worker
+            )
         except LoadFailed as error:
             raise Unavailable(f"the model failed to load: {error}") from None
         return replace(spec, own_process=self.identity) if self.is_isolated else spec
@@ -170,7 +172,9 @@ class ServedVersion:
         for spec in specs_of([self]):
             placed, report = load_checker().recall_placed(spec)
             if report:
-                return BatchPolicy.of(self.options, report, on_gpu=placed.gpu is not None)
+                is_preset_s = "max_batch_size" in (self.preset or {})
+                source = "its preset" if is_preset_s else "its config.pbtxt"
+                return BatchPolicy.of(self.options, report, placed.gpu is not None, source)
         return BatchPolicy("this host has not loaded it yet")
 
     @cached_property

@@ -7,6 +7,7 @@ inputs. Merging saves only the overhead, so the limits here are multiples of tha
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Self
 
 from inference.engine.report import LoadReport
@@ -38,15 +39,19 @@ class BatchPolicy:
     most_padding: float = 0  # the elements that may be added to one request
     wait: float = 0  # the seconds that each run waits for more requests, as a preset says
     patience: float = 0  # the seconds that a run waits for each of the last run's callers
+    preferred_rows: frozenset[int] = frozenset()  # A run that can have so many waits no longer.
 
     @classmethod
-    def of(cls, options: Options, report: LoadReport, on_gpu: bool) -> Self:
-        if reason := _why_unbatched(options, report, on_gpu):
+    def of(
+        cls, options: Options, report: LoadReport, on_gpu: bool, source: str = "its preset"
+    ) -> Self:
+        """`source` is what has set any max_batch_size."""
+        if reason := _why_unbatched(options, report, on_gpu, source):
             return cls(reason)
         overhead, seconds = report.overhead_elements, report.overhead_seconds
         is_patient = seconds >= LEAST_PATIENCE and not on_gpu
         policy = cls(
-            "its preset has max_batch_size",
+            f"{source} has max_batch_size",
             options.max_batch_size,
             most_padding=PADDING_SHARE * overhead,
             wait=options.max_batch_wait_ms / 1000,
@@ -69,6 +74,7 @@ class BatchPolicy:
         return (
             sum(job.rows for job in jobs) >= self.most_rows
             or sum(job.elements for job in jobs) >= self.most_elements
+            or not self.preferred_rows.isdisjoint(accumulate(job.rows for job in jobs))
         )
 
     def choose(self, leader: Job, waiting: Sequence[Job]) -> list[Job]:
@@ -105,9 +111,9 @@ def _padding(job: Job, width: int) -> int:
     return job.width and job.elements // job.width * (width - job.width)
 
 
-def _why_unbatched(options: Options, report: LoadReport, on_gpu: bool) -> str:
+def _why_unbatched(options: Options, report: LoadReport, on_gpu: bool, source: str) -> str:
     if options.max_batch_size == 1:
-        return "its preset has a max_batch_size of 1"
+        return f"{source} has a max_batch_size of 1"
     if options.max_batch_size or report.unproved_because:
         return report.unmerged_because
     if report.has_convolutions:

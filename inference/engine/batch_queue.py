@@ -4,21 +4,25 @@ There is no scheduler thread. A request's own thread runs it when its turn comes
 whichever waiting requests can be merged with it.
 """
 
+import math
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from inference.engine.backend import RunResult
 from inference.engine.batch_policy import BatchPolicy
 from inference.engine.merging import join, split, unpad, widen
 from inference.engine.scheduler import BRIEF_NS, Job, Line, Scheduler
 from inference.engine.ticket import Ticket
-from inference.errors import CallerGone, ServerError, TimedOut, Unavailable
+from inference.errors import CallerGone, Overloaded, ServerError, TimedOut, Unavailable
 from inference.schema.signature import Tensors
 
 # How often a job that waits looks whether its caller is still there.
 POLL_SECONDS = 0.25
+# A run stops gathering so long before one of its requests would be refused for waiting.
+LEAD_SECONDS = 0.002
 # Each wait in vain doubles the runs that then start without one, up to two to this power.
 MOST_DOUBLINGS = 7
 
@@ -115,6 +119,11 @@ class BatchQueue:
         """Says whether the job has had to wait."""
         job.wake.acquire()
         with self._lock:
+            if job.policy and 0 < job.policy.size <= self._count_waiting(job.level):
+                # Here and below, Triton's clients may look for the first words.
+                raise Overloaded(
+                    f"Exceeds maximum queue size, which config.pbtxt gives as {job.policy.size}"
+                )
             self._returns.note_arrival()
             self._scheduler.add(self._line, job)
             if job.has_turn:
@@ -123,7 +132,7 @@ class BatchQueue:
                 self._arrived.notify()
         ticket = job.ticket
         while not job.wake.acquire(
-            timeout=min(max(0, ticket.deadline - time.monotonic()), POLL_SECONDS)
+            timeout=min(max(0, min(ticket.deadline, job.expires) - time.monotonic()), POLL_SECONDS)
         ):
             is_late, is_gone = time.monotonic() >= ticket.deadline, ticket.is_gone()
             with self._lock:
@@ -133,8 +142,23 @@ class BatchQueue:
                     self._scheduler.remove(self._line, job)
                     late = TimedOut("the request's deadline passed while it was queued")
                     raise late if is_late else CallerGone
+                if time.monotonic() >= job.expires:
+                    self._expire(job)
                 self._scheduler.grant_turns()  # Another worker may have left a CPU idle.
         return True
+
+    def _count_waiting(self, level: int) -> int:
+        return sum(job.level == level for jobs in self._line.waiting.values() for job in jobs)
+
+    def _expire(self, job: Job) -> None:
+        """A job that has been taken into another's run is no longer waiting, and so is spared."""
+        assert job.policy
+        job.expires = math.inf
+        if self._scheduler.remove(self._line, job):
+            if not job.policy.delays:
+                raise Overloaded("Request timeout expired, by the queue policy in config.pbtxt")
+            job.ticket = replace(job.ticket, priority=job.ticket.priority + 1)
+            self._scheduler.add(self._line, job)
 
     def _gather(self, leader: Job) -> list[Job]:
         with self._lock:
@@ -178,7 +202,8 @@ class BatchQueue:
         wait = self._policy.wait
         closes = time.monotonic() + wait
         while not self._policy.is_filled_by(jobs := [leader, *self._like(leader)]):
-            left = min(closes, *(job.ticket.deadline - wait for job in jobs)) - time.monotonic()
+            limits = (min(job.ticket.deadline - wait, job.expires - LEAD_SECONDS) for job in jobs)
+            left = min(closes, *limits) - time.monotonic()
             if left <= 0 or not self._arrived.wait(left):
                 break
 

@@ -19,6 +19,8 @@ from inference.engine.loaded_model import LoadedModel
 from inference.engine.run_slots import RunSlots
 from inference.engine.scheduler import Scheduler
 from inference.engine.spec import ModelSpec
+from inference.engine.ticket import Ticket
+from inference.engine.warmup import has_warmup, warm_up
 from inference.errors import (
     DeviceFull,
     DeviceLost,
@@ -226,6 +228,10 @@ class ModelCache:
         self._make_room(spec, self._budget.cost(placed, report))
         load = partial(self._loader.load, placed, report, self._checker.folder(placed))
         backend = retry_if_full(load, partial(self.make_room_on_gpu, placed))
+        runs_here = self._limits.is_model_process or not placed.process
+        if runs_here and has_warmup(spec):
+            ticket = Ticket(time.monotonic() + self._checker.seconds)
+            warm_up(spec, report.signature, partial(backend.run, ticket=ticket))
         return LoadedModel(spec, placed, report, backend, self._scheduler)
 
     def _make_room(self, spec: ModelSpec, cost: int) -> None:

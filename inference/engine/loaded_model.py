@@ -16,6 +16,7 @@ from inference.engine.scheduler import Job, Scheduler
 from inference.engine.spec import ModelSpec
 from inference.engine.ticket import Ticket
 from inference.schema.signature import Tensors
+from inference.schema.triton.queueing import QueuePolicy, preferred_sizes
 from inference.system.child import private_memory
 from inference.system.resources import return_free_memory
 
@@ -41,7 +42,10 @@ class LoadedModel:
         self.last_used = time.monotonic()
         self.signature = report.signature
         on_gpu = placed.gpu is not None
-        self.policy = policy = BatchPolicy.of(spec.options, report, on_gpu)
+        policy = BatchPolicy.of(spec.options, report, on_gpu)
+        self.policy = policy = replace(policy, preferred_rows=preferred_sizes(spec.triton_config))
+        # A GPU's process gets only runs that have passed a worker's queue policy.
+        self._queue_policy = None if scheduler.holds_gpu else QueuePolicy.of(spec.triton_config)
         self.may_run_inline = backend.may_run_inline and not policy.wait
         if on_gpu and not scheduler.holds_gpu:
             # The GPU's process does the waiting, as it sees every worker's requests.
@@ -58,6 +62,8 @@ class LoadedModel:
                 job.rows, job.kind, job.elements = rows, kind, elements
                 if isinstance(tensors, MaskedInputs) and policy.most_padding:
                     job.kind, job.width, job.may_pad = tuple(names), tensors.width, tensors.may_pad
+        if self._queue_policy:
+            _subject(job, self._queue_policy)
         return self.queue.submit(job)
 
     def companion[Companion](
@@ -74,6 +80,16 @@ class LoadedModel:
             self._companions[path] = companion = load(path)
             grown, size = _settled_memory() - before, path.stat().st_size
             return companion, min(max(grown, LEAST_GROWTH * size), MOST_GROWTH * size)
+
+
+def _subject(job: Job, queue: QueuePolicy) -> None:
+    priority = job.ticket.priority
+    job.level, job.policy = queue.level_of(priority), queue.policy_of(priority)
+    if queue.levels:
+        # The gap after each level is for those of its requests that have been delayed.
+        job.ticket = replace(job.ticket, priority=2 * job.level)
+    if job.policy and (seconds := job.policy.timeout_for(job.ticket.queue_timeout)):
+        job.expires = time.monotonic() + seconds
 
 
 def _settled_memory() -> int:

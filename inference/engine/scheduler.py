@@ -4,6 +4,7 @@ Each caller has a clock that counts the time of its runs, and the one that is fu
 first. A request that takes several runs queues anew for each, and so others get in between.
 """
 
+import math
 import threading
 import time
 from bisect import insort
@@ -17,6 +18,7 @@ from inference.engine.run_slots import RunSlots
 from inference.engine.ticket import Ticket
 from inference.errors import ServerError
 from inference.schema.signature import Tensors
+from inference.schema.triton.queueing import LevelPolicy
 from inference.system.worker_table import RUNS
 
 # How far behind the others a caller's clock may be. Idle time earns no more than this.
@@ -40,6 +42,10 @@ class Job:
     elements: int = 1  # in its inputs
     width: int = 0  # of its inputs, if they may be padded
     may_pad: MayPad | None = None
+    # These three come from a queue policy. The last is on time.monotonic's clock.
+    level: int = 0
+    policy: LevelPolicy | None = None
+    expires: float = math.inf
     result: RunResult | None = None
     refusal: ServerError | None = None
     has_turn: bool = False

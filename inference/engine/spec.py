@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from inference.schema.options import Options
+from inference.schema.triton.messages import StoredConfig
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +17,8 @@ class ModelSpec:
     options: Options
     gpu: int | None  # None for the CPU
     own_process: str = ""  # If it is isolated, this names it in every worker.
+    # For its warm-up and its queue. It follows from the digest, and so is in no key.
+    triton_config: StoredConfig = field(default_factory=dict)
 
     @cached_property
     def check_key(self) -> str:

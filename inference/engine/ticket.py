@@ -17,3 +17,4 @@ class Ticket:
     caller: str = ""  # Those who have the same name share one part of a busy worker.
     priority: int = NO_PRIORITY  # This orders one caller's runs, and takes nothing from another's.
     is_gone: Callable[[], bool] = _is_never_gone  # Any thread may ask whether the caller has left.
+    queue_timeout: float | None = None  # the seconds that it would wait, if a queue policy allows

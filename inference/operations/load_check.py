@@ -15,6 +15,7 @@ from inference.catalogue.loading import (
     obtain_content,
     options_in_effect,
 )
+from inference.catalogue.records import TritonSettings
 from inference.engine.budget import WorkerBudget
 from inference.engine.report import LoadReport
 from inference.engine.spec import ModelSpec
@@ -28,6 +29,8 @@ from inference.schema.option_effects import (
 )
 from inference.schema.options import OwnOptions, StoredOptions, resolve
 from inference.schema.signature import StoredSignature
+from inference.schema.triton.fields import Unservable
+from inference.schema.triton.view import TritonView
 from inference.wording import quote, size_text
 from models_app import store
 from models_app.models import Session, Version
@@ -44,11 +47,22 @@ class SessionFindings:
     unmerged_because: str
 
     @classmethod
-    def of(cls, report: LoadReport, preset: StoredOptions | None, own: OwnOptions) -> Self:
-        wants_merging = resolve(preset, own).max_batch_size
-        signature = report.signature.with_fixed_axes(own).to_json()
+    def of(
+        cls,
+        report: LoadReport,
+        preset: StoredOptions | None,
+        own: OwnOptions,
+        triton: TritonSettings,
+    ) -> Self:
+        """Raises Unservable if the version's config.pbtxt describes another model."""
+        wants_merging = resolve(preset, own, triton.get("options", {})).max_batch_size
+        signature = report.signature.with_fixed_axes(own)
+        try:
+            TritonView.of(signature, triton.get("config"))
+        except BadRequest as error:
+            raise Unservable(f"config.pbtxt: {error}") from None
         reason = report.unmerged_because if wants_merging else ""
-        return cls(signature, report.provider_options, reason)
+        return cls(signature.to_json(), report.provider_options, reason)
 
     def has_signature_of(self, session: Session | None) -> bool:
         """Options can fix a model's axes, and so change the settings of its tasks."""
@@ -71,11 +85,19 @@ def stored_content(version: Version) -> Content:
     )
 
 
+def spec_of(content: Content, preset: StoredOptions | None, own: OwnOptions) -> ModelSpec:
+    options = options_in_effect(preset, own, content.triton_config)
+    path = content.folder / content.entry
+    if content.pipeline:  # It is on no device.
+        return ModelSpec(content.digest, path, options, None)
+    return make_spec(content.digest, path, options, content.triton_config)
+
+
 def check_loading(content: Content, preset: StoredOptions | None, own: OwnOptions) -> LoadReport:
     if content.pipeline:
         return check_steps(content.pipeline)
-    options = options_in_effect(preset, own)
-    spec = make_spec(content.digest, content.folder / content.entry, options)
+    spec = spec_of(content, preset, own)
+    options = spec.options
     outputs = [path for name in OUTPUT_OPTIONS if (path := options.session_options.get(name))]
     for output in outputs:
         try:

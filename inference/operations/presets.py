@@ -82,7 +82,7 @@ def _check_loads(session: Session, options: StoredOptions) -> CheckedSession:
         content = stored_content(session.version)
         report = check_loading(content, options, session.option)
         check_options_fit(report, options, session.option)
-        findings = SessionFindings.of(report, options, session.option)
+        findings = SessionFindings.of(report, options, session.option, content.triton_config)
         if findings.has_signature_of(session):
             return CheckedSession(report, findings, None)
         return CheckedSession(report, findings, find_tasks(session.version, content, {}, report))

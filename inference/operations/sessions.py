@@ -17,6 +17,7 @@ from inference.operations import names
 from inference.operations.changes import RACE, changing, ensure_in_effect, record
 from inference.operations.checks import gates
 from inference.operations.checks.evaluating import Candidate
+from inference.operations.ignored import log_ignored
 from inference.operations.ingest.staging import Content, Staged, storage_failures_explained
 from inference.operations.load_check import (
     SessionFindings,
@@ -95,6 +96,7 @@ def serve(
             gates.check_new_default(candidate, last)
         if known and staged and _changes_nothing(known, staged, preset, own, checked):
             ensure_in_effect()
+            log_ignored(known)
             return known, False
         with storage_failures_explained(), _storing(staged) as is_stored, changing(), around():
             version = check_servable(name, label, staged, exist_ok, overwrite)
@@ -116,6 +118,9 @@ def serve(
         raise
     if known and replacement:
         free_content(known.digest)
+    if version.triton_config:
+        for saved in Version.objects.filter(pk=version.pk):  # It may have been deleted by now.
+            log_ignored(saved)
     return version, is_new
 
 
@@ -155,7 +160,7 @@ def check_session(
     # What an earlier release has accepted may be served again as it is, at a start or a reload.
     if not (session and (session.preset, session.option) == (preset, own)):
         check_options_fit(report, options, own)
-    findings = SessionFindings.of(report, options, own)
+    findings = SessionFindings.of(report, options, own, content.triton_config)
     is_current = known and findings.has_signature_of(session) and _is_current(known, staged, report)
     stated = staged.stated if staged else {}
     tasks = None if is_current else find_tasks(known, content, stated, report)

@@ -29,7 +29,9 @@ def _recheck(version: Version) -> None:
     candidate = Candidate.of(version)
     report, preset, own = candidate.report, candidate.preset, candidate.own
     tasks = find_tasks(version, candidate.content, {}, report)
-    reason = SessionFindings.of(report, preset.options if preset else None, own).unmerged_because
+    reason = SessionFindings.of(
+        report, preset.options if preset else None, own, version.triton_config
+    ).unmerged_because
     with changing():
         save_derived(OPERATOR, version, report, tasks)
         Session.objects.filter(version=version, preset=preset).update(unmerged_because=reason)

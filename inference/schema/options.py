@@ -197,7 +197,7 @@ class Options:
         return {name: value for name, value in asdict(self).items() if value}
 
     def overridden(self, changes: StoredOptions) -> Options:
-        return Options(**_overlay(self.to_json(), changes))
+        return Options(**overlay(self.to_json(), changes))
 
     def with_session_options(self, **changes: object) -> Options:
         return self.overridden({"session_options": changes})
@@ -219,19 +219,24 @@ def clean_request_options(option: object) -> OwnOptions:
     return cast(OwnOptions, cleaned)
 
 
-def resolve(preset: StoredOptions | None, own: OwnOptions) -> Options:
-    """Returns the preset under a session's own options. With no preset, the CPU is used."""
+def resolve(
+    preset: StoredOptions | None, own: OwnOptions, config: StoredOptions | None = None
+) -> Options:
+    """Returns the preset under a session's own options. With no preset, the CPU is used.
+
+    `config` is what a version's config.pbtxt sets, and lies under both.
+    """
     overrides = {name: value for name, value in own.items() if name in PRESET_OPTIONS.fields}
     if own.get("cuda") is False:
         overrides["device"] = "cpu"
     elif "cuda" in own:
         overrides |= {"device": "cuda", "cuda_options": own["cuda"]}
-    base = Options() if preset is None else Options(**{"device": "auto", **preset})
+    base = Options(**overlay(config or {}, {} if preset is None else {"device": "auto", **preset}))
     return base.overridden(overrides)
 
 
-def _overlay(base: StoredOptions, overrides: StoredOptions) -> StoredOptions:
+def overlay(base: StoredOptions, overrides: StoredOptions) -> StoredOptions:
     merged = dict(base)
     for name, value in overrides.items():
-        merged[name] = _overlay(base.get(name, {}), value) if isinstance(value, dict) else value
+        merged[name] = overlay(base.get(name, {}), value) if isinstance(value, dict) else value
     return merged

@@ -251,7 +251,13 @@ class DataPlane:
         served, engine, started = call.version, self._engine, time.perf_counter_ns()
         target, arrived = served.target, time.monotonic() - decoding / 1e9
         timeout = min(exchange.timeout, state.timeout) if exchange.timeout else state.timeout
-        ticket = Ticket(arrived + timeout, call.caller.name, exchange.priority, request.is_gone)
+        ticket = Ticket(
+            arrived + timeout,
+            call.caller.name,
+            exchange.priority,
+            request.is_gone,
+            exchange.queue_timeout,
+        )
         infer: Infer = engine.infer if holding else engine.infer_inline
         if served.is_pipeline:
             infer = self._pipelines.infer_for(served, state, call.id, holding)

@@ -29,6 +29,7 @@ class RunFolder:
         self.host_id = root / "host"  # the id of this host's row in the database
         self.url = root / "url"  # where the server listens, for a container's health check
         self.content_marks = root / "content"  # the file store's marks and locks
+        self.repository = root / "repository"  # by model, how its folder has last been loaded
         self.key_windows = root / "keys"  # by digest, the recent calls of each key that has limits
 
         self.snapshot_lock = root / "catalogue.lock"

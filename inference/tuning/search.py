@@ -8,7 +8,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from inference.catalogue.loading import limits, load_checker, make_spec, options_in_effect
+from inference.catalogue.loading import limits, load_checker
 from inference.catalogue.output_labels import OutputLabels
 from inference.codecs.exchange import TensorExchange
 from inference.engine.load_check.checker import LoadChecker
@@ -83,9 +83,7 @@ class Search:
         """`inputs` have been checked. `ranges` are from an earlier search on the same ones."""
         self._version, self._children = version, children
         self._callers, self._seconds = callers, seconds
-        served = Candidate.of(version)
-        options = options_in_effect(served.preset.options if served.preset else None, served.own)
-        self._spec = make_spec(version.digest, served.content.folder / version.entry, options)
+        self._spec = Candidate.of(version).spec
         self._original = _original(version, self._spec, folder / "load-checks")
         self._answers = folder / "answers"
         self._answers.mkdir()

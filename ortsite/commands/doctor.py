@@ -20,12 +20,15 @@ from inference.errors import Conflict, LoadFailed
 from inference.schema.options import Options
 from inference.wording import size_text
 from models_app import bucket
+from ortsite.commands import repository_report
 from ortsite.commands.example import write_example
 
 
 def run(arguments: Namespace) -> None:
     """Fails if the server could not run at all. A GPU may be missing, but not failing."""
     print(f"ortsite {VERSION}, ONNX Runtime {runtime.VERSION}, Python {platform.python_version()}")
+    if arguments.model_dir:
+        raise SystemExit(0 if repository_report.report() else 1)
     results = [_cpu_works(), _database_works(), _store_works()]
     cuda = find_cuda()
     for index, gpu in enumerate(cuda.gpus):

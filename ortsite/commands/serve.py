@@ -24,7 +24,7 @@ from inference.errors import BadRequest, blaming
 from inference.operations.changes import published_together, record
 from inference.operations.creating import create_session
 from inference.operations.keys import create_key
-from inference.operations.triton_repository import load_folder
+from inference.operations.repository.following import load_folder
 from inference.operations.upgrade import recheck_versions
 from inference.system.child import fork_server
 from inference.system.fork_server import PACKAGE_PARENT
@@ -45,6 +45,8 @@ MOST_LISTED = 10
 
 def run(arguments: Namespace) -> None:
     entries = prepare_model.parse(FLAGS["prepare_model"].value())
+    if settings.REPOSITORY_POLL_SECONDS:
+        entries = _with_everything(entries)
     sockets = listeners.bind()
     if (entries or arguments.files or arguments.example) and not settings.CONTENT_DIR.exists():
         fork_server.start()  # There will be checks, and it can get ready during the migrations.
@@ -74,6 +76,12 @@ def run(arguments: Namespace) -> None:
     os.execv(sys.executable, [sys.executable, "-P", "-c", start, *descriptors])
 
 
+def _with_everything(entries: list[prepare_model.Entry]) -> list[prepare_model.Entry]:
+    if any(entry.model == prepare_model.EVERYTHING for entry in entries):
+        return entries
+    return [*prepare_model.parse(prepare_model.EVERYTHING), *entries]
+
+
 def _join_store() -> None:
     if connection.vendor == "postgresql" and not os.environ.get("ONNX_SERVER_SECRET_KEY"):
         raise BadRequest(
@@ -97,7 +105,7 @@ def _join_store() -> None:
 def _prepare(entries: list[prepare_model.Entry]) -> None:
     for entry in entries:
         if entry.model == prepare_model.EVERYTHING:
-            load_folder(OPERATOR)
+            load_folder()
             continue
         with blaming(f"{entry.model}:{entry.version}"):
             create_session(OPERATOR, entry.model, entry.version, entry.option, exist_ok=True)

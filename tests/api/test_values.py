@@ -171,13 +171,7 @@ def test_a_default_scikit_learn_export(api):
         "inputs": [{"name": "X", "datatype": "FP32", "shape": [2, 4], "data": rows.tolist()}]
     }
     url = f"/v2/models/{name}/infer"
-    refused(
-        api.post(url, json=request),
-        400,
-        "'output_probability'",
-        "Name the others",
-        "'output_label'",
-    )
+    assert ok(api.post(url, json=request))["outputs"][1]["shape"] == [2, 3]
     reply = ok(api.post(url, json={**request, "outputs": [{"name": "output_label"}]}))
     assert reply["outputs"][0]["data"] == [0, 2]
 

@@ -6,7 +6,8 @@ from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.errors import BadRequest, Conflict, NotFound
 from inference.operations.ingest import triton_config
-from inference.operations.triton_repository import known_versions, load_model, unload_model
+from inference.operations.repository.index import UNLOADED, known_versions
+from inference.operations.repository.loading import load_model, unload_model
 from inference.serving.data_plane import DataPlane
 from inference.system.pacing import paced
 from inference.wording import quote
@@ -15,18 +16,17 @@ from inference.wording import quote
 def index(
     caller: Caller, catalogue: Catalogue, plane: DataPlane, only_ready: bool
 ) -> Iterator[dict[str, str]]:
-    reasons = {} if only_ready else dict.fromkeys(known_versions(), "unloaded")
+    """A version that is ready has a reason if newer files for it have been refused."""
+    failures = {} if only_ready else known_versions()
+    states = {key: ("UNAVAILABLE", failure or UNLOADED) for key, failure in failures.items()}
     for served in paced(catalogue.sessions):
-        reasons[served.model, served.label] = plane.why_unavailable(served)
+        key, reason = (served.model, served.label), plane.why_unavailable(served)
+        states[key] = ("UNAVAILABLE", reason) if reason else ("READY", failures.get(key, ""))
+        states.pop((served.model, ""), None)
     return (
-        {
-            "name": name,
-            "version": label,
-            "state": "UNAVAILABLE" if reason else "READY",
-            "reason": reason,
-        }
-        for (name, label), reason in sorted(reasons.items())
-        if caller.may_use(name) and not (only_ready and reason)
+        {"name": name, "version": label, "state": state, "reason": reason}
+        for (name, label), (state, reason) in sorted(states.items())
+        if caller.may_use(name) and (state == "READY" or not only_ready)
     )
 
 
@@ -41,4 +41,4 @@ def load(caller: Caller, model: str, config: str | None, files: Mapping[str, byt
 
 
 def unload(caller: Caller, model: str, with_dependents: bool = False) -> None:
-    unload_model(caller, model)
+    unload_model(caller, model, with_dependents)

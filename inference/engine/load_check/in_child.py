@@ -43,10 +43,12 @@ from inference.engine.report import (
     has_convolutions,
 )
 from inference.engine.spec import ModelSpec
+from inference.engine.warmup import warm_up
 from inference.errors import BadRequest, TimedOut, TooLarge
 from inference.schema.options import Options, StoredOptions
 from inference.schema.signature import Tensors
 from inference.schema.synthetic_inputs import DYNAMIC_SIZES, make_inputs, same
+from inference.schema.triton.messages import StoredConfig
 from inference.system.child import private_memory
 from inference.system.resources import usable_cpus
 
@@ -65,15 +67,21 @@ UNSTEADY = {
 
 
 def check(
-    digest: str, path: str, options: StoredOptions, gpu: int | None, scratch: str
+    digest: str,
+    path: str,
+    options: StoredOptions,
+    gpu: int | None,
+    scratch: str,
+    triton_config: StoredConfig | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yields a report once the model has loaded, and a better one after each further check."""
     unprofiled = Options(**options).with_session_options(enable_profiling=False)
-    spec = ModelSpec(digest, Path(path), unprofiled, gpu)
+    spec = ModelSpec(digest, Path(path), unprofiled, gpu, triton_config=triton_config or {})
     model = inspection.read_model(spec.path)
     inspection.check_loadable(model, spec.path.parent)
     gpu_growth = _watch_gpu(gpu)
     runner, report = _load_on_cpu(model, spec) if gpu is None else load_on_gpu(model, spec, scratch)
+    warm_up(spec, report.signature, runner.run)
     report = replace(report, gpu_memory=max(report.gpu_memory, gpu_growth()))
     yield asdict(report)
 

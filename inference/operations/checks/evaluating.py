@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from django.conf import settings
 
-from inference.catalogue.loading import load_checker, make_spec, options_in_effect
+from inference.catalogue.loading import load_checker
 from inference.codecs.exchange import Runs, Target, TaskSettings
 from inference.codecs.json.plain import parse_object
 from inference.codecs.sessions import SessionsExchange
@@ -25,7 +25,7 @@ from inference.operations.checks.evaluation_child import (
     answer_all,
 )
 from inference.operations.ingest.staging import Content
-from inference.operations.load_check import check_loading, stored_content
+from inference.operations.load_check import check_loading, spec_of, stored_content
 from inference.operations.lookups import version_or_default
 from inference.schema.answers import PIXELS, TaskAnswer, compare_answers, why_not_close
 from inference.schema.comparison import Difference, compare
@@ -79,15 +79,15 @@ class Candidate:
                 self.content, self.preset.options if self.preset else None, self.own
             )
 
+    @cached_property
+    def spec(self) -> ModelSpec:
+        return spec_of(self.content, self.preset.options if self.preset else None, self.own)
+
     def runnable(self) -> Runnable:
         """Returns all that a child process needs to run it, and for a pipeline its steps too."""
-        options = options_in_effect(self.preset.options if self.preset else None, self.own)
         content, signature = self.content, self.report.signature.with_fixed_axes(self.own)
-        path, checker = content.folder / content.entry, load_checker()
-        if content.pipeline:
-            spec = ModelSpec(content.digest, path, options, None)
-        else:
-            spec, _ = checker.recall_placed(make_spec(content.digest, path, options))
+        checker = load_checker()
+        spec = self.spec if content.pipeline else checker.recall_placed(self.spec)[0]
         steps = content.pipeline["steps"] if content.pipeline else ()
         return Runnable(
             spec,

@@ -10,18 +10,12 @@ from inference.schema.element_types import ELEMENT_TYPES
 from inference.schema.pipelines.definition import Definition, clean_definition
 from inference.wording import quote
 
-PLATFORM = "ensemble"
 LATEST_VERSION = -1
 TYPES = {
     f"TYPE_{'STRING' if each.kind == 'string' else each.v2_name}": each.name
     for each in ELEMENT_TYPES
     if each.v2_name
 }
-
-
-def is_ensemble(config: Any) -> bool:
-    given = (field.name for field, _ in config.ListFields())
-    return config.platform == PLATFORM or "ensemble_scheduling" in given
 
 
 def step_models(config: Any) -> list[tuple[str, str | None]]:

@@ -18,6 +18,7 @@ from inference.operations.ingest import archives, ensembles, pipeline_file, sour
 from inference.operations.ingest.sources import check_readable, clean_name, is_junk
 from inference.schema.pipelines.definition import FILE as PIPELINE_FILE
 from inference.schema.pipelines.definition import Definition
+from inference.schema.triton.fields import is_ensemble
 from inference.system import lfs
 from inference.tasks.columns import mlmodel
 from inference.tasks.files import (
@@ -142,7 +143,7 @@ class Stage:
             config = triton_config.read(files[triton_config.FILE][0])
         paths = {name: path for name, (path, _) in files.items()}
         definition = None
-        if config and ensembles.is_ensemble(config):
+        if config and is_ensemble(config):
             entry, definition = triton_config.FILE, ensembles.definition_of(config)
         elif found := pipeline_file.find(paths):
             entry, definition = PIPELINE_FILE, pipeline_file.read(paths[found])

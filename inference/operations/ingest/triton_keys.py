@@ -1,9 +1,11 @@
 """Lists the keys in one of Triton's configs, since protobuf skips unknown ones without a trace."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
+
+from inference.schema.triton.messages import ModelConfig
 
 KeyPath = tuple[str, ...]
 
@@ -40,3 +42,22 @@ def in_json(value: Any, within: KeyPath = (), depth: int = 0) -> Iterator[KeyPat
             path = (*within, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower())
             yield path
             yield from in_json(item, path, depth + 1)
+
+
+def unknown(keys: Iterable[KeyPath]) -> list[str]:
+    """Returns each path that leaves Triton's schema, as far as the key at which it does."""
+    return list(dict.fromkeys(filter(None, map(_unknown_part, keys))))
+
+
+def _unknown_part(path: KeyPath) -> str:
+    message = ModelConfig.DESCRIPTOR
+    for length, key in enumerate(path, 1):
+        if message is None:
+            break
+        if key in message.fields_by_name:
+            message = message.fields_by_name[key].message_type
+        elif message.GetOptions().map_entry:  # In JSON, this is one of the map's own keys.
+            message = message.fields_by_name["value"].message_type
+        else:
+            return ".".join(path[:length])
+    return ""

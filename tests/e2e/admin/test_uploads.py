@@ -90,6 +90,15 @@ def test_text_in_a_model_file_stays_text(page, server, tmp_path):
     assert json.loads(subprocess.check_output(["sh", "-c", line])) == {hostile: [[1] * 500]}
 
 
+def test_a_triton_config_is_shown_with_what_is_ignored_and_why(page, tmp_path):
+    config = b'parameters { key: "<img src=x>" } response_cache { enable: true }'
+    models.write(tmp_path, {"model.onnx": models.times(2), "config.pbtxt": config})
+    upload(page, new_name(), tmp_path / "model.onnx", tmp_path / "config.pbtxt")
+    expect(page.locator("#triton-config table")).to_contain_text("There is no cache")
+    expect(page.locator("#triton-config table")).to_contain_text("parameters.<img src=x>")
+    expect(page.locator("#triton-config img")).to_have_count(0)
+
+
 @pytest.mark.big
 def test_a_model_of_over_two_gigabytes(page, api, tmp_path):
     name = new_name()

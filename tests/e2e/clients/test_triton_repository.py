@@ -27,7 +27,7 @@ def test_a_triton_folder_is_indexed_loaded_and_unloaded(server, api, client, aut
         client.load_model(name, **auth())
     assert states() == {"2": "UNAVAILABLE", "10": "READY"}
     assert client.get_model_config(name, **auth())["max_batch_size"] == 8
-    assert ok(api.get(f"/api/sessions/{name}/10"))["preset"] == "batched"
+    assert ok(api.get(f"/api/models/{name}/versions/10"))["batching"]["batched"]
     outputs = [triton.InferRequestedOutput("y", class_count=1)]
     assert client.infer(name, inputs(X[:1]), outputs=outputs, **auth()).as_numpy("y") == [
         [b"10.000000:1:high"]
