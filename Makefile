@@ -6,7 +6,7 @@ export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
 # Many tests wait for a server, so two files at once take little more than half the time.
 PARALLEL ?= --numprocesses 2 --dist loadfile
 
-.PHONY: run test test-quick test-gpu test-big test-real test-mlflow test-cuda12 lint conformance soak bench bench-inputs reference lock runtime
+.PHONY: run test test-quick test-gpu test-big test-real test-mlflow test-cuda12 lint conformance triton-examples soak bench bench-inputs reference lock runtime
 
 run: .venv/installed
 	$(BIN)/ortsite serve --example $(ARGS)
@@ -47,6 +47,11 @@ lint: .venv/installed-dev
 
 conformance: .venv/installed-dev
 	$(BIN)/python -m tests.conformance $(ARGS)
+
+# ARGS is a clone of triton-inference-server/client. Its image_client.py imports attrdict.
+triton-examples: .venv/installed-dev
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/triton-examples attrdict==2.0.1
+	$(BIN)/python -m tests.triton_examples --path .venv/triton-examples $(ARGS)
 
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)

@@ -1,0 +1,1 @@
+"""Runs Triton's own example clients, unchanged, against ortsite."""
