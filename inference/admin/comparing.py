@@ -10,6 +10,7 @@ from inference.admin.base import actor, sentence
 from inference.errors import ServerError
 from inference.operations.checks.comparing import compare_versions
 from inference.operations.lookups import find_default
+from inference.schema.notes import side_by_side
 from models_app.models import Model, Preset
 
 
@@ -31,7 +32,8 @@ def compare_page(request: HttpRequest, model: Model, context: dict[str, Any]) ->
     if form.is_valid():
         sides = [(form.cleaned_data[side], form.cleaned_data[f"{side}_preset"]) for side in "ab"]
         try:
-            context["result"] = compare_versions(actor(request), sides)
+            result: Any = compare_versions(actor(request), sides, allow_no_examples=True)
+            context |= {"result": result, "notes": side_by_side(result["a"], result["b"])}
         except ServerError as error:
             form.add_error(None, sentence(error))
     context |= {"title": f"Compare versions of {model}", "form": form, "model": model}

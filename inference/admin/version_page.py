@@ -9,6 +9,7 @@ from google.protobuf import text_format
 
 from inference.admin.charts import charts_context
 from inference.admin.dashboard import alias_labels, error_row, state_of
+from inference.admin.notes import shown_notes
 from inference.admin.pipelines.steps import steps_context
 from inference.admin.task_settings import found_tasks, in_effect, other_tasks
 from inference.api import samples
@@ -51,6 +52,7 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
         "ignored": ignored_by(version),
         "triton_config": _triton_config(version),
         "ignored_in_config": ignored_in_config(version).items(),
+        "notes": shown_notes(version),
         # A version that has a task is hardly another kind of model too.
         "other_tasks": [] if supported(version.adapters) else other_tasks(version),
         "pipelines": pipelines_needing(version),

@@ -3,15 +3,15 @@
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern, path
 from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
-from inference.admin import playground, scoring
-from inference.admin.base import OperationForm, page_of
+from inference.admin import notes, playground, scoring
+from inference.admin.base import OperationForm, page_of, sentence
 from inference.admin.optimising import optimise_page
 from inference.admin.pipelines.editor import editor_page
 from inference.admin.task_settings import settings_page
@@ -19,9 +19,10 @@ from inference.admin.uploads import StagingHandler
 from inference.admin.version_page import version_context
 from inference.admin.way_back import WayBackAdmin
 from inference.catalogue.callers import Caller
+from inference.errors import ServerError
 from inference.operations import versions
 from inference.operations.ingest.staging import Staged
-from inference.wording import size_text
+from inference.wording import shorten, size_text
 from models_app.models import DEFAULT_PRESET, LONGEST_NAME, Origin, Preset, Version, validate_name
 
 
@@ -86,12 +87,14 @@ class VersionAdmin(WayBackAdmin):
         "served",
         "preset",
         "alias_list",
+        "metric_list",
         "size_on_disk",
         "origin",
         "created_at",
     ]
     list_filter = [ServedFilter, "origin"]
-    search_fields = ["model__name", "label", "digest"]
+    search_fields = ["label"]  # This only turns the search box on.
+    search_help_text = notes.SEARCH_HELP
     ordering = ["-id"]
     add_form_template = "admin/ortsite/upload.html"
     change_form_template = "admin/ortsite/version.html"
@@ -100,6 +103,15 @@ class VersionAdmin(WayBackAdmin):
         return Version.objects.select_related("model", "session__preset").prefetch_related(
             "aliases"
         )
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Version], search_term: str
+    ) -> tuple[QuerySet[Version], bool]:
+        try:
+            return notes.search(queryset, search_term) if search_term else queryset, False
+        except ServerError as error:
+            self.message_user(request, sentence(error), messages.ERROR)
+            return queryset.none(), False
 
     def get_form(
         self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
@@ -119,6 +131,7 @@ class VersionAdmin(WayBackAdmin):
             self.own_page("score", self.score),
             self.own_page("keep", self.keep),
             self.own_page("settings", self.settings),
+            self.own_page("notes", self.annotate),
             self.own_page("optimise", self.optimise),
             *super().get_urls(),
         ]
@@ -141,6 +154,10 @@ class VersionAdmin(WayBackAdmin):
     def settings(self, request: HttpRequest, pk: int) -> HttpResponse:
         version = self.record_for(request, pk, "change_version")
         return settings_page(request, version, self.admin_site.each_context(request))
+
+    def annotate(self, request: HttpRequest, pk: int) -> HttpResponse:
+        version = self.record_for(request, pk, "change_version")
+        return notes.notes_page(request, version, self.admin_site.each_context(request))
 
     def optimise(self, request: HttpRequest, pk: int) -> HttpResponse:
         version = self.record_for(request, pk, "view_version")
@@ -186,6 +203,11 @@ class VersionAdmin(WayBackAdmin):
     @admin.display(description="Aliases")
     def alias_list(self, version: Version) -> str:
         return ", ".join(alias.name for alias in version.aliases.all())
+
+    @admin.display(description="Metrics")
+    def metric_list(self, version: Version) -> str:
+        metrics = sorted(version.metrics.items())
+        return shorten(", ".join(f"{name} {value:.4g}" for name, value in metrics))
 
     @admin.display(description="Size", ordering="size")
     def size_on_disk(self, version: Version) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from http.client import responses
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import parse_qs, quote, urlencode
 
 from inference import wording
@@ -19,6 +19,13 @@ NEXT_PAGE = re.compile(r'<[^>?]*\?([^>]*)>; *rel="next"')
 
 class Unreachable(Unavailable):
     """No whole reply came. The server may have acted on the request, or not."""
+
+
+class Fields(dict[str, Any]):
+    """An object in a reply."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise ServerError(f"the server's reply has no {name!r}; if it is an older one, upgrade it")
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Response:
         if self.status >= 300:
             raise self.error()
         try:
-            return None if self.status == 204 else json.loads(self.body)
+            return None if self.status == 204 else json.loads(self.body, object_hook=Fields)
         except ValueError:
             raise ServerError(self._foreign()) from None
 

@@ -26,6 +26,8 @@ from tests.support.hub import hub
 BLOCK = re.compile(r"^```(\w+) (?:run|save (\S+))\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PRELUDE = 'set -e; curl() { command curl --silent --show-error --fail-with-body "$@"; }\n'
+# The lines that later blocks rely on: a shell function, and the choice of a server.
+LASTING = re.compile(r"^(?:\w+\(\) {|export ONNX_SERVER_URL=).*\n", re.MULTILINE)
 CURL_GOT_AN_ERROR = 22  # its exit status for a reply of 400 or above
 REPOSITORY = re.compile(r"hf:([\w.-]+/[\w.-]*\w)")
 EXPORTED = "Xenova/all-MiniLM-L6-v2"
@@ -40,7 +42,7 @@ class Reader:
     def __init__(self, folder, stack, has_converter):
         self._has_converter = has_converter
         self._folder, self._stack, self._port = folder, stack, str(free_port())
-        self._prelude = PRELUDE  # and the shell functions that earlier blocks have defined
+        self._prelude = PRELUDE  # and the functions and the server that earlier blocks have named
         self._serving = stack.enter_context(ExitStack())
         self._variables = {
             "PATH": f"{Path(sys.executable).parent}:{clean_environment()['PATH']}",
@@ -84,7 +86,7 @@ class Reader:
         command = (
             ["python", "-c", text] if language == "python" else ["bash", "-c", self._prelude + text]
         )
-        self._prelude += "".join(re.findall(r"^\w+\(\) {.*\n", text, re.MULTILINE))
+        self._prelude += "".join(LASTING.findall(text))
         done = subprocess.run(
             command, cwd=self._folder, env=variables, capture_output=True, text=True
         )

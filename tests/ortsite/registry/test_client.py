@@ -55,6 +55,7 @@ def test_a_bad_secret_is_not_repeated(run, flags):
         (httpx2.Response(200, text="<html>"), "200 OK, and is not ortsite's"),
         (httpx2.Response(301, headers={"Location": "/elsewhere"}), "leads to '/elsewhere'"),
         (httpx2.Response(200, json=[], headers={"X-Ignored": "limit"}), "upgrade it"),
+        (httpx2.Response(200, json=[{"name": "m"}]), "reply has no 'aliases'"),
         (httpx2.Response(400, json={"error": "\x1b[2J", "error_type": ""}), "\\x1b[2J"),
         (httpx2.ConnectError("refused"), "cannot connect to http://ortsite.invalid: refused"),
         (httpx2.ReadError("reset"), "no whole reply"),

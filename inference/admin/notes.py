@@ -1,0 +1,91 @@
+"""The page on which a version's notes are edited, and the search for them."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.template.response import TemplateResponse
+from django.utils.text import smart_split, unescape_string_literal
+
+from inference.admin.base import actor, page_of, sentence
+from inference.errors import ServerError
+from inference.operations.notes import annotate, notes_of
+from inference.operations.searching import find_versions, id_of
+from inference.schema.notes import number_text, read_metrics, read_tags
+from models_app.models import Version
+
+SEARCH_HELP = "Words, a tag such as commit=4f2a91c, or a metric such as auc>=0.9."
+READERS: dict[str, Callable[[Iterable[str], str], Mapping[str, object]]] = {
+    "tags": read_tags,
+    "metrics": read_metrics,
+}
+
+
+def _text_area(help_text: str) -> forms.CharField:
+    widget = forms.Textarea({"rows": 5, "cols": 80})
+    return forms.CharField(
+        required=False, widget=widget, help_text=help_text, show_hidden_initial=True
+    )
+
+
+class NotesForm(forms.Form):
+    description = _text_area("What this version is.")
+    tags = _text_area("One on each line, as in commit=4f2a91c.")
+    metrics = _text_area("One on each line, as in auc=0.93.")
+
+    def changes(self) -> dict[str, Any]:
+        """Returns only what was edited, so that what a job has written meanwhile is kept."""
+        changes: dict[str, Any] = {}
+        shown = {name: self.data.get(self.add_initial_prefix(name), "") for name in self.fields}
+        if (lines := self.cleaned_data["description"].splitlines()) != (
+            shown["description"].strip().splitlines()
+        ):
+            changes["description"] = "\n".join(lines)
+        for field, read in READERS.items():
+            old, new = (
+                read(filter(str.strip, text.splitlines()), field)
+                for text in (shown[field], self.cleaned_data[field])
+            )
+            changes[field] = {
+                name: new.get(name) for name in {*old, *new} if old.get(name) != new.get(name)
+            }
+        return changes
+
+
+def shown_notes(version: Version) -> dict[str, list[tuple[str, str]]]:
+    """As pairs, since a template would take a tag named "items" in place of the method."""
+    notes = notes_of(version)
+    metrics = [(name, number_text(value)) for name, value in notes["metrics"].items()]
+    return {"tags": list(notes["tags"].items()), "metrics": metrics}
+
+
+def notes_page(request: HttpRequest, version: Version, context: dict[str, object]) -> HttpResponse:
+    initial = {
+        field: "\n".join(map("=".join, pairs)) for field, pairs in shown_notes(version).items()
+    }
+    data = request.POST if request.method == "POST" else None
+    form = NotesForm(data, initial={"description": version.description, **initial})
+    if form.is_valid():
+        try:
+            annotate(actor(request), version, form.changes())
+        except ServerError as error:
+            form.add_error(None, sentence(error))
+        else:
+            return HttpResponseRedirect(page_of(version))
+    context |= {"title": f"Notes on {version}", "form": form, "version": version}
+    return TemplateResponse(request, "admin/ortsite/notes.html", context)
+
+
+def search(versions: QuerySet[Version], text: str) -> QuerySet[Version]:
+    """A term with a space in it goes in quotes, as in the admin's other searches."""
+    words, tags, metrics = [], [], []
+    for term in smart_split(text):
+        if len(term) > 1 and term[0] == term[-1] and term[0] in "'\"":
+            term = unescape_string_literal(term)
+        operator = re.search("[<>=]|!=", term)
+        (words if not operator else tags if operator[0] == "=" else metrics).append(term)
+    ranks = find_versions(Version.objects.all(), " ".join(words), tags, metrics)
+    return versions.filter(pk__in=[id_of(rank) for rank in ranks])
