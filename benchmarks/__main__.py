@@ -21,6 +21,7 @@ from benchmarks.load import Timing
 from benchmarks.neighbours import measure_neighbours
 from benchmarks.optimising import measure_optimising
 from benchmarks.pipelines import measure_pipelines
+from benchmarks.registry import measure_registry
 from benchmarks.scale import Row, measure_beside, measure_scale
 from benchmarks.scoring import measure_scoring
 from benchmarks.sentences import measure_sentences
@@ -48,6 +49,7 @@ def parse_arguments() -> Namespace:
         "--database-url", metavar="URL", help="an empty Postgres database for that part to fill"
     )
     parser.add_argument("--start-up", action="store_true", help="with one model, and with many")
+    parser.add_argument("--registry", action="store_true", help="remote commands, and transfers")
     parser.add_argument("--beside", action="store_true", help="only --scale's tiny beside MiniLM")
     parser.add_argument("--strain", action="store_true", help="overload, and too many models")
     parser.add_argument("--neighbours", action="store_true", help="only --strain's hostile part")
@@ -165,6 +167,7 @@ def main() -> None:
             measure_scale: arguments.scale,
             housekeeping: arguments.scale or arguments.housekeeping,
             measure_start_up: arguments.start_up,
+            measure_registry: arguments.registry,
             measure_beside: arguments.beside,
             measure_strain: arguments.strain,
             measure_neighbours: arguments.neighbours,

@@ -1,6 +1,7 @@
 """Calls a server over HTTP. It touches no data folder."""
 
 import json
+import ssl
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
@@ -28,8 +29,10 @@ class RemoteClient(Client):
         self._url, self._has_key = url, bool(api_key)
         # The server closes an idle connection after some seconds, and a request could meet that.
         limits = httpx2.Limits(keepalive_expiry=1)
-        with self._failures_explained():
-            self._http = httpx2.Client(headers=headers, timeout=PATIENCE, limits=limits)
+        # Reading the authorities' certificates is slow, so plain HTTP gets a context without any.
+        is_plain = url.lower().startswith("http:")
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else httpx2.create_ssl_context()
+        self._http = httpx2.Client(headers=headers, timeout=PATIENCE, limits=limits, verify=trust)
 
     def exchange(
         self,
