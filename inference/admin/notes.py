@@ -81,7 +81,9 @@ def notes_page(request: HttpRequest, version: Version, context: dict[str, object
 
 def search(versions: QuerySet[Version], text: str) -> QuerySet[Version]:
     """A term with a space in it goes in quotes, as in the admin's other searches."""
-    words, tags, metrics = [], [], []
+    words: list[str] = []
+    tags: list[str] = []
+    metrics: list[str] = []
     for term in smart_split(text):
         if len(term) > 1 and term[0] == term[-1] and term[0] in "'\"":
             term = unescape_string_literal(term)

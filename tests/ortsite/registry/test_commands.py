@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support import models
+from tests.support import models, pipelines
 from tests.support.clients import Api, new_name, ok, refused
 from tests.support.registry import Model, factor, move, uploaded
 
@@ -184,3 +184,13 @@ def test_a_remote_command_has_only_its_key_s_rights(remote, api, site, times):
 )
 def test_notes_that_make_no_sense_are_refused(remote, flags, words):
     assert words in remote("annotate", "m", "1", *flags, status=1).err
+
+
+def test_a_pipeline_s_definition_is_added_and_pulled(ortsite, api, tmp_path):
+    name, step = new_name(), api.serve(models.times(3))
+    (tmp_path / "mine.json").write_text(json.dumps(pipelines.chain(step, step)))
+    digest = ortsite("add", name, "1", tmp_path / "mine.json", "--json").json["digest"]
+    assert factor(api, name) == 9
+    assert name in ortsite("remove", step, "--force", status=1).err
+    ortsite("pull", name, "1", tmp_path / "out")
+    assert ortsite("add", name, "2", tmp_path / "out", "--json").json["digest"] == digest
