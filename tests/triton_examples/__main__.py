@@ -7,44 +7,13 @@ import sys
 import tempfile
 from argparse import ArgumentParser
 from pathlib import Path
-from typing import NamedTuple
 
 from PIL import Image
 
 from benchmarks.servers import ortsite
 from tests.triton_examples import repository
+from tests.triton_examples.examples import GRPC, IMAGES, SIMPLE
 
-
-class Example(NamedTuple):
-    command: str  # in which {http} and {grpc} are the server's addresses
-    prints: str = "PASS"
-    succeeds: bool = True
-
-
-SIMPLE = [
-    Example("simple_http_infer_client.py -u {http}"),
-    Example(
-        "simple_http_infer_client.py -u {http} --request-compression-algorithm gzip "
-        "--response-compression-algorithm deflate"
-    ),
-    Example("simple_http_async_infer_client.py -u {http}"),
-    Example("simple_http_aio_infer_client.py -u {http}"),
-    Example("simple_http_string_infer_client.py -u {http}"),
-    Example("simple_http_health_metadata.py -u {http}", "'simple'"),
-    Example("memory_growth_test.py -i http -r 20", ""),
-    Example("simple_http_shm_client.py -u {http}", "shared memory is not supported", False),
-    Example("simple_http_sequence_sync_infer_client.py -u {http}", "sequences are not", False),
-    # This ends by unloading the model.
-    Example("simple_http_model_control.py -u {http}"),
-]
-IMAGES = [
-    Example(
-        "image_client.py -u {http} -m densenet_onnx -c 3 -s INCEPTION green.png", "(1) = green"
-    ),
-    Example("image_client.py -u {http} -m inception_onnx -b 4 -a green.png", "(1) = green"),
-    Example("image_client.py -u {http} -m inception_onnx -x 1 -s VGG green.png", "(1) = green"),
-    Example("ensemble_image_client.py -u {http} blue.ppm", "(2) = blue"),
-]
 # memory_growth_test.py has no flag for its address.
 FLAGS = (
     "--anonymous",
@@ -86,6 +55,7 @@ def main():
     results = []
     for write, examples in (
         (repository.write_simple, SIMPLE),
+        (repository.write_for_grpc, GRPC),
         (repository.write_for_images, IMAGES),
     ):
         with tempfile.TemporaryDirectory() as name:

@@ -105,7 +105,7 @@ SEQUENCE = {"config.pbtxt": b'backend: "onnxruntime" sequence_batching {}', "1/m
 
 
 def write_simple(folder):
-    """The clients for model control expect exactly seven models."""
+    """The HTTP client for model control expects exactly seven models."""
     for name, files in {
         "simple": add_and_subtract(INT32, "INT32"),
         "simple_int8": add_and_subtract(INT8, "INT8"),
@@ -116,6 +116,12 @@ def write_simple(folder):
         "simple_dyna_sequence": SEQUENCE,
     }.items():
         models.write(folder / name, files)
+
+
+def write_for_grpc(folder):
+    """Its client for model control expects an eighth, for which only Triton has the backend."""
+    write_simple(folder)
+    models.write(folder / "repeat_int32", {"config.pbtxt": b'backend: "repeat"', "1/empty": b""})
 
 
 def write_for_images(folder):

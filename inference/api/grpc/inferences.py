@@ -7,12 +7,15 @@ from inference.catalogue.catalogue import Catalogue
 from inference.codecs.exchange import Target
 from inference.codecs.v2.grpc.exchange import GrpcExchange, stream_error
 from inference.codecs.v2.grpc.parsing import ParsedRequest, parse_request
-from inference.errors import BadRequest, CallerGone, ServerError
+from inference.errors import BadRequest, CallerGone, NotFound, ServerError
 from inference.lifecycle.startup import current_worker
 from inference.serving.call import Address, Answer, Call, Failure
+from inference.wording import quote
 from models_app.models import Scope
 
 INFER = Scope.INFER.value
+# Triton's clients look for these words, after asking for a version that is not a number.
+NO_SUCH_VERSION = "failed to get model version from specified version string"
 
 
 class Inference(Request):
@@ -22,7 +25,7 @@ class Inference(Request):
     _call: Call | None = None
     _parsed: ParsedRequest | None = None
     _size = 0
-    _given_id = ""
+    _given_id = _given_version = ""
 
     def _attempt(self) -> Reply | None:
         plane = current_worker().plane
@@ -45,7 +48,10 @@ class Inference(Request):
         self._message, self._parsed, self._call = b"", None, None
         version = outcome.version.label if outcome.version else ""
         if isinstance(outcome, Failure):
-            return self.reply_to_error(outcome.error, version)
+            error, asked = outcome.error, self._given_version
+            if isinstance(error, NotFound) and asked and not asked.isdecimal():
+                error = NotFound(f"{error} ({NO_SUCH_VERSION} {quote(asked)})")
+            return self.reply_to_error(error, version)
         return self._logged(Reply(outcome.body, None, version, outcome.exchange.ignored))
 
     def address(self, catalogue: Catalogue) -> Address:
@@ -58,7 +64,8 @@ class Inference(Request):
         message = self._take_message()
         self._size, self._parsed = len(message), parse_request(message)
         request = self._parsed.request
-        model, version, self._given_id = request.model_name, request.model_version, request.id
+        model, version = request.model_name, request.model_version
+        self._given_id, self._given_version = request.id, version
         self._subject = f"{model}/{version}" if version else model
         if not model:
             raise BadRequest("the request needs a model_name")

@@ -128,6 +128,8 @@ def test_each_refusal_has_its_code(api, client, name, auth):
     assert not client.get_inference_statistics(**elsewhere).model_stats
     with refusal("NOT_FOUND", "Request for unknown model"):
         client.infer("absent", x, **auth())
+    with refusal("NOT_FOUND", "specified version string 'next'"):
+        client.infer(name, x, "next", **auth())
     with refusal("INVALID_ARGUMENT", "no input 'ž'"):
         client.infer(name, [triton_input("ž", X)], **auth())
 
