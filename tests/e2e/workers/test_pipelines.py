@@ -1,11 +1,15 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+
 from tests.support.clients import ok, refused
+from tests.support.grpc_clients import triton, triton_input
 from tests.support.pipelines import chain, definition, diamond, made, step, subtracting, unsteady
 
 
 def test_pipelines_that_use_full_queues_in_opposite_orders_answer_or_are_refused(start):
-    api = start("--processes", "1", "--workers", "1", "--queue-limit", "1").api
+    server = start("--processes", "1", "--workers", "1", "--queue-limit", "1", "--grpc-port", "0")
+    api = server.api
     five, two, minus = map(api.serve, (unsteady(5), unsteady(2), subtracting()))
     crossed = made(api, diamond(two, five, minus))
     factors = {
@@ -27,6 +31,10 @@ def test_pipelines_that_use_full_queues_in_opposite_orders_answer_or_are_refused
     with ThreadPoolExecutor(16) as threads:
         assert any(list(threads.map(call, range(len(names)))))
     assert all(map(call, range(len(factors))))
+    with triton.InferenceServerClient(f"127.0.0.1:{server.port('grpc')}") as client:
+        headers = {"authorization": f"Bearer {server.key}"}
+        result = client.infer(crossed, [triton_input("x", np.float32([2]))], headers=headers)
+    assert result.as_numpy("y").tolist() == [-6]
 
     # One request's steps may be more than the queue's limit, and do not shut each other out.
     tensors = [f"y{at}" for at in range(12)]
