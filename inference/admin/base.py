@@ -13,7 +13,7 @@ from django.utils.html import format_html
 
 from inference.catalogue.callers import Caller
 from inference.errors import ServerError
-from models_app.models import Scope
+from models_app.models import LONGEST_NAME, Scope, validate_name
 
 FILTER_ENDINGS = ("", "__exact", "__id__exact", "__isnull")
 
@@ -34,6 +34,24 @@ def page_of(record: Any) -> str:
 
 def link_to(record: Any, text: object = None) -> str:
     return format_html('<a href="{}">{}</a>', page_of(record), text or record)
+
+
+def name_field(label: str) -> forms.CharField:
+    return forms.CharField(
+        label=label,
+        max_length=LONGEST_NAME,
+        validators=[validate_name],
+        help_text="A new name, or that of a model which this is a new version of.",
+    )
+
+
+def label_field() -> forms.CharField:
+    return forms.CharField(
+        required=False,
+        max_length=LONGEST_NAME,
+        validators=[validate_name],
+        help_text="Leave it empty for the next number. An upload never takes over traffic.",
+    )
 
 
 class OperationForm(forms.ModelForm):  # type: ignore[type-arg]

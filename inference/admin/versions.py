@@ -11,7 +11,7 @@ from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
 from inference.admin import notes, playground, scoring
-from inference.admin.base import OperationForm, page_of, sentence
+from inference.admin.base import OperationForm, label_field, name_field, page_of, sentence
 from inference.admin.optimising import optimise_page
 from inference.admin.pipelines.editor import editor_page
 from inference.admin.task_settings import settings_page
@@ -23,7 +23,7 @@ from inference.errors import ServerError
 from inference.operations import versions
 from inference.operations.ingest.staging import Staged
 from inference.wording import shorten, size_text
-from models_app.models import DEFAULT_PRESET, LONGEST_NAME, Origin, Preset, Version, validate_name
+from models_app.models import DEFAULT_PRESET, Origin, Preset, Version
 
 
 class FilesInput(forms.FileInput):
@@ -37,18 +37,8 @@ class UploadForm(OperationForm):
         help_text="Drop or choose an .onnx file. Add its external data, tokenizer or labels too, "
         "or use a zip or tar of its folder.",
     )
-    name = forms.CharField(
-        label="Model name",
-        max_length=LONGEST_NAME,
-        validators=[validate_name],
-        help_text="A new name, or that of a model which this is a new version of.",
-    )
-    version = forms.CharField(
-        required=False,
-        max_length=LONGEST_NAME,
-        validators=[validate_name],
-        help_text="Leave it empty for the next number. An upload never takes over traffic.",
-    )
+    name = name_field("Model name")
+    version = label_field()
     preset = forms.ModelChoiceField(Preset.objects.all(), empty_label=None)
 
     class Meta:

@@ -72,6 +72,14 @@ def test_an_alias_that_is_followed_must_pass_the_pipelines_examples(api):
     ok(base.move("1"))
 
 
+def test_a_followed_model_keeps_the_order_of_its_columns(api):
+    base = Model(api, *(models.times(1, [rows, 2]) for rows in "NM"))
+    for label, columns in (("1", ["age", "debt"]), ("2", ["debt", "age"])):
+        ok(api.patch(f"{base.url}/versions/{label}", json={"table": {"columns": columns}}))
+    made(api, chain(base.name, version="production"))
+    refused(base.move("2", override=["signature"]), 409, "'pipelines'", "its columns differ")
+
+
 def test_no_override_or_rollback_moves_an_alias_to_what_does_not_fit(api):
     base = Model(api, models.identity(models.INT64), models.times(2))
     ok(base.move("2", override=["signature"]))

@@ -8,7 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.template.response import TemplateResponse
 
-from inference.admin.base import actor, page_of, sentence
+from inference.admin.base import actor, label_field, name_field, page_of, sentence
 from inference.catalogue.catalogue import Catalogue
 from inference.errors import ServerError
 from inference.lifecycle.startup import current_worker
@@ -16,24 +16,14 @@ from inference.operations import versions
 from inference.operations.ingest.pipeline_file import as_file
 from inference.operations.ingest.staging import Staged, staging
 from inference.schema.pipelines.definition import FILE
-from models_app.models import LONGEST_NAME, Origin, Version, validate_name
+from models_app.models import Origin, Version
 
 PERMISSIONS = ("models_app.add_version", "models_app.view_version")
 
 
 class PipelineForm(forms.Form):
-    name = forms.CharField(
-        label="Pipeline name",
-        max_length=LONGEST_NAME,
-        validators=[validate_name],
-        help_text="A new name, or that of a model which this is a new version of.",
-    )
-    version = forms.CharField(
-        required=False,
-        max_length=LONGEST_NAME,
-        validators=[validate_name],
-        help_text="Leave it empty for the next number. A new version never takes over traffic.",
-    )
+    name = name_field("Pipeline name")
+    version = label_field()
     definition = forms.CharField(
         widget=forms.Textarea({"rows": 14, "spellcheck": "false", "aria-label": "Definition"}),
         error_messages={"required": "Add at least one step."},
