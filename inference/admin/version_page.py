@@ -124,7 +124,7 @@ def _calls(request: HttpRequest, served: ServedVersion) -> list[tuple[str, str]]
             request.is_secure(),
             served.model,
             served.label,
-            signature,
+            served.target.view.signature,
             needs_key,
         ),
     }

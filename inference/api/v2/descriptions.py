@@ -68,7 +68,8 @@ def model_config(served: ServedVersion) -> Any:
     """Returns a ModelConfig with all that the file says, completed from the model."""
     config, view = config_of(served.target.triton_config), served.target.view
     config.name, config.platform = served.model, _platform(served)
-    config.max_batch_size = view.max_batch_size or served.max_batch_size
+    if not any(entry.dims for entry in (*config.input, *config.output)):  # These rest on its own.
+        config.max_batch_size = view.max_batch_size or served.max_batch_size
     if not config.HasField("version_policy"):
         config.version_policy.latest.num_versions = 1
     if config.platform == PLATFORM:

@@ -68,7 +68,7 @@ class V2Tensors(TensorExchange):
             if array is None:
                 continue  # An optional output that the model left out.
             if classes:
-                by_row = target.batch_input is not None
+                by_row = target.batch_input is not None or self._view.max_batch_size > 0
                 with blaming(f"output {quote(name)}"):
                     array = top_classes(array, classes, by_row, target.labels(name))
             yield name, array, binary

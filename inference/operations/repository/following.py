@@ -27,6 +27,7 @@ from models_app.models import Origin, Version
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 60
+MOST_ROUNDS_BETWEEN_RETRIES = 64
 CANNOT_LOAD = "The model folder's %r cannot be loaded: %s"
 
 
@@ -106,6 +107,7 @@ class Poller:
     def __init__(self) -> None:
         self._seen: dict[str, str] = {}  # by model, its fingerprint at the last poll
         self._next_retry = time.monotonic() + RETRY_SECONDS
+        self._rounds_unchanged = 0
 
     def poll(self) -> None:
         # A folder that cannot be listed, such as a volume that is away, has not lost its models.
@@ -120,7 +122,10 @@ class Poller:
         }
         if due or time.monotonic() >= self._next_retry:
             self._next_retry = time.monotonic() + RETRY_SECONDS
-            due.update(name for name in settled if name in noted and noted[name].may_pass)
+            rounds = self._rounds_unchanged = 0 if due else self._rounds_unchanged + 1
+            # Each attempt copies the model's files, so they become rarer while nothing changes.
+            if rounds.bit_count() <= 1 or not rounds % MOST_ROUNDS_BETWEEN_RETRIES:
+                due.update(name for name in settled if name in noted and noted[name].may_pass)
             removed = {name for name in due if not now[name]}
             synchronise(due - removed, removed, is_polled=True)
 

@@ -315,7 +315,9 @@ def _settings(name: str, label: str, config: Any) -> tuple[Preset | None, OwnOpt
     known = find_version(name, label)
     kept = known and (session_settings(known.session) if known.serving else known.unloaded_session)
     own: OwnOptions = {}
-    if kept:
+    # A model that arrived before its config was put on the CPU only for want of one.
+    is_first_config = known and config.ListFields() and "config" not in known.triton_config
+    if kept and not (is_first_config and kept == {"preset": None, "option": {}}):
         preset, own = get_preset(kept["preset"]) if kept["preset"] else None, kept["option"]
     else:
         preset = get_preset(DEFAULT_PRESET)

@@ -75,13 +75,16 @@ def test_new_and_changed_versions_are_served_once_they_lie_still_and_removed_one
     assert folder.factor(model) is None
 
 
-def test_a_model_with_no_config_is_followed_too(folder):
+def test_a_model_with_no_config_is_followed_too(folder, api):
     model = folder.add({"1/model.onnx": models.times(1), "2/model.onnx": models.times(2)})
     folder.poll()
     assert folder.factor(model) == 2
     shutil.rmtree(model / "2")
     folder.poll()
     assert folder.index(model) == {"1": "READY", "2": "UNAVAILABLE unloaded"}
+    models.write(model, FILES)
+    folder.poll()
+    assert ok(api.get(f"/api/sessions/{model.name}/1"))["preset"] == "auto"
 
 
 def test_what_is_half_copied_or_broken_never_replaces_what_is_serving(folder):
