@@ -5,7 +5,13 @@ from inference.api.tasks import table_files, tei_views
 from inference.api.tasks.model_views import ModelView
 from inference.api.tasks.table_files import TakesTableFiles
 from inference.codecs.exchange import Exchange, Target
-from inference.codecs.mlflow import INVOCATION, MlflowExchange, memory_to_write, write_predictions
+from inference.codecs.mlflow import (
+    INVOCATION,
+    MlflowExchange,
+    memory_to_write,
+    numbered,
+    write_predictions,
+)
 from inference.errors import ServerError
 
 # The release of MLflow whose scoring server these routes are compared with.
@@ -38,7 +44,8 @@ class Invocations(MlflowView, TakesTableFiles):
 
     def decode(self, target: Target) -> Exchange:
         body = self._take_received()
-        rows = self.decode_table_file(target, body, write_predictions, memory_to_write)
+        for_file = numbered(target, body) if self.table_format else target
+        rows = self.decode_table_file(for_file, body, write_predictions, memory_to_write)
         return rows or MlflowExchange(target, body)
 
 

@@ -1,7 +1,9 @@
 """The JSON bodies of MLflow's scoring server, as it reads and writes them for an ONNX model."""
 
 import math
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from inference.codecs.instances import (
     Decoded,
     fit_rows,
     fit_together,
+    numbered_table,
     only_input,
     read_instances,
     read_named,
@@ -33,6 +36,7 @@ from inference.wording import quote_all
 # Among a version's settings for a table: whether its MLmodel describes "columns" or "tensors".
 SIGNATURE_KIND = "mlflow_signature"
 FORMS = (SPLIT_KEY, RECORDS_KEY, "instances", "inputs")
+NUMBERS = re.compile(rb",?(0[,0-9]{0,100000})\r?\n")  # A first empty name is the index's.
 # Only a model's signature can check more than this describes.
 INVOCATION = Body(
     "It has exactly one of the four forms.",
@@ -107,6 +111,16 @@ def _read_split(reader: Reader, value: Any, target: Target, where: str) -> Decod
     check_row_lengths(cells, len(names))
     records = [dict(zip(names, row, strict=True)) for row in cells]
     return Decoded(fit_together(stack(reader, records, 0, signature) if cells else {}, signature))
+
+
+def numbered(target: Target, csv: bytes) -> Target:
+    """Gives a matrix with no names those of a header that is only pandas' numbers."""
+    header = None if target.table else NUMBERS.match(csv)
+    table = header and numbered_table(target, header[1].decode().split(","))
+    if not table:
+        return target
+    stored = {**target.task_settings.get(TABLE, {}), "columns": list(table.columns)}
+    return replace(target, task_settings={**target.task_settings, TABLE: stored})
 
 
 def write_predictions(target: Target, outputs: Sequence[Any], is_frame: bool = True) -> bytes:

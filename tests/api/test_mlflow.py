@@ -120,6 +120,17 @@ def test_a_refusal_has_mlflow_s_form_and_names_the_cause(invoke, kind, body, wor
     failed(invoke(kind, body), 400, "BAD_REQUEST", words)
 
 
+def test_a_csv_file_goes_by_name_and_for_a_bare_matrix_only_by_pandas_numbers(api):
+    def send(content, text):
+        url = f"/models/{api.serve(content)}/invocations"
+        return api.post(url, content=text, headers={"Content-Type": "text/csv"})
+
+    by_name = "calls,age,monthly spend\n3,1,2\n"
+    assert ok(send(named(), by_name)) == {"predictions": RECORDS}
+    assert ok(send(weighted(), ",0,1,2\n7,1,2,3\n")) == {"predictions": RECORDS}
+    failed(send(weighted(), by_name), 400, "BAD_REQUEST", "its columns have no names")
+
+
 def test_params_have_no_effect_and_are_reported(invoke):
     reply = invoke("columns", {"inputs": [ROW | {"id": 1}], "params": {"t": 1}})
     assert ok(reply) == {"predictions": RECORDS}

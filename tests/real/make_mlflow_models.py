@@ -6,6 +6,7 @@ from pathlib import Path
 import mlflow.onnx
 import numpy as np
 from mlflow.models import infer_signature
+from onnx import numpy_helper
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import FloatTensorType, Int64TensorType
 from sklearn.compose import make_column_transformer
@@ -31,9 +32,13 @@ with_blanks = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.1)
 trees = HistGradientBoostingClassifier(max_iter=10).fit(with_blanks, species)
 save("columns", to_onnx(trees, matrix), with_blanks)
 
-# Its weights are large enough for MLflow to put them in a file of their own.
 network = MLPRegressor(hidden_layer_sizes=300, max_iter=5, random_state=0)
-save("tensors", to_onnx(network.fit(matrix, iris.target), matrix), matrix)
+exported = to_onnx(network.fit(matrix, iris.target), matrix)
+# MLflow puts weights in a file of their own if they are raw bytes, as PyTorch writes them.
+for weights in exported.graph.initializer:
+    weights.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weights), weights.name))
+save("tensors", exported, matrix)
+assert list(Path(sys.argv[1], "tensors").glob("*.data"))
 
 two_targets = LinearRegression().fit(matrix, matrix[:, :2] * 2)
 save("unsigned", to_onnx(two_targets, matrix))

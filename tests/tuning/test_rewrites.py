@@ -58,3 +58,11 @@ def test_a_model_with_no_weights_to_quantise_is_not_passed_off_as_quantised(tmp_
     onnx.save(product(21, weights="x"), tmp_path / "m.onnx")
     with pytest.raises(LoadFailed, match="no float weights"):
         rewritten(rewrite, tmp_path / "m.onnx", tmp_path, rows=WEIGHTS)
+
+
+@pytest.mark.parametrize("rewrite", QUANTISERS)
+def test_a_rewrite_keeps_the_names_of_the_columns(tmp_path, rewrite):
+    model = product(11)
+    names = model.metadata_props.add(key="feature_names", value="a,b")
+    onnx.save(model, tmp_path / "m.onnx")
+    assert names in onnx.load(rewritten(rewrite, tmp_path / "m.onnx", tmp_path)).metadata_props
