@@ -5,18 +5,22 @@ export ORT_DISABLE_TELEMETRY := 1
 export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
 # Many tests wait for a server, so two files at once take little more than half the time.
 PARALLEL ?= --numprocesses 2 --dist loadfile
+USUAL := not long and not big and not real
 
-.PHONY: run test test-quick test-gpu test-big test-real test-mlflow test-cuda12 lint conformance triton-examples soak bench bench-inputs reference lock runtime
+.PHONY: run test test-quick test-long test-gpu test-big test-real test-mlflow test-cuda12 lint conformance triton-examples soak bench bench-inputs reference lock runtime
 
 run: .venv/installed
 	$(BIN)/ortsite serve --example $(ARGS)
 
 # Here even the tests that run in one process use Postgres, where it is installed.
 test: .venv/installed-dev
-	ORTSITE_TEST_DATABASE=postgres $(BIN)/pytest $(PARALLEL) -m "not big and not real" $(ARGS)
+	ORTSITE_TEST_DATABASE=postgres $(BIN)/pytest $(PARALLEL) -m "$(USUAL)" $(ARGS)
 
 test-quick: .venv/installed-dev
-	$(BIN)/pytest $(PARALLEL) -m "not slow and not big and not real and not gpu" --ignore tests/e2e $(ARGS)
+	$(BIN)/pytest $(PARALLEL) -m "$(USUAL) and not slow and not gpu" --ignore tests/e2e $(ARGS)
+
+test-long: .venv/installed-dev
+	ORTSITE_TEST_DATABASE=postgres $(BIN)/pytest $(PARALLEL) -m long $(ARGS)
 
 test-gpu: .venv/installed-dev
 	$(BIN)/pip install --quiet --constraint requirements.txt "onnxruntime-gpu[cuda,cudnn]"
@@ -37,7 +41,7 @@ test-mlflow: .venv/installed-dev .bench/mlflow/installed
 CUDA12_RUNTIME := $(shell sed -n '/AS cuda12/{n;s/.*RUNTIME=//p;}' docker/Dockerfile)
 test-cuda12: .venv/installed-dev
 	test -d .venv/$(CUDA12_RUNTIME) || $(BIN)/pip install --quiet --no-deps --target .venv/$(CUDA12_RUNTIME) $(CUDA12_RUNTIME)
-	PYTHONPATH=$(CURDIR)/.venv/$(CUDA12_RUNTIME) $(BIN)/pytest $(PARALLEL) -m "not big and not real" $(or $(ARGS),tests/engine tests/schema)
+	PYTHONPATH=$(CURDIR)/.venv/$(CUDA12_RUNTIME) $(BIN)/pytest $(PARALLEL) -m "$(USUAL)" $(or $(ARGS),tests/engine tests/schema)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -12,7 +12,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -21,6 +21,8 @@ jobs:
       - name: Use the runner's Chrome, as Ubuntu's Chromium is a snap
         run: command -v chromium || sudo ln -s "$(command -v google-chrome)" /usr/local/bin/chromium
       - run: .ci/run
+      - run: make test-long
+        env: { ORTSITE_TEST_REQUIRE: "programs,hub" }
       - name: Check that the tag is the project's version
         if: github.ref_type == 'tag'
         run: test "ortsite ${GITHUB_REF_NAME#v}" = "$(.venv/bin/ortsite --version)"

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import models
@@ -27,6 +28,7 @@ model = "m"
 """
 
 
+@pytest.mark.long
 def test_no_generated_request_gets_a_500_or_an_undescribed_reply(start, tmp_path):
     server = start("--swagger-url-path", "/api-docs")
     assert "swagger-ui" in server.api.get("/api-docs", follow_redirects=True).text

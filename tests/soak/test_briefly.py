@@ -3,6 +3,8 @@ import pytest
 from tests.soak.neighbour import soak_beside_a_hostile_key
 from tests.soak.running import LEAKS, soak
 
+pytestmark = pytest.mark.long
+
 
 def test_a_short_soak_finds_no_fault(tmp_path, new_database):
     done = soak(tmp_path, 20, new_database())

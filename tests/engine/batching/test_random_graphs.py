@@ -70,7 +70,7 @@ def check_graph(seed):
     return True
 
 
-@pytest.mark.parametrize("graphs", [40, pytest.param(GRAPHS, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("graphs", [100, pytest.param(GRAPHS, marks=pytest.mark.long)])
 def test_an_accepted_graph_gives_each_caller_its_solo_answer(graphs):
     accepted = sum(map(check_graph, range(graphs)))
     assert 0.25 < accepted / graphs < 0.75
