@@ -1,6 +1,9 @@
 """The record of changes."""
 
+import json
 from operator import attrgetter
+
+import orjson
 
 from inference.api.http.lists import LONGEST_PAGE, Listing, listing
 from inference.api.http.messages import ApiRequest, Reply
@@ -35,9 +38,11 @@ class Changes(ApiView):
 
 
 def _describe(change: Change) -> dict[str, object]:
-    plain = ("actor", "action", "target", "before", "after")
     return {
         "id": change.pk,
         "at": change.at.isoformat(),
-        **{name: getattr(change, name) for name in plain},
+        **{name: getattr(change, name) for name in ("actor", "action", "target")},
+        # Postgres gives a large float back as an integer, which may be too long for orjson.
+        "before": orjson.Fragment(json.dumps(change.before, separators=(",", ":"))),
+        "after": orjson.Fragment(json.dumps(change.after, separators=(",", ":"))),
     }
