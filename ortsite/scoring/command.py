@@ -1,5 +1,6 @@
 """ortsite score NAME[:VERSION] IN OUT"""
 
+import gc
 import os
 import signal
 import sys
@@ -37,6 +38,7 @@ def run(arguments: Namespace) -> None:
     with blaming("--parameters"):
         parameters = parse_strict_object(os.fsencode(arguments.parameters))
     scorer = _scorer(arguments)
+    gc.freeze()  # No collection, the last one included, need look at what has been imported.
     pinned, rows_per_run = scorer.pinned, arguments.rows_per_run
     if not (pinned.independent_rows or rows_per_run):
         print(ROW_BY_ROW, file=sys.stderr)

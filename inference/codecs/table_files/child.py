@@ -11,6 +11,7 @@ import resource
 import socket
 from contextlib import suppress
 
+import numpy as np
 import psutil
 import pyarrow as pa
 
@@ -34,14 +35,15 @@ def main() -> None:
     channel = socket.socket(fileno=os.dup(0))
     with channel.makefile("rb") as request:
         media_type, wanted, size, limit, allowance = pickle.load(request)
-        body = request.read(size)
+        body = np.empty(size, np.uint8)  # NumPy asks for huge pages, which are quicker to get.
+        request.readinto(body.data)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A dump would store the caller's values.
     with suppress(AttributeError, ValueError):  # Only Linux has such a limit.
         most = psutil.Process().memory_info().data + allowance
         resource.setrlimit(resource.RLIMIT_DATA, (most, most))
     batches: list[pa.RecordBatch] = []
     try:
-        answer = _read(body, media_type, wanted, limit, batches)
+        answer = _read(pa.py_buffer(body), media_type, wanted, limit, batches)
     except MemoryError:
         batches.clear()
         answer = {"needs_more": True}
@@ -54,7 +56,7 @@ def main() -> None:
 
 
 def _read(
-    body: bytes, media_type: str, wanted: Wanted, limit: int, batches: list[pa.RecordBatch]
+    body: pa.Buffer, media_type: str, wanted: Wanted, limit: int, batches: list[pa.RecordBatch]
 ) -> dict[str, object]:
     form = BY_MEDIA_TYPE[media_type]
     reader = ArrowReader(pa.BufferReader(body), form, wanted)

@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -61,14 +60,14 @@ def fold(name: str) -> str:
 def select(names: Sequence[str], wanted: Wanted) -> Selection:
     """A column with just the name comes before one that differs in its case or punctuation."""
     asked = {wanted.name_in_file(name) for name in wanted.columns}
-    exact, folded = defaultdict(list), defaultdict(list)
-    for at, name in enumerate(names):
-        exact[name].append(at)
-        folded[fold(name)].append(at)
+    exact = _places(names)
+    is_exact = exact.keys() >= {*asked, *(wanted.keep or ())}
+    folded = {} if is_exact else _places(map(fold, names))
 
     def find(name: str, is_input: bool) -> int | None:
-        alike = (at for at in folded.get(fold(name), ()) if not (is_input and names[at] in asked))
-        places = exact.get(name) or list(alike)
+        places = exact.get(name) or [
+            at for at in folded.get(fold(name), ()) if not (is_input and names[at] in asked)
+        ]
         if len(places) > 1:
             spellings = quote_all(names[at] for at in places)
             raise BadRequest(f"the file has the column {quote(name)} more than once: {spellings}")
@@ -92,6 +91,13 @@ def select(names: Sequence[str], wanted: Wanted) -> Selection:
     if wanted.keep is None:
         return Selection(names, found, dict(enumerate(names)))
     return Selection(names, found, {at: name for name, at in kept.items() if at is not None})
+
+
+def _places(names: Iterable[str]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        places.setdefault(name, []).append(at)
+    return places
 
 
 def _check_distinct(inputs: Mapping[str, int], names: Sequence[str]) -> None:
