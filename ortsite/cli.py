@@ -1,6 +1,7 @@
 """The `ortsite` command. Anything but its own subcommands goes to Django."""
 
 import atexit
+import gc
 import json
 import os
 import shutil
@@ -147,7 +148,9 @@ def _django() -> Iterator[None]:
     import django
     from django.db import DatabaseError
 
+    gc.disable()  # Imports make no garbage, and looking for it takes a quarter of their time.
     django.setup()
+    gc.enable()
     try:
         yield
     except DatabaseError as error:

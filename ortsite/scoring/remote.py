@@ -5,6 +5,7 @@ import random
 import sys
 import threading
 import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
 from urllib.parse import quote, unquote
 
@@ -14,7 +15,7 @@ from inference.codecs.table_files.batches import Batch
 from inference.codecs.table_files.formats import ARROW_STREAM
 from inference.codecs.table_files.outputs import as_arrow
 from inference.codecs.table_files.writing import dump_table
-from inference.errors import BadRequest, Conflict, ServerError, TimedOut, TooLarge
+from inference.errors import BadRequest, Conflict, RateLimited, ServerError, TimedOut, TooLarge
 from ortsite.client.base import Response, Unreachable
 from ortsite.client.output import plain
 from ortsite.client.remote import RemoteClient
@@ -35,6 +36,8 @@ class RemoteScorer:
         """`patience` is the seconds for which a server may go on refusing every call."""
         self._client, self._patience = client, patience
         self._stopped, self._lock = threading.Event(), threading.Lock()
+        self._one_at_a_time = threading.Lock()
+        self._turn: AbstractContextManager[object] = nullcontext()
         self._refused_since: float | None = None
         self._most_rows = sys.maxsize  # that the server has not found too many
         self.retries = 0
@@ -90,7 +93,8 @@ class RemoteScorer:
         wait = FIRST_WAIT
         while True:
             try:
-                reply = self._client.send(method, path, **request)  # type: ignore[arg-type]
+                with self._turn:
+                    reply = self._client.send(method, path, **request)  # type: ignore[arg-type]
             except Unreachable as unreachable:
                 if method == "GET":  # The address is more likely wrong than the server down.
                     raise
@@ -100,6 +104,8 @@ class RemoteScorer:
                 if reply.status not in WORTH_RETRYING:
                     self._refused_since = None
                     return reply
+                if reply.status == RateLimited.status:  # Our own calls may be what fills the limit.
+                    self._turn = self._one_at_a_time
                 error, given = reply.error(), reply.headers.get("retry-after", "")
                 asked = int(given) if given.isdecimal() else 0
             # The threads that were refused together should not come back together.
