@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from django.utils.http import parse_header_parameters
-
 from inference.api.http.ignored import report_ignored
 from inference.api.http.inference_view import InferenceView
 from inference.api.http.messages import PAYLOAD_LIMIT, ApiRequest, Reply, json_reply
@@ -23,6 +21,7 @@ from inference.tasks.row_inputs import row_inputs, takes_rows
 
 DIGEST_HEADER = "X-Model-Digest"
 LIKE_CSV = re.compile(rb"[^{[\w]*+\w[^{[\n]*+\n")
+CHARSET = re.compile(r'(?i);\s*charset="?([^\s";]+)')
 OPTIONS = Group(
     fields={
         "keep": Text("For a table's file: the columns to copy to the reply, with commas between."),
@@ -81,7 +80,7 @@ class TakesTableFiles(InferenceView[Exchange]):
             inputs["takes_texts"],
             options.get("column"),
             options.get("decimal"),
-            parse_header_parameters(meta["CONTENT_TYPE"])[1].get("charset"),
+            next(iter(CHARSET.findall(meta["CONTENT_TYPE"])), None),
         )
         with blaming("parameters"):
             parameters = parse_settings(options.get("parameters", "{}").encode())

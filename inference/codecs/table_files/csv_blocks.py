@@ -78,9 +78,8 @@ def blocks(
     delimiter, a quote is a character like any other.
     """
     whole_rows = _whole_rows(delimiter) if delimiter else None
-    while more := read(size) or rest:
-        is_last = more is rest
-        text = rest + b"\n" if is_last else rest + more
+    while (more := read(size)) or rest:
+        text, is_last = rest + (more or b"\n"), not more
         # A last CR may be half of a CRLF.
         end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
         has_quotes = b'"' in text

@@ -91,6 +91,12 @@ def test_empty_rows_are_reported(api, churn):
     refused(send(api, churn, HEADER), 400, "no rows")
 
 
+def test_a_charset_is_applied(api, churn):
+    content = HEADER + "1,žluť,1,1\n"
+    stated = send(api, churn, content.encode("cp1250"), 'text/csv; Charset="windows-1250"')
+    assert ok(stated) == ok(send(api, churn, content))
+
+
 def test_a_model_for_one_row_runs_once_for_each(api):
     name = api.serve(models.times(2, shape=(1,)))
     assert ok(send(api, name, "x\n1\n2\n3\n")) == {"y": [2, 4, 6]}

@@ -140,6 +140,10 @@ def test_a_comma_late_in_a_file_of_points_is_refused():
     assert "row 50 (line 52)" in refusal(text, {"x": "float32"}, block=20)
 
 
+def test_a_last_row_with_no_line_end_is_whole():
+    assert read("x\n" + "7\n" * 60 + "111", {"x": "int8"}, block=1)["x"][-1] == 111
+
+
 def test_a_blank_number_is_nan_and_a_blank_text_is_itself():
     assert all(map(math.isnan, numbers("", "NA", "#N/A", "nan", "NULL")))
     assert read("age,plan,calls\n1,NA,1\n1,,1\n1,007,1\n")["plan"] == ["NA", "", "007"]
