@@ -10,12 +10,13 @@ class Example(NamedTuple):
 
 
 SIMPLE = [
-    Example("simple_http_infer_client.py -u {http}"),
+    Example("simple_http_infer_client.py -u {http}", "15 - -1 = 16"),
     Example(
         "simple_http_infer_client.py -u {http} --request-compression-algorithm gzip "
-        "--response-compression-algorithm deflate"
+        "--response-compression-algorithm deflate",
+        "15 - -1 = 16",
     ),
-    Example("simple_http_async_infer_client.py -u {http}"),
+    Example("simple_http_async_infer_client.py -u {http}", "15 - 1 = 14"),
     Example("simple_http_aio_infer_client.py -u {http}"),
     Example("simple_http_string_infer_client.py -u {http}"),
     Example("simple_http_health_metadata.py -u {http}", "'simple'"),
