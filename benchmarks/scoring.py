@@ -142,15 +142,16 @@ def _beside_mlflow(
     httpx.put(upload, content=packed, headers=key, timeout=120).raise_for_status()
     pyarrow.csv.write_csv(as_table(values[:BODY_ROWS]), folder / "body.csv")
     body = (folder / "body.csv").read_bytes()
-    ours, our_labels = _post_rate(f"{server.url}/models/saved/invocations", body, key)
+    ours, our_scores = _post_rate(f"{server.url}/models/saved/invocations", body, key)
     with mlflow_server.mlflow_server(saved, usable_cpus()) as url:
-        theirs, their_labels = _post_rate(f"{url}/invocations", body, {})
-    assert our_labels == their_labels
+        theirs, their_scores = _post_rate(f"{url}/invocations", body, {})
+    # Labels would not do: where the trees are evenly split, the order of a sum decides.
+    np.testing.assert_allclose(our_scores, their_scores, atol=1e-5)
     yield what, f"{ours:,.0f} rows/s; MLflow {theirs:,.0f}, so {ours / theirs:.1f} times"
 
 
-def _post_rate(url: str, body: bytes, headers: dict[str, str]) -> tuple[float, Sequence[int]]:
-    """Returns rows a second, with two callers for each core, and the labels of one reply."""
+def _post_rate(url: str, body: bytes, headers: dict[str, str]) -> tuple[float, Sequence[float]]:
+    """Returns rows a second, with two callers for each core, and the scores of one reply."""
     callers, headers = 2 * usable_cpus(), {**headers, "Content-Type": "text/csv"}
     with httpx.Client(headers=headers, timeout=120) as client, ThreadPoolExecutor(callers) as pool:
 
@@ -163,8 +164,8 @@ def _post_rate(url: str, body: bytes, headers: dict[str, str]) -> tuple[float, S
                 calls += bool(post())
             return calls
 
-        labels = [row["output_label"] for row in post().json()["predictions"]]
+        scores = [row["output_probability"]["1"] for row in post().json()["predictions"]]
         list(pool.map(post_until, [time.perf_counter() + 3] * callers))  # Every worker warms up.
         started = time.perf_counter()
         calls = sum(pool.map(post_until, [started + 6] * callers))
-        return calls * len(labels) / (time.perf_counter() - started), labels
+        return calls * len(scores) / (time.perf_counter() - started), scores
