@@ -52,6 +52,8 @@ def find_header(head: bytes, wanted: Wanted) -> Header:
                 best, best_rank = header, rank
             if found == len(asked):
                 break
+        if best_rank[0] == len(asked) > 1:  # With one name, another delimiter may find it sooner.
+            break
     if best is None:
         raise BadRequest("the file is empty; expected a header with the columns' names")
     if len(best.names) > MOST_COLUMNS:
