@@ -2,6 +2,8 @@ PYTHON_VERSION := $(shell cat .python-version)
 PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
+# The tests start hundreds of processes, and without bytecode each would compile ortsite anew.
+unexport PYTHONDONTWRITEBYTECODE
 export ONNX_SERVER_DATA_DIR ?= $(CURDIR)/.data
 # Many tests wait for a server, so two files at once take little more than half the time.
 PARALLEL ?= --numprocesses 2 --dist loadfile
