@@ -58,10 +58,19 @@ def test_only_health_answers_without_a_good_key(site, name, key):
                         name=name,
                     ),
                 )
-                assert reply.status_code == (200 if "health" in path else 401), (method, path)
+                is_probe = "health" in path or path.endswith("/ping")
+                assert reply.status_code == (200 if is_probe else 401), (method, path)
         assert reply.headers["WWW-Authenticate"] == "Bearer"
         for task in (CREATE, EXECUTE, LIST):
             assert tcp.call(task, model=name, version="1")[1]["error_type"] == "unauthorized_error"
+
+
+@pytest.mark.parametrize("key", [None, "ort_wrong"])
+@pytest.mark.parametrize("probe", ["health", "ping"])
+def test_a_probe_without_a_good_key_does_not_tell_which_models_exist(site, name, key, probe):
+    with Api(site.url, key) as api:
+        replies = [api.get(f"/models/{each}/{probe}") for each in (name, f"{name}:9", "absent")]
+    assert {(reply.status_code, reply.content) for reply in replies} == {(200, b"")}
 
 
 def test_a_key_sees_and_uses_only_its_models(site, api, name):
