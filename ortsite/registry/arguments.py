@@ -9,7 +9,7 @@ from ortsite import flags
 
 # The server's own tables of these are slow to import. A test keeps the two in step.
 ADAPTERS = ("rerank", "classes", "entities", "text", "detection", "image", "table")
-CHECKS = ("signature", "examples", "embeddings")
+CHECKS = ("signature", "examples", "embeddings", "pipelines")
 SCOPES = ("read", "infer", "upload", "manage")
 STORED = (flags.DATA_DIR, flags.STORE)
 
