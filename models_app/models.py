@@ -90,6 +90,8 @@ class Version(models.Model):
     rules_edition = models.PositiveIntegerField(default=0, db_default=0, editable=False)
     # The preset and options of the session that Triton's unload ended, for its load to restore.
     unloaded_session = models.JSONField(null=True, blank=True)
+    # The session that ended last, however it did: its settings, `counter_id` and `ended_at`.
+    last_session = models.JSONField(null=True, blank=True)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:
@@ -382,6 +384,8 @@ class Change(models.Model):
     target = models.TextField()
     before = models.JSONField(null=True, blank=True)
     after = models.JSONField(null=True, blank=True)
+    # The press of a button in the admin that made it, by which a second press is known.
+    submission = models.BigIntegerField(null=True, editable=False, db_index=True)
 
     class Meta:
         ordering = ["-id"]
