@@ -28,6 +28,7 @@ from benchmarks.sentences import measure_sentences
 from benchmarks.sharing import measure_sharing
 from benchmarks.start_up import measure_start_up
 from benchmarks.strain import measure_strain
+from benchmarks.tracing import measure_tracing
 from inference.engine.onnx import runtime
 from inference.system.resources import usable_cpus
 
@@ -55,6 +56,7 @@ def parse_arguments() -> Namespace:
     parser.add_argument("--neighbours", action="store_true", help="only --strain's hostile part")
     parser.add_argument("--sharing", action="store_true", help="isolation, and fair queues")
     parser.add_argument("--pipelines", action="store_true", help="what a step adds, on tiny")
+    parser.add_argument("--tracing", action="store_true", help="what it costs, on tiny")
     parser.add_argument("--inputs", action="store_true", help="see `make bench-inputs`")
     parser.add_argument(
         "--parts", nargs="+", choices=PARTS, default=list(PARTS), help="only these, of --inputs"
@@ -173,6 +175,7 @@ def main() -> None:
             measure_neighbours: arguments.neighbours,
             measure_sharing: arguments.sharing,
             measure_pipelines: arguments.pipelines,
+            measure_tracing: arguments.tracing,
             partial(measure_scoring, rows=arguments.scoring): bool(arguments.scoring),
         }
         if chosen := [measure for measure, is_chosen in parts.items() if is_chosen]:

@@ -29,6 +29,7 @@ function done(summary, latency)
 end
 """
 # Each request has a header of its own, as under a tracing proxy, so no head is seen twice.
+# One in a hundred is marked as sampled.
 UNIQUE_HEADS = """
 local count, before, after = 0
 function init()
@@ -36,7 +37,9 @@ function init()
 end
 function request()
   count = count + 1
-  return before .. "traceparent: " .. count .. "\\r\\n" .. after
+  local sampled = count % 100 == 0 and 1 or 0
+  local header = string.format("traceparent: 00-%032x-%016x-%02x\\r\\n", count, count, sampled)
+  return before .. header .. after
 end
 """
 # Each line of the body is a body of its own, and they are sent in turn.

@@ -33,7 +33,7 @@ def free_port() -> int:
 
 
 def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    ours = ("ONNX_SERVER_", "DATABASE_URL", "DJANGO_", "ORTSITE_FOUND_")
+    ours = ("ONNX_SERVER_", "DATABASE_URL", "DJANGO_", "ORTSITE_FOUND_", "OTEL_")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | dict(
         extra or {}
     )

@@ -34,8 +34,8 @@ UNSUPPORTED = {
         for kind in ("system", "cuda")
         for region in ("", "/region/<region>")
     },
-    "trace/setting": "tracing",
-    "models/<model>/trace/setting": "tracing",
+    "trace/setting": "trace settings",
+    "models/<model>/trace/setting": "trace settings",
     "logging": "log settings",
 }
 # Under /models/NAME, or /models/NAME:VERSION.

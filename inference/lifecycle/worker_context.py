@@ -14,6 +14,7 @@ from inference.engine.run_slots import RunSlots
 from inference.engine.spec import ModelSpec
 from inference.lifecycle.health import WorkerHealth
 from inference.lifecycle.incidents import Incidents, unrecorded_culprits
+from inference.monitoring.tracing.tracer import start_tracer
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
 from inference.serving.data_plane import DataPlane
@@ -65,6 +66,7 @@ class WorkerContext:
         )
         self.memory = MemoryAccount(settings.REQUEST_MEMORY_LIMIT, self.trim_memory)
         self.health = WorkerHealth(self.table, self.engine)
+        self.tracer = start_tracer()
         self.plane = DataPlane(
             self.follower,
             self.engine,

@@ -13,6 +13,7 @@ from inference.catalogue.served_version import ServedVersion
 from inference.codecs.exchange import Exchange, Target
 from inference.codecs.patterns import Pattern
 from inference.errors import ServerError
+from inference.monitoring.tracing.spans import Trace
 
 # Who is calling, the model, its version or None for the default, and the size of the body. The
 # size is None unless it is known before the body is read, and says what the request will cost.
@@ -48,6 +49,7 @@ class Group:
     first: GroupRequest[Any]
     bodies: Sequence[bytes]  # the first's too
     form: Hashable  # It is equal for groups whose requests differ only in their bodies.
+    traces: Sequence[Trace] = ()  # of those that are sampled
 
 
 @dataclass(slots=True)
@@ -60,6 +62,7 @@ class Call:
     version: ServedVersion  # the route's choice
     size: int | None  # as in its Address
     is_inline: bool  # It takes microseconds and waits for nothing, so the loop may answer it.
+    trace: Trace | None = None  # if it is sampled
     decoded: Decoded | None = None  # if it began inline, and turned out to need the queue
 
 

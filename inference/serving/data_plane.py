@@ -17,6 +17,7 @@ from inference.codecs.json.document import SMALL_BODY
 from inference.engine.engine import Engine
 from inference.engine.ticket import Ticket
 from inference.errors import RateLimited, Unavailable, WrongInputs, WrongTask
+from inference.monitoring.tracing.spans import Trace
 from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.admission import Admission
 from inference.serving.call import Answer, Call, Decoded, Failure, Group, InferenceRequest
@@ -24,7 +25,7 @@ from inference.serving.failures import as_server_error
 from inference.serving.key_limits import KeyLimiter
 from inference.serving.pipelines.calls import Pipelines, may_run_inline
 from inference.serving.quarantine import Quarantine
-from inference.serving.runs import Infer, TimedRuns
+from inference.serving.runs import Infer, TimedRuns, traced
 from inference.serving.shadows import Answered, Shadows
 from inference.serving.version_state import VersionState
 from inference.system.counters import NO_SESSION, Counters, KeyCells, KeyColumn
@@ -38,7 +39,7 @@ type Refusal = tuple[Exception, Caller | None, ServedVersion | None]
 
 
 class DataPlane:
-    """Authorises, routes, admits, decodes, runs, encodes, counts and shadows each inference.
+    """Authorises, routes, admits, decodes, runs, encodes, counts, traces and shadows inferences.
 
     It owns admission, each version's state and the shadows. A front end calls `open` and then
     `answer`, and neither raises. Any thread may call them, but the worker's loop calls `attempt`
@@ -66,7 +67,9 @@ class DataPlane:
         self._states: dict[ServedVersion, VersionState] = {}
         follower.on_change(self._forget_ended_versions)
 
-    def open(self, request: InferenceRequest[Exchange], request_id: str) -> Call | Failure:
+    def open(
+        self, request: InferenceRequest[Exchange], request_id: str, trace: Trace | None = None
+    ) -> Call | Failure:
         """Authorises and routes a request, and decides whether it may be answered inline.
 
         An overloaded version, or a key at its limits, refuses it here, before its body is read.
@@ -74,8 +77,9 @@ class DataPlane:
         """
         opened = self._open(request, request_id)
         if isinstance(opened, Call):
+            opened.trace = trace
             return opened
-        return self._fail(*opened, request_id, nanoseconds=0)
+        return self._fail(*opened, request_id, trace)
 
     def _open(self, request: InferenceRequest[Exchange], request_id: str) -> Call | Refusal:
         """Counts nothing."""
@@ -101,13 +105,13 @@ class DataPlane:
             return error, caller, served
         return Call(request_id, caller, route, served, size, is_inline)
 
-    def screen(self, caller: Caller, request_id: str) -> Failure | None:
+    def screen(self, caller: Caller, request_id: str, trace: Trace | None = None) -> Failure | None:
         """Refuses a key at its limits, for a front end that would have to read a body to `open`."""
         try:
             if caller.limits:
                 self._limiter.check(caller.limits)
         except RateLimited as error:
-            return self._fail(error, caller, None, request_id, nanoseconds=0)
+            return self._fail(error, caller, None, request_id, trace)
         return None
 
     def answer[AnExchange: Exchange](
@@ -143,7 +147,7 @@ class DataPlane:
             spent = time.perf_counter_ns() - started
             if call.is_inline:
                 state.inline.observe_unanswered(call.size or 0, spent)
-            return self._fail(error, caller, call.version, call.id, spent)
+            return self._fail(error, caller, call.version, call.id, call.trace, spent)
         finally:
             if window:
                 self._limiter.leave(window)
@@ -188,11 +192,17 @@ class DataPlane:
         state.counters.succeeded(decoding, 0, computed, encoding, rows, batch, count)
         state.inline.observe(size, lead.kind, (ended - started) // count)
         self._key_cells[call.caller.counter_id][ANSWERED] += count
+        for trace in group.traces:  # Each has waited through the stages of the whole group.
+            trace.decoded(started, is_queued=False)
+            trace.add_run(decoded, ran, batch)
+            trace.answered(served, ran, ended, rows)
         return replies
 
-    def refuse(self, error: Exception, caller: Caller | None, request_id: str) -> Failure:
+    def refuse(
+        self, error: Exception, caller: Caller | None, request_id: str, trace: Trace | None = None
+    ) -> Failure:
         """Counts a request that its front end could not take in, which is no version's fault."""
-        return self._fail(error, caller, None, request_id, nanoseconds=0)
+        return self._fail(error, caller, None, request_id, trace)
 
     def why_unavailable(self, served: ServedVersion) -> str:
         """Returns why this worker cannot run a version, or "" if nothing says that it cannot."""
@@ -259,8 +269,12 @@ class DataPlane:
             exchange.queue_timeout,
         )
         infer: Infer = engine.infer if holding else engine.infer_inline
+        if trace := call.trace:
+            trace.decoded(started - decoding, is_queued=holding is not None)
         if served.is_pipeline:
-            infer = self._pipelines.infer_for(served, state, call.id, holding)
+            infer = self._pipelines.infer_for(served, state, call.id, trace, holding)
+        elif trace:
+            infer = traced(infer, trace, is_queued=holding is not None)
         runs = TimedRuns(engine, infer, served, ticket)
         outputs = exchange.run(runs)
         ran, queued, computed = time.perf_counter_ns(), runs.queue_ns, runs.compute_ns
@@ -289,6 +303,8 @@ class DataPlane:
         if call.route.shadow and exchange.runs_model and call.route.is_shadowed(served):
             self._shadows.offer(Answered(call.route, exchange, outputs, computed), kept)
         self._key_cells[call.caller.counter_id][ANSWERED] += 1
+        if trace:
+            trace.answered(served, ran, ran + encoding, rows)
         return Answer(served, exchange, outputs, body)
 
     def _fail(
@@ -297,7 +313,8 @@ class DataPlane:
         caller: Caller | None,
         served: ServedVersion | None,
         request_id: str,
-        nanoseconds: int,
+        trace: Trace | None,
+        nanoseconds: int = 0,
     ) -> Failure:
         error = as_server_error(cause)
         # These lead back to the request, whose body would then stay until the next collection.
@@ -314,6 +331,8 @@ class DataPlane:
             self._key_cells[caller.counter_id][column] += 1
         if served and not is_limited:  # One key's flood must not push out the version's errors.
             self._status.note(served.counter_id, error.status, error.without_values, request_id)
+        if trace:
+            trace.failed(served, error)
         return Failure(served, error)
 
     def _state_of(self, served: ServedVersion) -> VersionState:

@@ -10,9 +10,31 @@ from inference.engine.backend import RunResult
 from inference.engine.engine import Engine
 from inference.engine.spec import ModelSpec
 from inference.engine.ticket import Ticket
+from inference.errors import ServerError
+from inference.monitoring.tracing.spans import Span
 from inference.schema.signature import Tensors
 
 Infer = Callable[[ModelSpec, Tensors, Sequence[str], Ticket], RunResult]  # a method of the engine
+
+
+def traced(infer: Infer, parent: Span, is_queued: bool) -> Infer:
+    """Returns a function that also adds a span for each run, and one for the wait before it."""
+
+    def run(spec: ModelSpec, tensors: Tensors, names: Sequence[str], ticket: Ticket) -> RunResult:
+        started = time.perf_counter_ns()
+        try:
+            _, compute, batch = result = infer(spec, tensors, names, ticket)
+        except ServerError as error:  # The engine does not say how long a failed run has waited.
+            parent.add("run", started, time.perf_counter_ns()).note(error)
+            raise
+        ended = time.perf_counter_ns()
+        began = max(started, ended - compute)
+        if is_queued:
+            parent.add("queue", started, began)
+        parent.add_run(began if is_queued else started, ended, batch)
+        return result
+
+    return run
 
 
 class TimedRuns:

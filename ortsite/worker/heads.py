@@ -12,6 +12,7 @@ from gunicorn import http
 from gunicorn.http import errors, wsgi
 
 from inference.errors import BadRequest
+from inference.monitoring.tracing.variables import IS_WANTED
 from ortsite.wsgi import is_page
 
 LONGEST_HEAD = 65536
@@ -21,6 +22,10 @@ READ_HEADERS = (
     *(b"accept", b"authorization", b"connection", b"content", b"expect", b"host"),
     *(b"inference-", b"origin", b"script", b"transfer", b"upgrade", b"x-forwarded-"),
 )
+# These differ in every request, so they are added to a head after it has been looked up.
+UNIQUE_HEADERS = {b"x-request-id": "HTTP_X_REQUEST_ID"}
+if IS_WANTED:
+    UNIQUE_HEADERS |= {b"traceparent": "HTTP_TRACEPARENT", b"tracestate": "HTTP_TRACESTATE"}
 PER_CONNECTION = ("wsgi.early_hints", "gunicorn.socket", "REMOTE_PORT")
 # Requests of one form may differ in these, as no answer depends on them.
 PER_REQUEST = ("CONTENT_LENGTH", "HTTP_X_FORWARDED_FOR", "REMOTE_ADDR")
@@ -70,17 +75,18 @@ class Heads:
             parsed = gunicorn_h1c.parse_request(text)
         except gunicorn_h1c.ParseError, gunicorn_h1c.IncompleteError:
             return self.parse(text, address)
-        headers = parsed["headers"]
-        lines = [b"%s: %s" % pair for pair in headers if pair[0].lower().startswith(READ_HEADERS)]
-        head = self._parse_kept(
-            b"\r\n".join([text[: text.index(b"\r\n")], *lines, b"\r\n"]), address
-        )
+        lines = [text[: text.index(b"\r\n")]]
+        unique: dict[str, str] = {}
+        for pair in parsed["headers"]:
+            if (name := pair[0].lower()).startswith(READ_HEADERS):
+                lines.append(b"%s: %s" % pair)
+            elif key := UNIQUE_HEADERS.get(name):
+                value = pair[1].decode("latin-1")
+                unique[key] = f"{unique[key]},{value}" if key in unique else value
+        head = self._parse_kept(b"\r\n".join(lines) + b"\r\n\r\n", address)
         if head.is_page or parsed["consumed"] != len(text):
             return self.parse(text, address)
-        if given := [value for name, value in headers if name.lower() == b"x-request-id"]:
-            own_id = {"HTTP_X_REQUEST_ID": b",".join(given).decode("latin-1")}
-            return head._replace(environ=head.environ | own_id)
-        return head
+        return Head(head.environ | unique, *head[1:]) if unique else head
 
     def _parse_with_form(self, text: bytes, address: str) -> Head:
         head = self.parse(text, address)

@@ -11,7 +11,13 @@ from wsgiref.types import WSGIEnvironment
 
 from inference.admin.uploads import FORM_LIMIT
 from inference.api.handler import complete, find_view, respond
-from inference.api.http.messages import PAYLOAD_LIMIT, STATUS_LINES, error_reply, too_large
+from inference.api.http.messages import (
+    PAYLOAD_LIMIT,
+    STATUS_LINES,
+    begin_trace,
+    error_reply,
+    too_large,
+)
 from inference.api.http.views import ApiView
 from inference.errors import ServerError, Unavailable
 from inference.monitoring.access_log import request_id
@@ -84,11 +90,16 @@ class Http:
     def answer_group(self, group: Sequence[Member]) -> tuple[str, list[bytes]] | None:
         first = group[0]
         view = find_view(first.head | {"wsgi.input": io.BytesIO(first.body)})
-        if not (replies := view.post_group([member.body for member in group], first.form)):
+        request, written, traces = view.request, [], []
+        ids = [request_id(member.head.get("HTTP_X_REQUEST_ID")) for member in group]
+        if tracer := request.worker.tracer:
+            for member, own_id in zip(group, ids, strict=True):
+                if trace := begin_trace(tracer, member.head, own_id):
+                    traces.append(trace)
+        if not (replies := view.post_group([member.body for member in group], first.form, traces)):
             return None
-        request, written = view.request, []
-        for member, reply in zip(group, replies, strict=True):
-            complete(reply, request, member.head, request_id(member.head.get("HTTP_X_REQUEST_ID")))
+        for member, own_id, reply in zip(group, ids, replies, strict=True):
+            complete(reply, request, member.head, own_id)
             written.append(_head(reply.status, reply.headers, True) + reply.body)
         return request.user.name, written
 

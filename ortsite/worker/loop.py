@@ -92,6 +92,8 @@ class Worker(base.Worker):  # type: ignore[misc]
         self._stop()
         context.engine.retain(())  # Profiles are written when their session is dropped.
         fork_server.stop()
+        if context.tracer:
+            context.tracer.close()
         # Python would crash on its way out if a thread were still inside the runtime.
         logging.shutdown()
         os._exit(0)

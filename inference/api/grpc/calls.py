@@ -62,7 +62,9 @@ class Rpc:
         except Exception as error:
             return self.refuse(as_server_error(error))
         is_screened = method.is_inference and not method.takes_many
-        if is_screened and (failure := worker.plane.screen(caller, metadata.id)):
+        if is_screened and (
+            failure := worker.plane.screen(caller, metadata.id, metadata.begin_trace())
+        ):
             return self._logged(failure.error)
         return None
 
@@ -85,7 +87,10 @@ class Rpc:
     def refuse(self, error: ServerError) -> ServerError:
         """Counts and logs a call that ends without a request to do so."""
         if self._method.is_inference:
-            current_worker().plane.refuse(error, self._metadata.caller, self._metadata.id)
+            metadata = self._metadata
+            current_worker().plane.refuse(
+                error, metadata.caller, metadata.id, metadata.begin_trace()
+            )
         error.__traceback__ = None
         return self._logged(error)
 

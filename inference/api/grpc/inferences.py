@@ -1,6 +1,7 @@
 """The requests through which gRPC reaches the data plane."""
 
 import math
+from typing import Any
 
 from inference.api.grpc.requests import Reply, Request
 from inference.catalogue.catalogue import Catalogue
@@ -27,9 +28,13 @@ class Inference(Request):
     _size = 0
     _given_id = _given_version = ""
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._trace = self._metadata.begin_trace()
+
     def _attempt(self) -> Reply | None:
         plane = current_worker().plane
-        outcome: Answer[GrpcExchange] | Call | Failure = plane.open(self, self._id)
+        outcome: Answer[GrpcExchange] | Call | Failure = plane.open(self, self._id, self._trace)
         if type(outcome) is Call and outcome.is_inline:
             outcome = plane.attempt(outcome, self)
         if isinstance(outcome, Call):
@@ -39,10 +44,11 @@ class Inference(Request):
 
     def _perform(self) -> Reply:
         plane, call, self._call = current_worker().plane, self._call, None
-        return self._reply(plane.answer(call or plane.open(self, self._id), self))
+        return self._reply(plane.answer(call or plane.open(self, self._id, self._trace), self))
 
     def refuse(self, error: ServerError) -> Reply:
-        return self._reply(current_worker().plane.refuse(error, self._metadata.caller, self._id))
+        plane = current_worker().plane
+        return self._reply(plane.refuse(error, self._metadata.caller, self._id, self._trace))
 
     def _reply(self, outcome: Answer[GrpcExchange] | Failure) -> Reply:
         self._message, self._parsed, self._call = b"", None, None

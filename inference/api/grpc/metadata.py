@@ -11,13 +11,15 @@ from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.codecs.compression import WINDOW_BITS
 from inference.errors import BadRequest, TimedOut, UnsupportedEncoding, unexpected
+from inference.lifecycle.startup import current_worker
 from inference.monitoring import access_log
+from inference.monitoring.tracing.spans import Trace
 from inference.system.memory import STRANGER
 from inference.wording import quote
 
 READ_HEADERS = {
     *(b":method", b":path", b"authorization", b"content-type", b"grpc-encoding", b"grpc-timeout"),
-    *(b"triton_grpc_error", b"x-forwarded-for", b"x-request-id"),
+    *(b"traceparent", b"tracestate", b"triton_grpc_error", b"x-forwarded-for", b"x-request-id"),
 }
 CONTENT_TYPES = ("application/grpc", "application/grpc+proto")
 TIMEOUT = re.compile(r"([0-9]{1,8})([HMSmun])")
@@ -72,6 +74,12 @@ class Metadata:
         """Each request of a stream asks again, so that a key that is revoked stops at once."""
         self.caller = caller = identify_caller(self._credentials, catalogue)
         return caller
+
+    def begin_trace(self) -> Trace | None:
+        """Each request of a stream has a trace of its own, under the same parent."""
+        if not (tracer := current_worker().tracer):
+            return None
+        return tracer.begin("grpc", self.id, self.text(b"traceparent"), self.text(b"tracestate"))
 
     def seconds_left(self) -> float:
         if (left := self.deadline - time.monotonic()) <= 0:

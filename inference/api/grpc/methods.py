@@ -123,7 +123,7 @@ _SERVICE = (
             ("Register", service.refusing("shared memory")),
         )
     ),
-    _keyed("TraceSetting", READ, service.refusing("tracing")),
+    _keyed("TraceSetting", READ, service.refusing("trace settings")),
     _keyed("LogSettings", READ, service.refusing("log settings")),
 )
 METHODS = {

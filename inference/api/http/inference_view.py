@@ -11,6 +11,7 @@ from inference.catalogue.catalogue import Catalogue
 from inference.codecs.exchange import Exchange, Target
 from inference.codecs.patterns import Pattern
 from inference.errors import ServerError
+from inference.monitoring.tracing.spans import Trace
 from inference.serving.call import Address, Answer, Call, Failure, Group
 
 
@@ -40,18 +41,18 @@ class InferenceView[AnExchange: Exchange](ApiView):
     def _open(self) -> Answer[AnExchange] | Call | Failure | None:
         request = self.request
         if "model" in self.kwargs:
-            self._opened = request.worker.plane.open(self, request.id)
+            self._opened = request.worker.plane.open(self, request.id, request.trace)
         else:  # The model is named in the body, which only a thread may read.
             with suppress(ServerError):  # `open` will meet this again, and count it.
                 caller = self.authenticate(request.catalogue)
-                self._opened = request.worker.plane.screen(caller, request.id)
+                self._opened = request.worker.plane.screen(caller, request.id, request.trace)
         return self._opened
 
     def refusing(self, error: ServerError) -> Self:
         request = self.request
         if request.method == "POST":
             caller = None if request.user is NOBODY else request.user
-            self._opened = request.worker.plane.refuse(error, caller, request.id)
+            self._opened = request.worker.plane.refuse(error, caller, request.id, request.trace)
         return super().refusing(error)
 
     def dispatch(self, request: Any, *args: Any, **kwargs: Any) -> Any:
@@ -70,7 +71,7 @@ class InferenceView[AnExchange: Exchange](ApiView):
 
     def post(self, request: ApiRequest, **arguments: str) -> Reply:
         plane = request.worker.plane
-        outcome = self._opened or plane.open(self, request.id)
+        outcome = self._opened or plane.open(self, request.id, request.trace)
         if isinstance(outcome, Call):
             outcome = plane.answer(outcome, self)
         self._opened = self._received = None
@@ -115,8 +116,11 @@ class InferenceView[AnExchange: Exchange](ApiView):
 class GroupView[AnExchange: Exchange](InferenceView[AnExchange]):
     """Its POST is a GroupRequest. A subclass also supplies `pattern`."""
 
-    def post_group(self, bodies: Sequence[bytes], form: Hashable) -> list[Reply] | None:
-        return self.request.worker.plane.attempt_group(Group(self, bodies, form), self._reply)  # type: ignore[no-any-return]
+    def post_group(
+        self, bodies: Sequence[bytes], form: Hashable, traces: Sequence[Trace]
+    ) -> list[Reply] | None:
+        group = Group(self, bodies, form, traces)
+        return self.request.worker.plane.attempt_group(group, self._reply)  # type: ignore[no-any-return]
 
     def pattern(self, exchange: AnExchange, body: bytes, target: Target) -> Pattern:
         raise NotImplementedError

@@ -18,6 +18,8 @@ from inference.codecs.json.writer import dumps
 from inference.errors import BadRequest, ServerError, TooLarge, Unavailable
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.access_log import request_id
+from inference.monitoring.tracing.spans import Trace
+from inference.monitoring.tracing.tracer import Tracer
 from inference.schema.option_kinds import Body
 from inference.system import memory
 from inference.system.tars import Tar
@@ -43,6 +45,7 @@ class ApiRequest:
         "method",
         "served",
         "started",
+        "trace",
         "user",
         "worker",
     )
@@ -54,6 +57,8 @@ class ApiRequest:
         self.served: ServedVersion | None = None  # the version that an inference went to
         self.method: str = environ["REQUEST_METHOD"]
         self.worker = current_worker()
+        tracer = self.worker.tracer
+        self.trace = begin_trace(tracer, environ, self.id) if tracer else None
         self.catalogue = self.worker.follower.current()
         self.user = NOBODY
         self.is_gone: Callable[[], bool] | None = None  # Only our own worker can tell.
@@ -120,6 +125,12 @@ class ApiRequest:
             if given.setdefault(name, value) != value:
                 raise BadRequest(f"the query: {quote(name)} is given more than once")
         return given
+
+
+def begin_trace(tracer: Tracer, environ: WSGIEnvironment, own_id: str) -> Trace | None:
+    """Only an inference is ever ended and sent, which the data plane does."""
+    parent, state = environ.get("HTTP_TRACEPARENT"), environ.get("HTTP_TRACESTATE")
+    return tracer.begin("http", own_id, parent, state)
 
 
 def check_size(size: int, largest: int) -> None:

@@ -15,6 +15,7 @@ from inference.api.http.messages import NOBODY, PAYLOAD_LIMIT, ApiRequest, Reply
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.errors import MethodNotAllowed, NotFound, ServerError
+from inference.monitoring.tracing.spans import Trace
 from inference.schema.option_kinds import Body, Choice, Group
 from inference.serving.failures import as_server_error
 from inference.wording import quote
@@ -56,7 +57,9 @@ class ApiView(APIView):
         """Says whether what is left of answering waits for nothing. It must not wait itself."""
         return False
 
-    def post_group(self, bodies: Sequence[bytes], form: Hashable) -> list[Reply] | None:
+    def post_group(
+        self, bodies: Sequence[bytes], form: Hashable, traces: Sequence[Trace]
+    ) -> list[Reply] | None:
         """Answers inline this POST and those that differ only in their bodies, or else none."""
         return None
 

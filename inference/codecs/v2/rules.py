@@ -15,7 +15,7 @@ LARGEST_EMPTY_SHAPE = 2**27
 SEQUENCE_PARAMETERS = ("sequence_id", "sequence_start", "sequence_end")
 INSTEAD_OF = {
     "shared memory": "use binary tensors",
-    "tracing": "use the statistics, /metrics or --access-log-file",
+    "trace settings": "start the server with OTEL_EXPORTER_OTLP_ENDPOINT",
     "log settings": "start the server with --log-level",
 }
 

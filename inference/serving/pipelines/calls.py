@@ -14,6 +14,7 @@ from inference.engine.engine import Engine
 from inference.engine.spec import ModelSpec
 from inference.engine.ticket import Ticket
 from inference.errors import Blank, ServerError, blaming
+from inference.monitoring.tracing.spans import Span
 from inference.monitoring.worker_status import WorkerStatus
 from inference.schema.pipelines.plan import Step, Stop
 from inference.schema.signature import Tensors
@@ -21,7 +22,7 @@ from inference.serving.admission import Admission
 from inference.serving.inline import InlineLimit
 from inference.serving.pipelines.flow import Flow
 from inference.serving.pipelines.memory import LiveTensors, StepMemory
-from inference.serving.runs import Infer, TimedRuns
+from inference.serving.runs import Infer, TimedRuns, traced
 from inference.serving.version_state import VersionState
 from inference.system.counters import Counters
 from inference.system.memory import Holding, NoRoom
@@ -89,13 +90,18 @@ class Pipelines:
                     self.admission.check(state, caller)
 
     def infer_for(
-        self, pipeline: ServedVersion, state: VersionState, request_id: str, holding: Holding | None
+        self,
+        pipeline: ServedVersion,
+        state: VersionState,
+        request_id: str,
+        span: Span | None,
+        holding: Holding | None,
     ) -> Infer:
         """Returns what runs the pipeline for one request. An inline one has no holding."""
         steps = self.steps_of(pipeline, state)
         if holding:
-            return partial(self._infer_holding, holding, pipeline, steps, request_id)
-        return partial(self.infer, None, pipeline, steps, request_id)
+            return partial(self._infer_holding, holding, pipeline, steps, request_id, span)
+        return partial(self.infer, None, pipeline, steps, request_id, span)
 
     def _infer_holding(self, holding: Holding, *arguments: Any) -> RunResult:
         memory = StepMemory(holding)
@@ -110,6 +116,7 @@ class Pipelines:
         pipeline: ServedVersion,
         steps: Sequence[StepState],
         request_id: str,
+        span: Span | None,
         spec: ModelSpec,
         tensors: Tensors,
         names: Sequence[str],
@@ -117,7 +124,7 @@ class Pipelines:
     ) -> RunResult:
         started, schedule = time.perf_counter_ns(), pipeline.plan.schedule(tuple(names))
         live = LiveTensors(memory, schedule) if memory else None
-        run = PipelineRun(self, steps, request_id, live, ticket)
+        run = PipelineRun(self, steps, request_id, span, live, ticket)
         if live is None or schedule.is_chain:
             outputs = schedule.run_in_order(tensors, run.run)
         else:
@@ -137,6 +144,7 @@ class PipelineRun:
         "_live",
         "_pipelines",
         "_request_id",
+        "_span",
         "_steps",
         "_ticket",
         "compute_ns",
@@ -147,13 +155,14 @@ class PipelineRun:
         pipelines: Pipelines,
         steps: Sequence[StepState],
         request_id: str,
+        span: Span | None,
         live: LiveTensors | None,
         ticket: Ticket,
     ) -> None:
         """An inline run counts no memory, and so has no `live`."""
         self._pipelines, self._steps, self._request_id = pipelines, steps, request_id
         self._live, self._ticket, self._has_failed = live, ticket, False
-        self.compute_ns = 0
+        self._span, self.compute_ns = span, 0
 
     def allow_giving_up(self) -> None:
         has_left = self._ticket.is_gone
@@ -179,6 +188,13 @@ class PipelineRun:
             return False
 
     def run(self, stop: Stop, tensors: Tensors) -> list[Any]:
+        if self._span is None:
+            return self._run(stop, tensors, None)
+        index = stop.step.index
+        with self._span.step(index + 1, self._steps[index].served) as span:
+            return self._run(stop, tensors, span)
+
+    def _run(self, stop: Stop, tensors: Tensors, span: Span | None) -> list[Any]:
         step, names, started = stop.step, stop.names, time.perf_counter_ns()
         state = self._steps[step.index]
         served, kind = state.served, state.kind_of(tensors)
@@ -187,10 +203,10 @@ class PipelineRun:
             if not is_known:
                 check_step_inputs(tensors, step.view.signature)
             if self._live is None or (is_known and self._may_skip_queue(state)):
-                runs = self._runs_of(state, self._pipelines.engine.infer_inline)
+                runs = self._runs_of(state, span, is_queued=False)
                 outputs = step.view.run(runs.run, tensors, names)
             else:
-                runs = self._runs_of(state, self._pipelines.engine.infer)
+                runs = self._runs_of(state, span, is_queued=True)
                 outputs = step.view.run(partial(self._run_queued, state, runs), tensors, names)
         except ServerError as error:
             raise self._count_failure(step, error, time.perf_counter_ns() - started) from None
@@ -205,11 +221,14 @@ class PipelineRun:
             self._live.note(stop, outputs)
         return outputs
 
-    def _runs_of(self, state: StepState, infer: Infer) -> TimedRuns:
+    def _runs_of(self, state: StepState, span: Span | None, is_queued: bool) -> TimedRuns:
         pipelines, served, ticket = self._pipelines, state.served, self._ticket
+        infer: Infer = pipelines.engine.infer if is_queued else pipelines.engine.infer_inline
         if state.nested:
             memory = self._live.memory if self._live else None
-            infer = partial(pipelines.infer, memory, served, state.nested, self._request_id)
+            infer = partial(pipelines.infer, memory, served, state.nested, self._request_id, span)
+        elif span:
+            infer = traced(infer, span, is_queued)
         if served.options.request_timeout:
             deadline = min(ticket.deadline, time.monotonic() + state.model.timeout)
             ticket = replace(ticket, deadline=deadline)

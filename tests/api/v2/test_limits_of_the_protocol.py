@@ -12,8 +12,8 @@ from tests.support.clients import ok, refused
     [
         ("systemsharedmemory/region/a/register", "shared memory is not supported"),
         ("cudasharedmemory/region/a/register", "shared memory is not supported"),
-        ("trace/setting", "tracing is not supported"),
-        ("models/a/trace/setting", "tracing is not supported"),
+        ("trace/setting", "trace settings are not supported"),
+        ("models/a/trace/setting", "trace settings are not supported"),
         ("logging", "log settings are not supported"),
     ],
 )

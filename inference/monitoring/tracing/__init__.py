@@ -1,0 +1,1 @@
+"""Traces of inferences, for OpenTelemetry. Only `export.py` imports its libraries."""
