@@ -1,9 +1,9 @@
 """Starts, changes and ends the serving of a version."""
 
 import json
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
 from django.conf import settings
@@ -49,6 +49,8 @@ from models_app.models import (
 # Raise this when the batching proof or the tasks' settings would come out differently.
 RULES_EDITION = 3
 
+type Around = Callable[[], AbstractContextManager[None]]
+
 
 @dataclass(frozen=True)
 class CheckedSession:
@@ -59,69 +61,120 @@ class CheckedSession:
     tasks: DetectedTasks | None  # None if the settings that are stored still hold
 
 
-def serve(
-    actor: Caller,
-    name: str,
-    label: str,
-    preset: Preset | None,
-    own: OwnOptions,
-    *,
-    staged: Staged | None = None,
-    exist_ok: bool = False,
-    overwrite: bool = False,
-    around: Callable[[], AbstractContextManager[None]] = nullcontext,
-) -> tuple[Version, bool]:
-    """Serves the `staged` files under a label, or else the version that has it. Says if it is new.
+@dataclass(eq=False)
+class Serving:
+    """Serves the `staged` files under a label, or else the version that has it.
 
-    The caller has been checked. A session that exists is a Conflict unless `exist_ok` is set.
-    `overwrite` lets a label from the command line take other content. The version is saved within
-    `around()`, in the same transaction.
+    It is checked within `attempting`, and then saved within `saving`. The caller has been checked.
+    A session that exists is a Conflict unless `exist_ok` is set. `overwrite` lets a label from the
+    command line take other content.
     """
-    known = check_servable(name, label, staged, exist_ok, overwrite)
-    if staged:
-        _check_same_store()
-        digest = staged.content.digest
-    elif known:
-        digest = known.digest
-    else:
-        raise NotFound(f"{quote(name)} has no version {quote(label)}")
-    if staged and staged.content.pipeline and not (known and known.digest == digest):
-        check_reach(actor, staged.content.pipeline)
-    replacement = _replacement(known, digest)
-    try:
-        checked = check_session(known, staged, preset, own)
+
+    actor: Caller
+    name: str
+    label: str
+    preset: Preset | None
+    own: OwnOptions
+    staged: Staged | None = None
+    exist_ok: bool = False
+    overwrite: bool = False
+    changes_nothing: bool = field(default=False, init=False)
+    replaced_digest: str = field(default="", init=False)
+
+    def check(self) -> None:
+        name, label, staged, preset, own = self.name, self.label, self.staged, self.preset, self.own
+        self._known = known = self._find()
+        if staged:
+            _check_same_store()
+            self._digest = staged.content.digest
+        elif known:
+            self._digest = known.digest
+        else:
+            raise NotFound(f"{quote(name)} has no version {quote(label)}")
+        if staged and staged.content.pipeline and not (known and known.digest == self._digest):
+            check_reach(self.actor, staged.content.pipeline)
+        self._replacement = _replacement(known, self._digest)
+        self._checked = checked = check_session(known, staged, preset, own)
         if staged and not known and checked.tasks and (last := _outranked(name, label, staged)):
             tasks = checked.tasks.in_effect
             candidate = Candidate(last.model, label, staged.content, preset, own, tasks)
             gates.check_new_default(candidate, last)
         if known and staged and _changes_nothing(known, staged, preset, own, checked):
-            ensure_in_effect()
-            log_ignored(known)
-            return known, False
-        with storage_failures_explained(), _storing(staged) as is_stored, changing(), around():
-            version = check_servable(name, label, staged, exist_ok, overwrite)
-            is_as_checked = (version or staged) and _replacement(version, digest) == replacement
-            if not is_as_checked or not is_stored():
-                raise Conflict(f"{name}/{label} {RACE}")
-            _check_unchanged(preset)
-            is_new = version is None
-            if staged:
-                version = _save_version(actor, name, label, version, staged, checked.report)
-                save_notes(actor, version, staged.notes)
-            assert version
-            if checked.tasks:
-                save_derived(actor, version, checked.report, checked.tasks)
-            _save_session(actor, version, preset, own, checked.findings)
+            self.changes_nothing, self.version, self.is_new = True, known, False
+
+    def save(self) -> None:
+        if self.changes_nothing:
+            return
+        actor, staged, checked, version = self.actor, self.staged, self._checked, self._find()
+        if not (version or staged) or _replacement(version, self._digest) != self._replacement:
+            raise Conflict(f"{self.name}/{self.label} {RACE}")
+        _check_unchanged(self.preset)
+        self.is_new = version is None
+        if staged:
+            version = _save_version(actor, self.name, self.label, version, staged, checked.report)
+            save_notes(actor, version, staged.notes)
+        assert version
+        if checked.tasks:
+            save_derived(actor, version, checked.report, checked.tasks)
+        _save_session(actor, version, self.preset, self.own, checked.findings)
+        self.version = version
+        if self._known and self._replacement:
+            self.replaced_digest = self._known.digest
+
+    def _find(self) -> Version | None:
+        return check_servable(self.name, self.label, self.staged, self.exist_ok, self.overwrite)
+
+    def carry_out(self, around: Around = nullcontext) -> tuple[Version, bool]:
+        """Makes it a change of its own, and saves it within `around()`. Says if it is new."""
+        with attempting([self]):
+            self.check()
+            if self.changes_nothing:
+                ensure_in_effect()
+            else:
+                with saving([self]), around():
+                    self.save()
+        return self.version, self.is_new
+
+
+@contextmanager
+def attempting(servings: Sequence[Serving]) -> Iterator[None]:
+    """Afterwards, it frees whichever has lost its use: the new content, or the old."""
+    try:
+        yield
     except Exception:
-        if staged and not Version.objects.filter(digest=digest).exists():
-            load_checker().forget(digest)
+        for digest in {each.staged.content.digest for each in servings if each.staged}:
+            if not Version.objects.filter(digest=digest).exists():
+                load_checker().forget(digest)
         raise
-    if known and replacement:
-        free_content(known.digest)
-    if version.triton_config:
-        for saved in Version.objects.filter(pk=version.pk):  # It may have been deleted by now.
-            log_ignored(saved)
-    return version, is_new
+    for each in servings:
+        if each.replaced_digest:
+            free_content(each.replaced_digest)
+        if each.version.triton_config:
+            for saved in Version.objects.filter(pk=each.version.pk):  # It may be deleted by now.
+                log_ignored(saved)
+
+
+@contextmanager
+def saving(servings: Sequence[Serving]) -> Iterator[None]:
+    """Moves their files into the store, and makes the block one change."""
+    due = [(each, each.staged) for each in servings if each.staged and not each.changes_nothing]
+    with storage_failures_explained(), ExitStack() as stack:
+        are_stored = {}
+        # Each digest is a lock, so all changes must take them in one order.
+        for each, staged in sorted(due, key=lambda pair: pair[1].content.digest):
+            content = staged.content
+            if content.digest not in are_stored:
+                # The others come again at every start, which must not wait for the store.
+                repair = staged.origin == Origin.UPLOAD
+                storing = store.storing(content.digest, content.folder, content.files, repair)
+                are_stored[content.digest] = stack.enter_context(storing)
+            moved = replace(content, folder=store.local_path(content.digest))
+            each.staged = staged._replace(content=moved)
+        with changing():
+            for each, staged in due:
+                if not are_stored[staged.content.digest]():
+                    raise Conflict(f"{each.name}/{each.label} {RACE}")
+            yield
 
 
 def _outranked(name: str, label: str, staged: Staged) -> Version | None:
@@ -243,14 +296,6 @@ def _check_unchanged(preset: Preset | None) -> None:
     now = preset and Preset.objects.filter(pk=preset.pk).first()
     if preset and (now is None or now.options != preset.options):
         raise Conflict(f"the preset {quote(preset.name)} {RACE}")
-
-
-def _storing(staged: Staged | None) -> AbstractContextManager[Callable[[], bool]]:
-    if staged is None:
-        return nullcontext(lambda: True)
-    # The others come again at every start, which must not wait for the store or need it.
-    content, repair = staged.content, staged.origin == Origin.UPLOAD
-    return store.storing(content.digest, content.folder, content.files, repair)
 
 
 def _save_version(

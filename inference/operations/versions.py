@@ -23,7 +23,7 @@ from inference.operations.lookups import (
 )
 from inference.operations.names import check_unneeded
 from inference.operations.retention import prune, remove_version
-from inference.operations.sessions import free_content, serve
+from inference.operations.sessions import Serving, free_content
 from inference.schema.option_kinds import Body, Number, String, Whole
 from inference.schema.options import OwnOptions
 from inference.system.tars import Tar
@@ -100,7 +100,7 @@ def add_version(
     if session and chosen != session.preset:
         own.pop("preset", None)
     around = partial(_keeping_default, actor, name, label, may_be_first)
-    added = serve(
+    added = Serving(
         actor,
         name,
         label,
@@ -109,8 +109,7 @@ def add_version(
         staged=staged,
         exist_ok=True,
         overwrite=overwrite,
-        around=around,
-    )
+    ).carry_out(around=around)
     prune(actor, name)
     return added
 
@@ -146,7 +145,7 @@ def set_session(actor: Caller, version: Version, preset: Preset | None, own: Own
     confinement.check_options(actor, own, kept=session.option if session else {})
     own = own.copy()
     own.pop("preset", None)
-    return serve(actor, name, version.label, preset, own, exist_ok=True)[0]
+    return Serving(actor, name, version.label, preset, own, exist_ok=True).carry_out()[0]
 
 
 def pack(actor: Caller, version: Version) -> Tar:

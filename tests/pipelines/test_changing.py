@@ -4,8 +4,8 @@ import pytest
 
 from inference.catalogue.callers import OPERATOR
 from inference.errors import Conflict
+from inference.operations import changes
 from inference.operations.lookups import get_version
-from inference.operations.pipelines import guard
 from inference.operations.versions import set_session
 from tests.support import models
 from tests.support.clients import new_name, ok, refused
@@ -164,10 +164,11 @@ def test_other_content_beneath_a_step_must_fit_and_pass_the_examples(api, site):
     assert factor(api, name) == 5
 
 
-def test_one_that_is_being_replaced_may_break_and_then_says_so(api):
+def test_one_that_has_broken_all_the_same_says_so(api, monkeypatch):
     base = api.serve(models.times(2))
     name = made(api, chain(base))
-    with guard.replacing([name]):
+    with monkeypatch.context() as unguarded:
+        unguarded.setattr(changes, "check_pipelines", lambda: None)
         ok(api.post(f"/v2/repository/models/{base}/unload"))
     refused(api.run(name, {"x": [1]}), 503, f"step 1 ('{base}')")
     api.serve(models.times(1))  # It holds no other change back.

@@ -3,10 +3,8 @@
 Every change ends with the same test, so no operation has to know how it could break one.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
 
 from django.db import connection
 
@@ -23,22 +21,8 @@ from models_app.reading import consistent_read
 
 type Identity = tuple[int, str]  # a version's id and its digest
 
-_replaced = ContextVar("replaced", default=frozenset[str]())
 # The last that was read. Its plans are used again for the pipelines that have not changed.
 _last: list[tuple[Snapshot | None, Catalogue | None]] = [(None, None)]
-
-
-@contextmanager
-def replacing(names: Collection[str]) -> Iterator[None]:
-    """In this block these models' pipelines may break, as they are about to be replaced or stopped.
-
-    A model and an ensemble that change together could otherwise each hold the other back.
-    """
-    token = _replaced.set(_replaced.get().union(names))
-    try:
-        yield
-    finally:
-        _replaced.reset(token)
 
 
 def served_pipelines() -> list[ServedVersion]:
@@ -65,7 +49,7 @@ def check_pipelines() -> None:
     # Changes happen one at a time, so another connection sees what this one began with.
     with ThreadPoolExecutor(1) as thread:
         before, was_stranded = thread.submit(_read_committed).result()
-    excused = {_identity(each) for each in before if is_excused(each)}
+    excused = {_identity(each) for each in before if each.why_broken}
     for served in broken:
         if _identity(served) not in excused:
             raise Conflict(
@@ -90,12 +74,6 @@ def _read_committed() -> tuple[list[ServedVersion], Collection[Version]]:
 
 def _identity(served: ServedVersion) -> Identity:
     return served.record.version_id, served.record.digest
-
-
-def is_excused(served: ServedVersion) -> bool:
-    if served.why_broken or served.model in _replaced.get():
-        return True
-    return any(is_excused(step) for step in served.steps if step.is_pipeline)
 
 
 def _name_of(step: StepDefinition) -> str:
@@ -140,3 +118,11 @@ def needed_versions(model: str) -> dict[str, list[str]]:
 
 def pipelines_needing(version: Version) -> list[str]:
     return needed_versions(version.model.name).get(version.label, [])
+
+
+def is_pinned(version: Version) -> bool:
+    """Says whether a served pipeline names it by its label."""
+    served = Version.objects.filter(pipeline__isnull=False, session__isnull=False)
+    definitions = filter(None, served.values_list("pipeline", flat=True))
+    named = ((step["model"], step.get("version")) for each in definitions for step in each["steps"])
+    return (version.model.name, version.label) in named

@@ -17,10 +17,11 @@ from inference.catalogue.callers import OPERATOR
 from inference.catalogue.folder_notes import Note
 from inference.errors import NotFound, ServerError
 from inference.lifecycle import host_leader
-from inference.operations.ingest import ensembles, model_folder
-from inference.operations.pipelines.guard import replacing
-from inference.operations.repository.loading import describe, follow_model, stop_unneeded
-from inference.schema.triton.fields import Unservable, is_ensemble
+from inference.operations.ingest import model_folder
+from inference.operations.repository.groups import in_groups
+from inference.operations.repository.loading import describe, follow_models
+from inference.operations.repository.stopping import stop_unneeded
+from inference.schema.triton.fields import Unservable
 from inference.schema.triton.messages import ModelConfig
 from models_app.models import Origin, Version
 
@@ -53,25 +54,22 @@ def synchronise(
     changed: Collection[str], removed: Collection[str] = (), is_polled: bool = False
 ) -> dict[str, ServerError]:
     """Serves some models as the folder has them now, and stops others. Returns what has failed."""
-    configs = {name: _config_or_empty(name) for name in changed}
-    changing = [name for name, config in configs.items() if _is_new_ensemble(name, config)]
+    for name in removed:
+        versions = Version.objects.filter(model__name=name, origin=Origin.FOLDER)
+        folder_notes.write(name, Note("", leaving=list(versions.values_list("label", flat=True))))
+    while removed and _stop_what_is_leaving():  # An ensemble that stops may free its steps.
+        pass
     failures = {}
-    with replacing([*changing, *removed]):
-        for name in ensembles.in_load_order(configs):
-            before = folder_notes.read(name)
-            try:
-                follow_model(name, is_polled)
-            except ServerError as error:
-                failures[name] = error
-                if not (before and before.may_pass and before.failure == str(error) and is_polled):
-                    logger.warning(CANNOT_LOAD, name, error)
-        for name in removed:
-            versions = Version.objects.filter(model__name=name, origin=Origin.FOLDER)
-            folder_notes.write(
-                name, Note("", leaving=list(versions.values_list("label", flat=True)))
-            )
-        while _stop_what_is_leaving():  # An ensemble that stops may free its steps.
-            pass
+    for names in in_groups({name: _config_or_empty(name) for name in changed}):
+        before = folder_notes.read(names[-1])
+        try:
+            follow_models(names, is_polled)
+        except ServerError as error:
+            failures |= dict.fromkeys(names, error)
+            if not (before and before.may_pass and before.failure == str(error) and is_polled):
+                logger.warning(CANNOT_LOAD, names[-1], error)
+    while _stop_what_is_leaving():
+        pass
     return failures
 
 
@@ -80,12 +78,6 @@ def _config_or_empty(name: str) -> Any:
         return model_folder.config(name)
     except ServerError, OSError:  # Loading it will say why.
         return ModelConfig()
-
-
-def _is_new_ensemble(name: str, config: Any) -> bool:
-    """One that has failed is no reason to let its steps break the one that is still served."""
-    note = folder_notes.read(name) if is_ensemble(config) else None
-    return bool(note and note.fingerprint != model_folder.fingerprint(name))
 
 
 def _stop_what_is_leaving() -> bool:

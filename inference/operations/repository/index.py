@@ -3,7 +3,8 @@
 from inference.catalogue import folder_notes
 from inference.errors import ServerError
 from inference.operations.ingest import model_folder
-from inference.operations.repository.loading import check_folder, describe, wanted_labels
+from inference.operations.repository.choosing import check_folder, wanted_labels
+from inference.operations.repository.loading import describe
 from inference.system.pacing import paced
 from models_app.models import Version
 

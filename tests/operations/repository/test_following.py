@@ -182,6 +182,71 @@ def test_an_ensemble_is_served_when_its_step_arrives_and_may_change_with_it(fold
     assert folder.factor(outer) == -1
 
 
+def negating(given):
+    ports = [models.tensor(given)], [models.tensor("y")]
+    return models.build([models.node("Neg", given, "y")], *ports)
+
+
+@pytest.mark.parametrize("config", [{}, {"config.pbtxt": b"max_batch_size: 0"}])
+@pytest.mark.parametrize(("label", "given"), [("1", "z"), ("2", "z"), ("1", "x")])
+def test_an_ensemble_and_its_step_change_together_or_not_at_all(folder, config, label, given):
+    step = folder.add({"1/model.onnx": models.times(3)} | config)
+    inner = folder.add(ensemble(step))
+    outer = folder.add(ensemble(inner))
+    folder.poll()
+    models.write(step, {f"{label}/model.onnx": negating(given)})
+    models.write(inner, ensemble(step, given="misspelt"))
+    folder.poll()
+    assert list(map(folder.factor, (step, inner, outer))) == [3, 3, 3]
+    assert "misspelt" in folder.index(step)[label]
+    (inner / label).mkdir()
+    models.write(inner, ensemble(step, given=given))
+    folder.poll()
+    assert list(map(folder.factor, (inner, outer))) == [-1, -1]
+    assert folder.index(step)[label] == folder.index(inner)[label] == "READY"
+
+
+def test_an_ensemble_that_changes_before_its_step_waits_for_it(folder):
+    step = folder.add({"1/model.onnx": models.times(3)})
+    inner = folder.add(ensemble(step, 1))
+    outer = folder.add(ensemble(inner))
+    folder.poll()
+    shutil.rmtree(inner)
+    models.write(outer, ensemble(step, 1, given="z"))
+    folder.poll()
+    assert folder.factor(outer) == 3
+    models.write(step, {"1/model.onnx": negating("z")})
+    folder.poll()
+    assert (folder.factor(outer), folder.factor(inner)) == (-1, None)
+
+
+def test_deleting_a_step_s_latest_version_takes_its_ensembles_back_too(folder):
+    step = folder.add(FILES | {"2/model.onnx": models.times(2)})
+    outer = folder.add(ensemble(step))
+    folder.poll()
+    assert folder.factor(outer) == 2
+    shutil.rmtree(step / "2")
+    folder.poll()
+    assert (folder.factor(outer), folder.factor(step)) == (1, 1)
+
+
+def test_a_load_changes_no_version_if_another_would_break_an_ensemble(folder, api):
+    files = {"config.pbtxt": b"version_policy { all {} }", "1/model.onnx": models.times(1)}
+    step = folder.add(files)
+    ok(api.post(f"/v2/repository/models/{folder.add(ensemble(step)).name}/load"))
+    models.write(step, {"1/model.onnx": models.times(5), "2/model.onnx": negating("z")})
+    with without_children():
+        refused(api.post(f"/v2/repository/models/{step.name}/load"), 409, "pipeline")
+    assert folder.factor(step) == 1
+
+
+def test_versions_with_the_same_files_are_loaded_together(folder):
+    files = {f"{label}/model.onnx": models.times(77) for label in "12"}
+    model = folder.add(files)
+    folder.poll()
+    assert (folder.index(model), folder.factor(model)) == ({"1": "READY", "2": "READY"}, 77)
+
+
 def test_a_load_call_brings_an_ensemble_s_steps_and_unload_may_take_them(folder, api):
     step = folder.add(FILES)
     outer = folder.add(ensemble(folder.add(ensemble(step))))

@@ -1,0 +1,55 @@
+"""Finds the models of the folder that must change together.
+
+A step and its ensemble could each hold the other back, and either alone could give wrong answers.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from inference.catalogue import folder_notes
+from inference.operations.ingest import ensembles, model_folder
+from inference.operations.pipelines.steps import models_of
+from models_app.models import Version
+
+
+def in_groups(configs: Mapping[str, Any]) -> list[list[str]]:
+    """Takes the configs of the models that are due. Returns their names, in the order to load.
+
+    A served ensemble that has changed is grouped with its old and new steps that are due.
+    """
+    steps: dict[str, set[str]] = defaultdict(set)
+    served = Version.objects.filter(pipeline__isnull=False, session__isnull=False)
+    for name, definition in served.values_list("model__name", "pipeline"):
+        steps[name] |= models_of(definition) if definition else set()
+    changed = [name for name in steps if name in configs and _has_changed(name)]
+    gone = {name for name in folder_notes.names().intersection(steps) if not model_folder.has(name)}
+    for name, config in configs.items():
+        steps[name].update(model for model, _ in ensembles.step_models(config))
+
+    groups: list[set[str]] = []
+    for name in sorted(changed):
+        group = _reached_from(name, steps) & {*configs, *gone}
+        group = group.union(*(each for each in groups if each & group))
+        groups = [*(each for each in groups if not each & group), group]
+    order = ensembles.in_load_order(configs)
+    joint = [
+        [*sorted(group & gone), *filter(group.__contains__, order)]
+        for group in groups
+        if len(group) > 1
+    ]
+    grouped = {name for group in joint for name in group}
+    return [*joint, *([name] for name in order if name not in grouped)]
+
+
+def _has_changed(name: str) -> bool:
+    note = folder_notes.read(name)
+    return not note or bool(note.failure) or note.fingerprint != model_folder.fingerprint(name)
+
+
+def _reached_from(name: str, steps: Mapping[str, Collection[str]]) -> set[str]:
+    reached, new = set[str](), {name}
+    while new:
+        reached |= new
+        new = {step for each in new for step in steps.get(each, ())} - reached
+    return reached
