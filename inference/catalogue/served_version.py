@@ -11,7 +11,13 @@ from pathlib import Path
 
 from django.conf import settings
 
-from inference.catalogue.loading import limits, load_checker, make_spec, options_in_effect
+from inference.catalogue.loading import (
+    limits,
+    load_checker,
+    make_spec,
+    obtain_content,
+    options_in_effect,
+)
 from inference.catalogue.output_labels import OutputLabels, StepLabels
 from inference.catalogue.records import SessionRecord
 from inference.codecs.exchange import Target
@@ -125,9 +131,10 @@ class ServedVersion:
         first = self.counter_id ^ content_number(self.record.digest)
         return range(first, first + len(self.found))
 
-    @property
-    def has_companions(self) -> bool:
-        return bool(self.tasks or self.record.triton_config.get("label_files"))
+    def obtain_companions(self) -> None:
+        """Fetches a pipeline's tokenizer or labels. A model's are fetched as it is loaded."""
+        if self.is_pipeline and (self.tasks or self.record.triton_config.get("label_files")):
+            obtain_content(self.record.digest)
 
     @cached_property
     def spec(self) -> ModelSpec:

@@ -69,6 +69,7 @@ class Shadows:
         is_warm = all(engine.is_warm(each.spec) for each in shadow.models)
         if self._quarantine.why_set_aside(shadow) or not is_warm:
             return {ShadowColumn.DROPPED: 1}, 0
+        shadow.obtain_companions()
         ticket = Ticket(time.monotonic() + settings.REQUEST_TIMEOUT)
         runs = TimedRuns(engine, infer_for_shadow(engine, shadow), shadow, ticket)
         try:

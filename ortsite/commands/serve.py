@@ -24,8 +24,10 @@ from inference.errors import BadRequest, blaming
 from inference.operations.changes import published_together, record
 from inference.operations.creating import create_session
 from inference.operations.keys import create_key
+from inference.operations.lookups import find_version
 from inference.operations.repository.following import load_folder
 from inference.operations.upgrade import recheck_versions
+from inference.schema.triton.fields import Unservable
 from inference.system.child import fork_server
 from inference.system.fork_server import PACKAGE_PARENT
 from inference.wording import quote
@@ -107,8 +109,15 @@ def _prepare(entries: list[prepare_model.Entry]) -> None:
         if entry.model == prepare_model.EVERYTHING:
             load_folder()
             continue
-        with blaming(f"{entry.model}:{entry.version}"):
-            create_session(OPERATOR, entry.model, entry.version, entry.option, exist_ok=True)
+        try:
+            with blaming(f"{entry.model}:{entry.version}"):
+                create_session(OPERATOR, entry.model, entry.version, entry.option, exist_ok=True)
+        except Unservable as error:
+            # An earlier release may have accepted this config, and the same flags must still start.
+            known = find_version(entry.model, entry.version)
+            if not (known and known.serving and "config" not in known.triton_config):
+                raise
+            logger.warning("%s. It is served as it was", error)
 
 
 def _serve_files(files: list[Path], example: bool) -> list[str]:

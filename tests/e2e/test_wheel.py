@@ -27,7 +27,7 @@ def test_a_wheel_works_anywhere_on_sqlite(tmp_path):
         assert subprocess.check_output(["sh", "-c", curl]) == b'{"sum_and_mean":[[4.0,1.0]]}'
         with Api(server.url, follow_redirects=True) as browser:
             links = re.findall(
-                r'"(/static/[^"]+)"', browser.get("/").text + browser.get("/api/docs").text
+                r'"(/static/[^"]+)"', browser.get("/admin/").text + browser.get("/api/docs").text
             )
             assert {"/static/admin/css/base.css", "/static/ortsite/admin.css"} < set(links)
             assert {browser.get(link).status_code for link in links} == {200}

@@ -27,6 +27,7 @@ from inference.serving import quarantine
 from inference.serving.pipelines.flow import Flow
 from inference.serving.quarantine import Incident
 from inference.system.memory import HOLDING
+from models_app import store
 from tests.support import models
 from tests.support.clients import EXECUTE, eventually, ok, refused
 from tests.support.models import node, tensor
@@ -144,6 +145,18 @@ def test_it_can_be_shadowed_and_be_a_shadow_whose_steps_are_not_counted(api):
 
     assert eventually(compared)["largest_difference"] == 1
     assert statistics(api, three)["success"]["count"] == 0
+    ok(move(api, name, "1"))
+
+
+def test_a_shadow_s_own_files_are_fetched_before_it_runs(api):
+    two = api.serve(models.times(2))
+    name = made(api, chain(two))
+    files = {"pipeline.json": json.dumps(chain(two)), "labels.txt": "a\n"}
+    ok(api.put(f"/api/models/{name}/versions/2", content=models.zipped(files)), 201)
+    ok(move(api, name, "1", shadow={"version": "2", "percent": 100}))
+    digest = current_worker().follower.current().find(name, "2").record.digest
+    with mock.patch.object(store, "obtain", wraps=store.obtain) as obtain:
+        eventually(lambda: factor(api, name) and mock.call(digest) in obtain.mock_calls)
     ok(move(api, name, "1"))
 
 

@@ -59,7 +59,7 @@ def synchronise(
         folder_notes.write(name, Note("", leaving=list(versions.values_list("label", flat=True))))
     while removed and _stop_what_is_leaving():  # An ensemble that stops may free its steps.
         pass
-    failures = {}
+    failures: dict[str, ServerError] = {}
     for names in in_groups({name: _config_or_empty(name) for name in changed}):
         before = folder_notes.read(names[-1])
         try:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from inference.catalogue.loading import obtain_content
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.shapes import check_step_inputs
 from inference.engine.backend import RunResult
@@ -71,8 +70,7 @@ class Pipelines:
 
     def steps_of(self, pipeline: ServedVersion, state: VersionState) -> Sequence[StepState]:
         if not state.steps:
-            if pipeline.has_companions:  # A model's are fetched as it is loaded.
-                obtain_content(pipeline.record.digest)
+            pipeline.obtain_companions()
             state.steps = [StepState(self, pipeline, at) for at in range(len(pipeline.steps))]
         steps: Sequence[StepState] = state.steps
         return steps

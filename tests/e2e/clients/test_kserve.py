@@ -35,9 +35,15 @@ def test_kserve_s_client(server, name, auth, binary):
 def test_kserve_s_client_on_v1(server, name, auth):
     async def use():
         client = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v1"))
+        assert await client.is_server_live(server.url)
         assert await client.is_model_ready(server.url, name, **auth())
         reply = await client.infer(server.url, {"instances": [[1, 2]]}, name, **auth())
         await client.close()
         return reply
 
     assert asyncio.run(use()) == {"predictions": [{"negative": [-1, -2], "double": [2, 4]}]}
+
+
+def test_the_address_of_its_liveness_still_takes_a_browser_to_the_admin(api):
+    reply = api.get("/", headers={"Accept": "text/html,application/xml;q=0.9,*/*;q=0.8"})
+    assert (reply.status_code, reply.headers["Location"]) == (302, "/admin/")

@@ -5,9 +5,11 @@ import shutil
 import pytest
 from django.conf import settings
 
-from inference.errors import LoadFailed
+from inference.errors import BadRequest, LoadFailed
 from inference.operations.ingest import model_folder
 from inference.operations.repository.following import Poller, load_folder
+from ortsite.commands import serve
+from ortsite.commands.prepare_model import parse
 from tests.support import models
 from tests.support.clients import new_name, ok, refused
 from tests.support.in_process import without_children
@@ -256,6 +258,17 @@ def test_a_load_call_brings_an_ensemble_s_steps_and_unload_may_take_them(folder,
     body = {"parameters": {"unload_dependents": True}}
     ok(api.post(f"/v2/repository/models/{outer.name}/unload", json=body))
     assert (folder.factor(outer), folder.factor(step)) == (None, None)
+
+
+def test_a_version_that_an_earlier_release_served_does_not_stop_the_start(folder):
+    model = folder.add({"1/model.onnx": models.times(4), "2/model.onnx": models.times(5)})
+    with without_children():
+        serve._prepare(parse(f"{model.name}:1"))
+        models.write(model, {"config.pbtxt": b'input { name: "z" }'})
+        serve._prepare(parse(f"{model.name}:1"))
+        assert folder.factor(model) == 4
+        with pytest.raises(BadRequest, match="no input 'z'"):
+            serve._prepare(parse(f"{model.name}:2"))
 
 
 def test_the_start_goes_past_what_cannot_be_served_and_the_index_says_why(folder, api):
