@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -20,6 +21,7 @@ BATCH_BYTES = 8 * 2**20
 MOST_ROWS = 2**17
 # Without this, all of a row group's columns would be read into memory at once.
 READ_BUFFER = 2**16
+SAMPLE_ROWS = 256  # that show how large a row is, as a file may store a repeated text only once
 
 
 class ArrowReader:
@@ -58,31 +60,40 @@ class ArrowReader:
         with self._damage_explained():
             for whole in self._stored():
                 whole.validate(full=True)  # The readers check no offsets, indices or UTF-8.
-                for start in range(0, whole.num_rows, MOST_ROWS):
+                step = _rows_in_a_batch(_row_bytes(whole))
+                for start in range(0, whole.num_rows, step):
                     is_empty = False
-                    yield _plain(whole.slice(start, MOST_ROWS))
+                    yield _plain(whole.slice(start, step))
             if is_empty:
                 fields = [self._schema.field(at) for at in self.selection.used]
                 yield _plain(pa.RecordBatch.from_pylist([], pa.schema(fields)))
 
     def _stored(self) -> Iterator[pa.RecordBatch]:
-        reader, used, names = self._reader, self.selection.used, self.selection.names
+        reader, used = self._reader, self.selection.used
         if self._form is not PARQUET:
             is_file = self._form is ARROW_FILE
             stored = map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
             return (each.select(used) for each in stored)
-        chosen = [names[at] for at in used]
-        if len(used) == len(names):
-            return reader.iter_batches(self._rows_at_once(), use_threads=False)  # type: ignore[no-any-return]
+        return self._read_parquet(self._rows_at_once())
+
+    def _read_parquet(self, rows: int) -> Iterator[pa.RecordBatch]:
+        names = self.selection.names
+        chosen = [names[at] for at in self.selection.used]
+        if len(chosen) == len(names):
+            return self._reader.iter_batches(rows, use_threads=False)  # type: ignore[no-any-return]
         # A name also picks the fields within any column that it is the path of.
-        stored = reader.iter_batches(self._rows_at_once(), columns=chosen, use_threads=False)
+        stored = self._reader.iter_batches(rows, columns=chosen, use_threads=False)
         return (each.select(chosen) for each in stored)
 
     def _rows_at_once(self) -> int:
         metadata = self._reader.metadata
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         widest = max((each.total_byte_size // (each.num_rows or 1) for each in groups), default=0)
-        return min(MOST_ROWS, BATCH_BYTES // max(widest, 4 * len(self.selection.used)) + 1)
+        kinds = [self._schema.field(at).type for at in self.selection.used]
+        if not all(map(pa.types.is_primitive, kinds)):
+            sample = next(self._read_parquet(SAMPLE_ROWS), None)
+            widest = max(widest, sample.nbytes // len(sample) if sample else 0)
+        return _rows_in_a_batch(max(widest, 4 * len(kinds)))
 
     @contextmanager
     def _damage_explained(self) -> Iterator[None]:
@@ -99,6 +110,17 @@ class ArrowReader:
 
 def _name(first: int, at: int) -> str:
     return f"row {first + at}"
+
+
+def _rows_in_a_batch(row_bytes: int) -> int:
+    return min(MOST_ROWS, BATCH_BYTES // (row_bytes or 1) + 1)
+
+
+def _row_bytes(records: pa.RecordBatch) -> int:
+    """Estimates them from rows that are spread over the batch, for the columns that will grow."""
+    places = np.arange(0, len(records), len(records) // SAMPLE_ROWS + 1)
+    coded = (cells for cells in records.columns if pa.types.is_dictionary(cells.type))
+    return sum(_plain_column(cells.take(places)).nbytes for cells in coded) // (len(places) or 1)
 
 
 def _plain(records: pa.RecordBatch) -> pa.RecordBatch:
