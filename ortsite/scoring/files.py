@@ -16,7 +16,7 @@ from inference.codecs.table_files import formats
 from inference.codecs.table_files.arrow_reader import ArrowReader
 from inference.codecs.table_files.csv_reader import CsvReader
 from inference.codecs.table_files.formats import Format
-from inference.codecs.table_files.selection import TEXT, Wanted
+from inference.codecs.table_files.selection import Wanted
 from inference.errors import BadRequest
 from inference.wording import quote
 
@@ -49,8 +49,7 @@ def reading(path: Path, wanted: Wanted) -> Iterator[Source]:
                 file = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=file)))
                 stack.enter_context(_gzip_explained())
             is_plain = path.name.lower().removesuffix(".gz").endswith(".txt")
-            is_list = wanted.is_text and list(wanted.columns) == [TEXT] and not wanted.column
-            reader = CsvReader(file, wanted, is_lines=is_plain and is_list)
+            reader = CsvReader(file, wanted, is_lines=is_plain and wanted.takes_any_name)
         yield Source(reader, size, lambda: os.lseek(descriptor, 0, os.SEEK_CUR))
 
 

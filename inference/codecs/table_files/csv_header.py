@@ -44,10 +44,16 @@ def find_header(head: bytes, wanted: Wanted) -> Header:
     asked |= set(map(fold, wanted.keep or ()))
     best, best_rank = None, (0, 0, 0)
     for delimiter in DELIMITERS:
+        widths: list[int] = []  # of the rows above
         for header in _candidates(lines, delimiter):
             found = len(asked.intersection(map(fold, header.names)))
+            width = sum(map(bool, header.names))
+            # The word `text` may as well be a cell of a row, under a header that lacks it.
+            if wanted.takes_any_name and found == 1 and _is_within_table(width, widths):
+                found = 0
+            widths.append(width)
             # Among rows with none of the names, a later and wider one may be a text with commas.
-            rank = found, -header.lines if found else 0, sum(map(bool, header.names))
+            rank = found, -header.lines if found else 0, width
             if rank > best_rank and (found or not wanted.is_text or _is_first(header, best)):
                 best, best_rank = header, rank
             if found == len(asked):
@@ -61,6 +67,13 @@ def find_header(head: bytes, wanted: Wanted) -> Header:
     if len(best.names) == 1:
         return Header(best.names, NO_DELIMITER, best.size, best.lines)
     return best
+
+
+def _is_within_table(width: int, above: Sequence[int]) -> bool:
+    """A title is narrower than its header, or is one line, or has an empty line after it."""
+    if width > 1:
+        return max(above, default=0) >= width
+    return len(above) > 1 and all(above[-2:])
 
 
 def _is_first(header: Header, best: Header | None) -> bool:

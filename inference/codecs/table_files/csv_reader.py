@@ -25,6 +25,11 @@ from inference.wording import is_unicode, plural, quote
 
 BLOCK = 2**20
 HEAD = 2**20
+# pandas writes a row of blanks just as a spreadsheet writes a gap.
+GAP = (
+    "has only empty cells, and leaving it out would move the later rows' answers up. Delete it, or "
+    "write NA in it to have it scored, or keep a column with --keep or ?keep= to have it left out"
+)
 
 
 class CsvReader:
@@ -49,6 +54,7 @@ class CsvReader:
         self._named = max(at for at, name in enumerate(header.names, 1) if name.strip())
         self._numbers = Numbers(wanted.decimal, is_plain=header.delimiter not in ";\t")
         self.empty_rows = 0  # that have been left out, other than empty lines
+        self._gap = ""  # the first of those that may be a row of blanks
 
     def _select(self) -> Selection:
         names = self._header.names
@@ -77,7 +83,8 @@ class CsvReader:
             yield self._batch(b"", 0, 0)
 
     def _batch(self, block: bytes, line: int, first: int) -> Batch:
-        cells = self._read_quickly(block) or self._read_plainly(block, line, first)
+        cells = None if self._gap else self._read_quickly(block)
+        cells = cells or self._read_plainly(block, line, first)
         place = partial(self._place, block, line, first)
         return make_batch(
             cells, self.selection, self._wanted, self._numbers, place, self._is_padded
@@ -116,9 +123,13 @@ class CsvReader:
         columns: dict[int, list[str]] = {at: [] for at in self._used}
         number = first
         for own_line, row in self._rows(block, line):
-            if row is None:
+            if self._is_empty(row):
                 self.empty_rows += 1
+                if len(row) >= self._named and not self.selection.kept:
+                    self._gap = self._gap or _name(number, own_line)
                 continue
+            if self._gap:
+                raise BadRequest(f"{self._gap} {GAP}")
             if len(row) < self._named or any(map(str.strip, row[self._named :])):
                 raise self._ragged(_name(number, own_line), row)
             for at, cells in columns.items():
@@ -129,8 +140,8 @@ class CsvReader:
             number += 1
         return {at: pa.array(cells, pa.string()) for at, cells in columns.items()}
 
-    def _rows(self, block: bytes, line: int) -> Iterator[tuple[int, list[str] | None]]:
-        """Yields the line on which each row starts, and its cells, or None if all are empty."""
+    def _rows(self, block: bytes, line: int) -> Iterator[tuple[int, list[str]]]:
+        """Yields the line on which each row starts, and its cells."""
         reader = csv.reader(
             io.StringIO(block.decode(errors="surrogateescape"), newline=""),
             delimiter=self._header.delimiter,
@@ -139,12 +150,15 @@ class CsvReader:
         start = line
         for row in reader:
             if row:
-                yield start, row if self._width == 1 or any(map(str.strip, row)) else None
+                yield start, row
             start = line + reader.line_num
+
+    def _is_empty(self, row: list[str]) -> bool:
+        return self._width > 1 and not any(map(str.strip, row))
 
     def _place(self, block: bytes, line: int, first: int, at: int) -> str:
         """Lines are counted only for an error."""
-        lines = (line for line, row in self._rows(block, line) if row)
+        lines = (line for line, row in self._rows(block, line) if not self._is_empty(row))
         return _name(first + at, next(islice(lines, at, None)))
 
     def _ragged(self, where: str, row: list[str]) -> BadRequest:

@@ -61,17 +61,20 @@ class Numbers:
         """Looks at the next rows of all the numbers' columns, before any of them is read."""
         self._latest = columns
         for mark in OTHER:
-            if not self._mark and any(self._shows(mark, cells) for cells in columns.values()):
+            is_usual = self._is_plain and mark == "."
+            shown = (self._shows(mark, cells, is_usual) for cells in columns.values())
+            if not self._mark and any(shown):
                 self._mark = mark
 
-    def _shows(self, mark: str, cells: pa.Array) -> bool:
+    def _shows(self, mark: str, cells: pa.Array, is_usual: bool = False) -> bool:
+        """With `is_usual`, 1.234 counts too. That is no proof that 1,234 beside it is whole."""
         if not (_contains(cells, ".") or _contains(cells, ",")):
             return False
         cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "\u2212", "-")
         fits = pc.match_substring_regex(cells, f"^{_number(mark)}$")
         either = pc.match_substring_regex(cells, f"^{_number(OTHER[mark])}$")
-        if self._is_plain and mark == ".":
-            either = pc.and_not(either, pc.match_substring(cells, "."))
+        if is_usual:
+            either = pc.and_not(either, pc.match_substring(cells, mark))
         return bool(pc.any(pc.and_not(fits, either)).as_py())
 
     def read_quickly(self, cells: pa.Array, element: ElementType) -> Array | None:

@@ -29,6 +29,11 @@ class Wanted:
         if self.column and not self.is_text:
             raise BadRequest("`column` is for a model that takes texts, and this one takes a table")
 
+    @property
+    def takes_any_name(self) -> bool:
+        """Says whether one column of texts is wanted, and the user has not said which."""
+        return self.is_text and list(self.columns) == [TEXT] and not self.column
+
     def name_in_file(self, column: str) -> str:
         return self.column if self.column and column == TEXT else column
 
@@ -53,8 +58,17 @@ class Selection:
 
 def fold(name: str) -> str:
     """Makes `Account Age` equal to `account_age`, to which skl2onnx renames such a column."""
-    plain = unicodedata.normalize("NFKC", name).strip().strip('"').casefold()
-    return re.sub(r"\W", "_", plain)
+    return re.sub(r"\W", "_", _plain(name))
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().strip('"').casefold()
+
+
+def _has_same_symbols(name: str, other: str) -> bool:
+    """Takes names that fold alike. `change %` is not `change $`, though `change__` is either."""
+    pairs = zip(_plain(name), _plain(other), strict=True)
+    return all(a == b or "_" in (a, b) or re.fullmatch(r"[\s.-]+", a + b) for a, b in pairs)
 
 
 def select(names: Sequence[str], wanted: Wanted) -> Selection:
@@ -66,7 +80,9 @@ def select(names: Sequence[str], wanted: Wanted) -> Selection:
 
     def find(name: str, is_input: bool) -> int | None:
         places = exact.get(name) or [
-            at for at in folded.get(fold(name), ()) if not (is_input and names[at] in asked)
+            at
+            for at in folded.get(fold(name), ())
+            if _has_same_symbols(name, names[at]) and not (is_input and names[at] in asked)
         ]
         if len(places) > 1:
             spellings = quote_all(names[at] for at in places)
@@ -75,7 +91,7 @@ def select(names: Sequence[str], wanted: Wanted) -> Selection:
 
     kept = {name: find(name, is_input=False) for name in wanted.keep or ()}
     inputs = {name: find(wanted.name_in_file(name), is_input=True) for name in wanted.columns}
-    if wanted.is_text and inputs == {TEXT: None} and not wanted.column:
+    if wanted.takes_any_name and inputs[TEXT] is None:
         others = [at for at, name in enumerate(names) if name and at not in kept.values()]
         if len(others) != 1:
             raise _lacking([TEXT], "", names, ()).adding(

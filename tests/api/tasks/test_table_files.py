@@ -85,7 +85,8 @@ def test_a_matrix_takes_a_file_once_its_columns_have_names(api):
 
 
 def test_empty_rows_are_reported(api, churn):
-    reply = send(api, churn, HEADER + ",,,\n1,basic,1,1\n")
+    refused(send(api, churn, HEADER + ",,,\n1,basic,1,1\n"), 400, "row 0 (line 2)", "?keep=")
+    reply = send(api, churn, HEADER + "1,basic,1,1\n,,,\n")
     assert len(ok(reply)["label"]) == 1
     assert reply.headers["x-ignored"] == "1%20empty%20row"
     refused(send(api, churn, HEADER), 400, "no rows")

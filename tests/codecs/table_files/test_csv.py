@@ -80,7 +80,7 @@ def test_an_encoding_is_stated_and_never_guessed():
         ("age,calls,plan,\n23,5,3,a\n", "row 0 (line 2): expected 3 cells as in the header, got 4"),
         (CLEAN + "Total\n", "row 2 (line 4): expected 4 cells as in the header, got 1"),
         (
-            CLEAN + '\n9,1,"two\nlines",1\n,,,\n9,x,a,1\n',
+            CLEAN + '\n9,1,"two\nlines",1\n  \n9,x,a,1\n',
             "row 3 (line 8), column 'age': expected a",
         ),
         (CLEAN + "9,1,a,\n", "column 'calls': expected an integer from"),
@@ -201,3 +201,42 @@ def test_the_quick_reader_agrees_with_the_plain_one(text):
         mock.patch.object(csv_reader.Numbers, "read_quickly", return_value=None),
     ):
         assert outcome() == quick
+
+
+def test_a_point_that_is_only_presumed_does_not_make_thousands_of_a_comma():
+    """This is 1.25 and 2125, or else 1250 and 2.125."""
+    assert "--decimal" in refusal('x,y\n1.250,0\n"2,125",0\n', {"x": "float64"})
+    assert "--decimal" in refusal("x\n1.250\n2,125\n", {"x": "float64"})
+    assert numbers("1.25", "2,125", delimiter=",") == [1.25, 2125]
+
+
+@pytest.mark.parametrize(
+    ("name", "in_file", "fits"),
+    [
+        ("change %", "change $", False),
+        ("age<30", "age>30", False),
+        ("rh+", "rh-", False),
+        ("change__", "Change %", True),
+        ("Sepal.Length", "sepal length", True),
+        ("change %", "CHANGE-%", True),
+    ],
+)
+def test_a_symbol_in_a_name_stands_for_no_other(name, in_file, fits):
+    arguments = f"{in_file},b\n1,2\n", {name: "int8"}
+    assert read(*arguments) == {name: [1]} if fits else "missing column" in refusal(*arguments)
+
+
+def test_a_cell_that_says_text_is_not_taken_for_the_header():
+    text = {"columns": {"text": "string"}, "is_text": True}
+    assert read("tag\na\nb\nText\nc\n", **text) == {"text": ["a", "b", "Text", "c"]}
+    assert "--column" in refusal("body,kind\nHello,text\nBye,image\n", **text)
+    for titled in ("Title\ntext\na\n", "Title\nMay\n\ntext\na\n", "Title\nMay\nid,text\n1,a\n"):
+        assert read(titled, **text) == {"text": ["a"]}
+
+
+@pytest.mark.parametrize("block", [1, 2**20])
+def test_an_empty_row_moves_no_answer_that_is_known_only_by_its_place(block):
+    both, rows = {"x": "float64", "y": "float64"}, "x,y\n" + "1,2\n" * 40
+    assert "row 40 (line 42) has only empty" in refusal(rows + ",\n\n3,4\n", both, block)
+    assert read(rows + ",\n3,4\n", both, block, keep=["y"])["y"][39:] == ["2", "4"]
+    assert read(rows + "\n  \n3,4\n,\n,\n", both, block)["x"][39:] == [1, 3]
