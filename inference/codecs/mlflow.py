@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.codecs.columns import TABLE
+from inference.codecs.columns import TABLE, column_inputs
 from inference.codecs.exchange import Target, TensorExchange
 from inference.codecs.instances import (
     Decoded,
@@ -26,6 +26,7 @@ from inference.codecs.json.document import open_document
 from inference.codecs.json.readers import ARRAYS, OBJECTS, Reader
 from inference.codecs.json.writer import PIECE, dumps, memory_to_dump
 from inference.codecs.shapes import check_unknown_keys
+from inference.codecs.table_files.formats import by_start
 from inference.codecs.tables import RECORDS_KEY, SPLIT_KEY, check_row_lengths, from_split
 from inference.errors import BadRequest
 from inference.schema.option_kinds import AnyJson, Body, refusal
@@ -113,11 +114,18 @@ def _read_split(reader: Reader, value: Any, target: Target, where: str) -> Decod
     return Decoded(fit_together(stack(reader, records, 0, signature) if cells else {}, signature))
 
 
-def numbered(target: Target, csv: bytes) -> Target:
-    """Gives a matrix with no names those of a header that is only pandas' numbers."""
-    header = None if target.table else NUMBERS.match(csv)
-    table = header and numbered_table(target, header[1].decode().split(","))
-    if not table:
+def numbered(target: Target, file: bytes) -> Target:
+    """Gives a matrix with no names pandas' numbers, if the file may have those for names.
+
+    Only a child process may read the names in Parquet or Arrow, so there the model says how many.
+    """
+    ports = [] if target.table else column_inputs(target.signature)
+    names = []
+    if len(ports) == 1 and (header := NUMBERS.match(file)):
+        names = header[1].decode().split(",")
+    elif len(ports) == 1 and by_start(file):
+        names = list(map(str, range((ports[0].sizes or (0,))[-1])))
+    if not (table := numbered_table(target, names)):
         return target
     stored = {**target.task_settings.get(TABLE, {}), "columns": list(table.columns)}
     return replace(target, task_settings={**target.task_settings, TABLE: stored})

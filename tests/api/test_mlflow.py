@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from inference.codecs.table_files import bodies
 from tests.codecs.json.test_pieces import in_pieces
 from tests.support import models
 from tests.support.clients import Api, ok
 from tests.support.models import build, node, tensor
+from tests.support.table_files import PARQUET, parquet
 from tests.support.tables import ANSWER, NAMES, ROW, mlmodel, named, saved, weighted
 
 TENSOR_SPEC = {"type": "tensor", "tensor-spec": {"dtype": "float32", "shape": [-1, 3]}}
@@ -129,6 +131,19 @@ def test_a_csv_file_goes_by_name_and_for_a_bare_matrix_only_by_pandas_numbers(ap
     assert ok(send(named(), by_name)) == {"predictions": RECORDS}
     assert ok(send(weighted(), ",0,1,2\n7,1,2,3\n")) == {"predictions": RECORDS}
     failed(send(weighted(), by_name), 400, "BAD_REQUEST", "its columns have no names")
+
+
+def test_parquet_goes_to_a_bare_matrix_only_by_pandas_numbers(api):
+    url = f"/models/{api.serve(weighted())}/invocations"
+
+    def send(names):
+        content = parquet({name: [int(name, 36) + 1] for name in names})
+        return api.post(url, content=content, headers={"Content-Type": PARQUET})
+
+    assert ok(send("201")) == {"predictions": RECORDS}
+    failed(send("0123"), 400, "BAD_REQUEST", "more numbered columns")
+    failed(send("abc"), 400, "BAD_REQUEST", "its columns have no names")
+    bodies.fork_server.stop()
 
 
 def test_params_have_no_effect_and_are_reported(invoke):
