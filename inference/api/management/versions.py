@@ -1,18 +1,27 @@
 """Versions: searching, uploading, changing and downloading them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import batched
 from typing import Any
 
+from django.db import DatabaseError
+
 from inference.api.http.lists import Listing, listing, yes_or_no
 from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
-from inference.api.http.views import UPLOAD, WAY_BACK, ApiView
+from inference.api.http.views import READ, UPLOAD, WAY_BACK, ApiView
 from inference.api.management.serializers import VersionSerializer
 from inference.codecs.json.budget import parse_settings
-from inference.errors import BadRequest, blaming
+from inference.errors import BadRequest, ServerError, blaming
 from inference.operations import versions
 from inference.operations.ingest.staging import MODEL_FILE, Staged, check_size, staging
-from inference.operations.lookups import get_model, get_preset, get_version
+from inference.operations.lookups import (
+    check_label,
+    find_version,
+    get_model,
+    get_preset,
+    get_version,
+)
 from inference.operations.notes import annotate, clean_notes
 from inference.operations.searching import Rank, find_versions, id_of
 from inference.operations.task_settings import state_settings
@@ -160,6 +169,17 @@ def _names(group: Group) -> str:
 
 class VersionFiles(ApiView):
     scopes = {"GET": UPLOAD, "HEAD": UPLOAD}  # A key that may run a model may not take it away.
+
+    def dispatch(self, request: Any, model: str, version: str) -> Any:  # type: ignore[override]
+        """A nested label may itself end in `/files`, and this address is then that version's."""
+        label, is_label = f"{version}/files", False
+        with suppress(ServerError, DatabaseError):  # The usual path meets it again, and replies.
+            if not self._refusal:
+                self.authenticate(request.catalogue).require(READ, model)
+                is_label = bool(find_version(model, check_label(label, nested=True)))
+        if not is_label:
+            return super().dispatch(request, model=model, version=version)
+        return OneVersion().dispatch(request, model=model, version=label)
 
     def get(self, request: ApiRequest, model: str, version: str) -> Reply:
         found = get_version(model, version)

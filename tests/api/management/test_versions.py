@@ -168,3 +168,17 @@ def test_a_download_needs_the_scope_upload_and_whole_files(api, site):
     (site.data / "content" / ok(api.get(path))["digest"] / "own").write_bytes(b"?")
     refused(api.get(f"{path}/files"), 409, "do not match their digest")
     api.remove(name)
+
+
+def test_a_nested_label_that_ends_in_files_keeps_its_address(api, site):
+    name = new_name()
+    models.write(site.models / name, {"2024/files/model.onnx": models.times(2)})
+    ok(api.create(name, "2024/files"))
+    path = f"/api/models/{name}/versions/2024/files"
+    assert ok(api.get(path))["version"] == "2024/files"
+    assert ok(annotate(api, name, "2024/files", description="Old"))["description"] == "Old"
+    assert api.get(f"{path}/files").headers["x-model-version"] == "2024/files"
+    refused(Api(site.url).get(path), 401)
+    refused(Api(site.url, site.new_key("infer")).delete(path), 403)
+    assert api.delete(f"{path}?stop=true&force=true").status_code == 204
+    refused(api.get(path), 404)
