@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import json
+import shlex
 import tarfile
 import tempfile
 from argparse import Namespace
@@ -17,10 +19,12 @@ from models_app.digests import digest_of
 from ortsite.client.base import model_path
 from ortsite.client.connecting import connect
 from ortsite.client.output import counted, report
+from ortsite.client.signals import unwind_on_signals
 
 
 def pull(arguments: Namespace) -> None:
     """The folder gets its files only once all of them have come, and match the digest."""
+    unwind_on_signals()
     name, folder, client = arguments.name, Path(arguments.dir), connect(arguments)
     is_new = not folder.exists()
     if not is_new and (not folder.is_dir() or any(folder.iterdir())):
@@ -43,7 +47,11 @@ def pull(arguments: Namespace) -> None:
                 folder.rmdir()
     count = len(version["files"])
     details = f"{count} {plural('file', count)}, {size_text(version['size'])}, digest {digest}"
-    report(arguments, version, f"{name}/{version['version']} is in {folder} ({details})")
+    lines = [f"{name}/{version['version']} is in {folder} ({details})"]
+    if stated := version["stated"]:
+        flags = (f"--{task} {shlex.quote(json.dumps(each))}" for task, each in stated.items())
+        lines.append(f"Its stated settings are not in its files. Add it with {' '.join(flags)}")
+    report(arguments, version, *lines)
 
 
 def unpack(blocks: Iterable[bytes], folder: Path, names: Collection[str]) -> str:

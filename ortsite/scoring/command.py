@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import sys
 import time
 from argparse import Namespace
@@ -17,6 +16,7 @@ from inference.errors import BadRequest, blaming
 from inference.system.resources import tune_allocator
 from inference.wording import plural
 from ortsite.client.output import progress, report
+from ortsite.client.signals import unwind_on_signals
 from ortsite.scoring.files import Source, output_format, reading, replacing
 from ortsite.scoring.scorer import RunSettings, Scorer
 from ortsite.scoring.streaming import score_all
@@ -29,9 +29,7 @@ ROW_BY_ROW = (
 
 def run(arguments: Namespace) -> None:
     started = time.perf_counter()
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # The unfinished file is then removed.
-        if signal.getsignal(ending) is not signal.SIG_IGN:
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    unwind_on_signals()
     refuse_pandas()
     tune_allocator()
     form = output_format(arguments.output, arguments.input)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 from dataclasses import dataclass
 
@@ -38,6 +39,7 @@ def run(site, monkeypatch, capsys):
     """Gives a function that runs a command line, with these variables, and checks its status."""
     monkeypatch.setattr(httpx2.HTTPTransport, "handle_request", lambda _, each: to_site(each))
     monkeypatch.setattr("django.setup", lambda: None)  # Doing it again would reset the logging.
+    handlers = {each: signal.getsignal(each) for each in (signal.SIGTERM, signal.SIGHUP)}
 
     def run(*words, status=0, **variables):
         with monkeypatch.context() as patch, in_process.without_children():
@@ -58,7 +60,9 @@ def run(site, monkeypatch, capsys):
         assert (code or 0) == status, out + err
         return Done(out, err)
 
-    return run
+    yield run
+    for ending, handler in handlers.items():
+        signal.signal(ending, handler)
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 import json
+import shlex
+import signal
 
 import pytest
 
-from tests.support import models, pipelines
+from tests.support import models, pipelines, tables
 from tests.support.clients import Api, new_name, ok, refused
 from tests.support.registry import Model, factor, move, uploaded
 
@@ -86,6 +88,23 @@ def test_pull_leaves_other_files_alone(ortsite, api, tmp_path):
     ortsite("pull", name, "1", tmp_path)
     assert "is in the way" in ortsite("pull", name, "1", tmp_path, status=1).err
     assert read_all(tmp_path) == {"model.onnx": models.times(1)}
+
+
+def test_a_pull_that_is_told_to_end_leaves_nothing_in_the_way(remote, api, tmp_path, monkeypatch):
+    def interrupted(blocks, folder, names):
+        (folder / "model.onnx").touch()
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("ortsite.registry.pulling.unpack", interrupted)
+    remote("pull", uploaded(api, "1"), "1", tmp_path / "out", status=128 + signal.SIGTERM)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_pull_gives_the_flags_that_make_a_copy_answer_alike(remote, api, tmp_path):
+    name, stated = api.serve(tables.named()), {"table": {"columns": ["it's", "b", "a"]}}
+    ok(api.patch(f"/api/models/{name}/versions/1", json=stated))
+    flags = shlex.split(remote("pull", name, "1", tmp_path).out.partition("Add it with")[2])
+    assert remote("add", new_name(), "1", tmp_path, *flags, "--json").json["stated"] == stated
 
 
 def test_settings_go_with_the_files(ortsite, api, tmp_path):
