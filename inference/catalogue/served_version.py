@@ -187,8 +187,13 @@ class ServedVersion:
     @cached_property
     def identity(self) -> str:
         """This is the same in every worker, until the session's content or options change."""
-        parts = [self.counter_id, self.record.digest, self.options.to_json(), self.is_shadow]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+        return _hash(self.counter_id, self.record.digest, self.options.to_json(), self.is_shadow)
+
+    @cached_property
+    def revision(self) -> str:
+        """This is the same on every host, until something changes what a row's answer means."""
+        steps = [step.revision for step in self.steps]
+        return _hash(self.record.digest, self.record.adapters, steps)
 
     @cached_property
     def max_batch_size(self) -> int:
@@ -232,6 +237,10 @@ class ServedVersion:
         is_allowed = self.record.triton_config.get("max_batch_size", 1) > 0
         takes_batches = is_allowed and all(ports[name].has_batch_axis for name in required)
         return min(required, default=None) if takes_batches else None
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def plan_of(

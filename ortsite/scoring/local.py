@@ -28,7 +28,8 @@ class LocalScorer:
         served = CatalogueFollower(worker=0).current().resolve(model, version, OPERATOR)
         self._target = served.target
         inputs = row_inputs(self._target)
-        self.pinned = Pinned(served.model, served.label, served.record.digest, **inputs)
+        digest = served.record.digest
+        self.pinned = Pinned(served.model, served.label, digest, served.revision, **inputs)
         self.ignored: set[str] = set()
         self.at_once = min(usable_cpus(), MOST_THREADS)
         runnable = Candidate.of(get_version(served.model, served.label)).runnable()

@@ -74,8 +74,11 @@ class RemoteScorer:
 
     def _read(self, reply: Response, rows: int) -> pa.Table:
         pinned = self.pinned
-        if reply.headers.get("x-model-digest", pinned.digest) != pinned.digest:
-            raise Conflict(f"{pinned.model}/{pinned.version} has been replaced meanwhile")
+        if reply.headers.get("x-model-revision", pinned.revision) != pinned.revision:
+            raise Conflict(
+                f"the content, settings or steps of {pinned.model}/{pinned.version} have changed "
+                "meanwhile, so the later rows would get other answers"
+            )
         try:
             scored = pa.ipc.open_stream(reply.body).read_all()
             scored.validate(full=True)

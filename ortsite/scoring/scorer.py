@@ -15,6 +15,7 @@ class Pinned:
     model: str
     version: str
     digest: str
+    revision: str
     columns: dict[str, str]
     takes_texts: bool
     independent_rows: bool

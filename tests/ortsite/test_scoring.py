@@ -16,7 +16,7 @@ from ortsite.scoring.local import LocalScorer
 from ortsite.scoring.remote import RemoteScorer
 from ortsite.scoring.scorer import RunSettings
 from ortsite.scoring.streaming import score_all
-from tests.support import heads, models
+from tests.support import heads, models, pipelines, tables
 from tests.support.clients import ok
 from tests.support.in_process import without_children
 from tests.support.registry import move
@@ -98,10 +98,29 @@ def test_a_promotion_meanwhile_changes_nothing(api):
     assert scored(scorer) == DOUBLED
 
 
-def test_other_content_under_the_label_is_noticed(api, doubler):
-    other = Response(200, {"x-model-digest": "other"}, b"")
-    with pytest.raises(Conflict, match="replaced meanwhile"):
-        scored(remote(api, doubler, lambda body: other))
+def test_other_settings_meanwhile_are_noticed(api):
+    name = api.serve(tables.weighted())
+
+    def name_columns(names):
+        ok(api.patch(f"/api/models/{name}/versions/1", json={"table": {"columns": [*names]}}))
+
+    name_columns("abc")
+    scorer = remote(api, name, lambda body: None)
+    name_columns("cba")
+    reader = CsvReader(io.BytesIO(b"a,b,c\n1,2,3\n"), Wanted(scorer.pinned.columns))
+    with pytest.raises(Conflict, match="changed meanwhile"):
+        list(score_all(reader, scorer, RunSettings()))
+
+
+def test_a_step_that_moves_meanwhile_is_noticed(api):
+    step = api.serve(models.times(2))
+    ok(api.upload(step, models.times(3), version="2"), 201)
+    name = pipelines.made(api, pipelines.chain(step, version="production"))
+    scorer = remote(api, name, lambda body: None)
+    assert scored(scorer) == DOUBLED
+    ok(move(api, step, "2"))
+    with pytest.raises(Conflict, match="changed meanwhile"):
+        scored(scorer)
 
 
 def test_a_list_of_texts_gets_the_same_answers_here_and_remotely(api, tmp_path):
@@ -109,14 +128,14 @@ def test_a_list_of_texts_gets_the_same_answers_here_and_remotely(api, tmp_path):
     path.write_text('g, "g\n\nc\n' * 50)
     with without_children():
         scorers = LocalScorer(name, None), remote(api, name, lambda body: None)
-    tables = []
+    found = []
     for scorer in scorers:
         with files.reading(path, Wanted(scorer.pinned.columns, ["text"], is_text=True)) as source:
-            tables.append(pa.concat_tables(score_all(source.reader, scorer, RunSettings())))
-    assert tables[0]["text"].to_pylist() == ['g, "g', "c"] * 50
+            found.append(pa.concat_tables(score_all(source.reader, scorer, RunSettings())))
+    assert found[0]["text"].to_pylist() == ['g, "g', "c"] * 50
     best = [ranked[0]["label"] for ranked in ok(heads.call(api, name, ['g, "g', "c"]))]
-    assert tables[0]["label"].to_pylist() == tables[1]["label"].to_pylist() == best * 50
-    np.testing.assert_allclose(tables[0]["score"], tables[1]["score"], atol=1e-6)
+    assert found[0]["label"].to_pylist() == found[1]["label"].to_pylist() == best * 50
+    np.testing.assert_allclose(found[0]["score"], found[1]["score"], atol=1e-6)
 
 
 @pytest.mark.parametrize(

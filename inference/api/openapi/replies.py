@@ -261,6 +261,6 @@ V2_INDEX = array(record({"name": STRING, "version": STRING, "state": STRING, "re
 MLFLOW_PREDICTIONS = record({"predictions": TENSORS_OR_ROWS})
 MLFLOW_ERROR = record({"error_code": STRING, "message": STRING})
 ROW_INPUTS = record(
-    dict.fromkeys(("model", "version", "digest"), STRING)
+    dict.fromkeys(("model", "version", "digest", "revision"), STRING)
     | {"columns": table(STRING), "takes_texts": BOOLEAN, "independent_rows": BOOLEAN}
 )

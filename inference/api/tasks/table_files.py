@@ -19,7 +19,7 @@ from inference.schema.option_kinds import Choice, Group, Text, refusal
 from inference.serving.call import Address, Answer
 from inference.tasks.row_inputs import row_inputs, takes_rows
 
-DIGEST_HEADER = "X-Model-Digest"
+REVISION_HEADER = "X-Model-Revision"
 LIKE_CSV = re.compile(rb"[^{[\w]*+\w[^{[\n]*+\n")
 CHARSET = re.compile(r'(?i);\s*charset="?([^\s";]+)')
 OPTIONS = Group(
@@ -71,9 +71,8 @@ class TakesTableFiles(InferenceView[Exchange]):
         keep = options["keep"].split(",") if "keep" in options else []
         self._reply_format = formats.accepted(meta.get("HTTP_ACCEPT", ""))
         if not self._reply_format and (keep or inputs["takes_texts"]):
-            self._reply_format = (
-                found or self.table_format
-            )  # The route's JSON has no place for either.
+            # The route's JSON has no place for either.
+            self._reply_format = found or self.table_format
         wanted = Wanted(
             inputs["columns"],
             keep,
@@ -105,7 +104,7 @@ class TakesTableFiles(InferenceView[Exchange]):
             reply = Reply(answer.body)
             return report_ignored(reply, self._unused) if self._unused else reply
         reply = Reply(answer.body, self._reply_format.media_type)
-        reply.headers.append((DIGEST_HEADER, answer.version.record.digest))
+        reply.headers.append((REVISION_HEADER, answer.version.revision))
         return reply
 
 
@@ -113,7 +112,7 @@ class Columns(ModelView):
     def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
         served = request.catalogue.resolve(model, version, request.user)
         named = {"model": served.model, "version": served.label, "digest": served.record.digest}
-        return json_reply(named | row_inputs(served.target))
+        return json_reply(named | {"revision": served.revision} | row_inputs(served.target))
 
 
 def _rows_per_run(text: str | None) -> int | None:
