@@ -120,7 +120,7 @@ def numbered(target: Target, file: bytes) -> Target:
     Only a child process may read the names in Parquet or Arrow, so there the model says how many.
     """
     ports = [] if target.table else column_inputs(target.signature)
-    names = []
+    names: list[str] = []
     if len(ports) == 1 and (header := NUMBERS.match(file)):
         names = header[1].decode().split(",")
     elif len(ports) == 1 and by_start(file):

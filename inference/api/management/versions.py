@@ -170,7 +170,7 @@ def _names(group: Group) -> str:
 class VersionFiles(ApiView):
     scopes = {"GET": UPLOAD, "HEAD": UPLOAD}  # A key that may run a model may not take it away.
 
-    def dispatch(self, request: Any, model: str, version: str) -> Any:  # type: ignore[override]
+    def dispatch(self, request: Any, model: str, version: str) -> Any:
         """A nested label may itself end in `/files`, and this address is then that version's."""
         label, is_label = f"{version}/files", False
         with suppress(ServerError, DatabaseError):  # The usual path meets it again, and replies.
