@@ -122,6 +122,10 @@ class Conflict(ServerError):
     error_type = "conflict_error"
 
 
+class PreconditionFailed(Conflict):
+    status = 412
+
+
 class TooLarge(ServerError):
     status = 413
     error_type = "payload_too_large_error"

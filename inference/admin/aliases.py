@@ -4,20 +4,36 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
-from inference.admin.base import OperationAdmin, OperationForm, actor, page_of, sentence
+from inference.admin.base import actor, page_of, sentence
+from inference.admin.editing.forms import OperationForm
+from inference.admin.editing.pages import OperationAdmin
+from inference.admin.editing.removals import Removal
+from inference.admin.editing.submissions import Submission, current_state, hidden_field
 from inference.catalogue.callers import Caller
 from inference.errors import BadRequest, Conflict, ServerError
 from inference.monitoring.shadow_results import shadow_results
-from inference.operations.aliases import Move, Refused, Share, delete_alias, move_alias, roll_back
-from inference.operations.checks.gates import GATES, Finding
+from inference.operations.aliases import (
+    Destination,
+    Move,
+    Refused,
+    Share,
+    delete_alias,
+    move_alias,
+    point_alias,
+    roll_back,
+)
+from inference.operations.checks.gates import Finding
+from inference.operations.preconditions import Repeated, State
+from inference.operations.retention import surplus_after
+from inference.operations.states import state_of
 from inference.wording import quote
-from models_app.models import Alias, Version
+from models_app.models import PRODUCTION, Alias, Version
 
 ROLES = ("split", "shadow")
 SHARES = [
@@ -43,53 +59,97 @@ def _percent() -> forms.FloatField:
     return forms.FloatField(label="Percent", required=False, min_value=0, max_value=100)
 
 
+class VersionField(forms.ModelChoiceField):  # type: ignore[type-arg]
+    def label_from_instance(self, version: Version) -> str:
+        return str(version) if version.serving else f"{version} (not served)"
+
+
 class AliasForm(OperationForm):
     split_percent = _percent()
     shadow_percent = _percent()
-    findings: list[Finding] = []
+    findings: dict[str, Finding] = {}  # by the tokens that override them
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        served = (
-            Version.objects.filter(session__isnull=False).select_related("model").order_by("-id")
-        )
-        for name in self.fields.keys() & {"version", *ROLES}:
-            choices = served.filter(model=self.instance.model) if self.instance.pk else served
-            empty = None if name == "version" else "none"
-            self.fields[name] = forms.ModelChoiceField(
-                choices, label="Version", required=not empty, empty_label=empty
+        choices = Version.objects.filter(session__isnull=False)
+        if self.instance.pk:
+            # One that is not served must stay chosen, or the list would fall to another.
+            named = [each.pk for each in Destination.of(self.instance).versions]
+            choices = self.instance.model.versions.filter(
+                Q(session__isnull=False) | Q(pk__in=named)
             )
-        if wanted := self.request.GET.get("version"):
-            self.initial["version"] = wanted
-            self.initial.update(
-                {role: None for role in ROLES if str(self.initial.get(role)) == wanted}
+        for name in self.fields.keys() & {"version", *ROLES}:
+            empty = None if name == "version" else "none"
+            self.fields[name] = VersionField(
+                choices.select_related("model", "session").order_by("-id"),
+                label="Version",
+                required=not empty,
+                empty_label=empty,
             )
         for role in ROLES:
             self.initial[f"{role}_percent"] = self.initial.get(f"{role}_percent") or 10
+        if wanted := self.request.GET.get("version"):
+            ended = [role for role in ROLES if str(self.initial.get(role)) == wanted]
+            self.suggest({"version": wanted, **dict.fromkeys(ended)})
+        if (end := self.request.POST.get("end", "")) in ROLES:
+            self.data = self.request.POST.copy()
+            self.data[end] = ""
+
+    def overrides(self) -> list[str]:
+        return self.request.POST.getlist("override")
+
+    def current_state(self) -> State | None:
+        """A form that adds an alias must find none of that name."""
+        if self.instance.pk or self.errors:
+            return super().current_state()
+        given = self.cleaned_data
+        alias = given["version"].model.aliases.filter(name=given["name"]).first()
+        return alias and state_of(alias)
 
     def perform(self, caller: Caller) -> Alias:
         given = self.cleaned_data
         version, name = given["version"], given.get("name") or self.instance.name
-        if not self.instance.pk and version.model.aliases.filter(name=name).exists():
-            raise Conflict(
-                f"{version.model} already has the alias {quote(name)}; move it on its own page"
+        if not self.instance.pk and self.current_state():
+            raise Conflict(self._exists())
+        if version.model.keep_versions:
+            destination = Destination(version, split=given.get("split"), shadow=given.get("shadow"))
+            self.confirm_pruning(
+                surplus_after(version.model.name, lambda: point_alias(caller, name, destination))
             )
         split, shadow = (
             given.get(role) and Share(given[role].label, given[f"{role}_percent"]) for role in ROLES
         )
-        override = [gate for gate in GATES if f"override_{gate}" in self.data]
-        return move_alias(
-            caller,
-            version.model.name,
-            name,
-            Move(version.label, split, shadow, self.data.get("if_version"), override),
-        )
+        move = Move(version.label, split, shadow, override=self.overrides())
+        return move_alias(caller, version.model.name, name, move)
+
+    def outcome(self) -> str:
+        return _position(self.instance)
+
+    def show_conflict(self) -> None:
+        if self.instance.pk:
+            super().show_conflict()
+        else:
+            self.add_error(None, self._exists())
 
     def show_refusal(self, error: ServerError) -> None:
         if isinstance(error, Refused):
-            self.findings = error.findings
+            self.findings = error.failed
             error = BadRequest("the alias has not moved, because a check failed.")
         super().show_refusal(error)
+
+    def _exists(self) -> str:
+        model, name = self.cleaned_data["version"].model, quote(self.cleaned_data["name"])
+        return f"The model {model} already has the alias {name}; move it on its own page"
+
+
+def _position(alias: Alias) -> str:
+    shares = [
+        f"a {role} of {getattr(alias, f'{role}_percent'):g}% to version {version.label}"
+        if (version := getattr(alias, role))
+        else f"no {role}"
+        for role in ROLES
+    ]
+    return f"The alias {alias} is at version {alias.version.label}, with {' and '.join(shares)}."
 
 
 @admin.register(Alias)
@@ -118,27 +178,50 @@ class AliasAdmin(OperationAdmin):
         if alias := kwargs.get("obj"):
             results = shadow_results(alias.counter_id) if alias.shadow else None
             context.update(title=str(alias), subtitle=None, shadow_results=results)
-        context["overridden"] = [gate for gate in GATES if f"override_{gate}" in request.POST]
+            context["shown"] = hidden_field(state_of(alias))
+            context["stopped"] = [
+                each for each in Destination.of(alias).versions if not each.serving
+            ]
         return super().render_change_form(request, context, *args, **kwargs)
 
-    def response_change(self, request: HttpRequest, obj: Alias) -> HttpResponse:
-        self.message_user(request, f"{obj} is at version {obj.version.label}.")
-        return HttpResponseRedirect(page_of(obj))
+    def page_after_saving(self, alias: Alias) -> str:
+        return page_of(alias)
 
     @method_decorator(require_POST)
     def rollback(self, request: HttpRequest, pk: int) -> HttpResponse:
         alias = self.record_for(request, pk, "change_alias")
         try:
-            alias = roll_back(
-                actor(request), alias.model.name, alias.name, request.POST.get("if_version")
+            moved = Submission(request.POST).perform(
+                lambda: roll_back(actor(request), alias.model.name, alias.name),
+                lambda: current_state(alias, state_of),
             )
+        except Repeated:
+            raise
         except ServerError as error:
-            self.message_user(request, sentence(error), messages.ERROR)
-            return HttpResponseRedirect(page_of(alias))
-        return self.response_change(request, alias)
+            messages.error(request, sentence(error))
+        else:
+            messages.success(request, _position(moved))
+        return HttpResponseRedirect(page_of(alias))
 
-    def perform_delete(self, caller: Caller, record: Alias) -> None:
-        delete_alias(caller, record.model.name, record.name)
+    def removal(self, alias: Alias) -> Removal:
+        consequences = [
+            f"Calls that name {alias} get a 404, and no longer version {alias.version.label}."
+        ]
+        if alias.name == PRODUCTION:
+            consequences.append(
+                "So do calls that name no version, unless one is served from the model folder or "
+                "the command line."
+            )
+        consequences += [f"Its {role} ends." for role in ROLES if getattr(alias, role)]
+        if alias.previous:
+            consequences.append(f"Its way back to version {alias.previous.label} is forgotten.")
+        if alias.model.keep_versions:
+            consequences.append('It no longer protects its versions from "Keep versions".')
+        return Removal(
+            lambda caller: delete_alias(caller, alias.model.name, alias.name),
+            consequences,
+            f"The alias {alias} is deleted. Its versions are still there.",
+        )
 
     @admin.display(description="Split")
     def split_text(self, alias: Alias) -> str | None:

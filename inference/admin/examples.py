@@ -5,23 +5,19 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
 
-from inference.admin.base import OperationAdmin, OperationForm
+from inference.admin.editing.forms import OperationForm
+from inference.admin.editing.pages import OperationAdmin
+from inference.admin.editing.removals import Removal
 from inference.catalogue.callers import Caller
-from inference.operations.checks.evaluating import request_of
-from inference.operations.examples import delete_example, save_example
-from inference.operations.lookups import find_default, get_version
+from inference.operations.examples import change_check, delete_example
 from inference.wording import shorten
-from models_app.models import LATEST, Example
+from models_app.models import Example
 
 
 class ExampleForm(OperationForm):
     def perform(self, caller: Caller) -> Example:
-        example, given = self.instance, self.cleaned_data
-        values = example.name, request_of(example), example.outputs
-        # The example has its own answer, so the version serves only to check its form.
-        name = example.model.name
-        version = find_default(name) or get_version(name, LATEST)
-        return save_example(caller, version, *values, given["rule"], given["tolerance"])[0]
+        given = self.cleaned_data
+        return change_check(caller, self.instance, given["rule"], given["tolerance"])
 
 
 @admin.register(Example)
@@ -48,8 +44,15 @@ class ExampleAdmin(OperationAdmin):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
-    def perform_delete(self, caller: Caller, record: Example) -> None:
-        delete_example(caller, record.model.name, record.name)
+    def removal(self, example: Example) -> Removal:
+        return Removal(
+            lambda caller: delete_example(caller, example.model.name, example.name),
+            [
+                "Its request and its right answer are deleted for good.",
+                f"Versions of {example.model} are no longer checked against it.",
+            ],
+            f"The example {example} is deleted.",
+        )
 
     @admin.display(description="Task", ordering="task")
     def takes(self, example: Example) -> str:

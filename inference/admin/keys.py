@@ -7,13 +7,14 @@ from django import forms
 from django.contrib import admin
 from django.db.models import OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
-from django.urls import reverse
 from django.utils import timezone
 
-from inference.admin.base import OperationAdmin, OperationForm
 from inference.admin.charts import key_charts_context
+from inference.admin.editing.forms import OperationForm
+from inference.admin.editing.pages import OperationAdmin
+from inference.admin.editing.removals import Removal
 from inference.catalogue.callers import Caller
 from inference.operations.keys import A_LIMIT, LIMITS, change_key, create_key, revoke_key
 from inference.templatetags.figures import count
@@ -29,18 +30,24 @@ class NewKeyForm(OperationForm):
         help_text="Names, with spaces or commas between. Empty means all.",
     )
 
+    def clean_models(self) -> list[str]:
+        names: list[str] = self.cleaned_data["models"].replace(",", " ").split()
+        if self.cleaned_data["models"] and not names:
+            raise forms.ValidationError("This names no model. Leave it empty to allow all.")
+        return names
+
     def perform(self, caller: Caller) -> ApiKey:
-        names = self.cleaned_data["models"].replace(",", " ").split()
-        key, secret = create_key(caller, **{**self.cleaned_data, "models": names})
+        key, secret = create_key(caller, **self.cleaned_data)
         key.secret = secret  # type: ignore[attr-defined]  # for the one page that shows it
         return key
+
+    def outcome(self) -> str:
+        return ""  # The page with the secret says it.
 
 
 class LimitsForm(OperationForm):
     def perform(self, caller: Caller) -> ApiKey:
-        """Only what this user has edited is saved, so that a stale page undoes nothing."""
-        edited = {name: self.cleaned_data[name] for name in self.changed_data}
-        return change_key(caller, self.instance, **edited)
+        return change_key(caller, self.instance, **self.cleaned_data)
 
 
 def _last_day(field: str) -> Coalesce:
@@ -57,7 +64,6 @@ class KeyAdmin(OperationAdmin):
     ]
     list_per_page = 50
     search_fields = ["name", "prefix", "scope"]
-    delete_confirmation_template = "admin/ortsite/revoke_key.html"
     change_form_template = "admin/ortsite/key.html"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ApiKey]:
@@ -80,11 +86,12 @@ class KeyAdmin(OperationAdmin):
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name in LIMITS:
             kwargs |= {"min_value": A_LIMIT.lowest, "max_value": A_LIMIT.highest}
-            kwargs["show_hidden_initial"] = True
         return super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return super().has_change_permission(request, obj) and not (obj and obj.revoked_at)
+        """A page that was opened before the key was revoked gets a conflict, and no bare 403."""
+        is_revoked = obj and obj.revoked_at and request.method != "POST"
+        return super().has_change_permission(request, obj) and not is_revoked
 
     def render_change_form(
         self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
@@ -105,12 +112,16 @@ class KeyAdmin(OperationAdmin):
         }
         return TemplateResponse(request, "admin/ortsite/new_key.html", context)
 
-    def perform_delete(self, caller: Caller, record: ApiKey) -> None:
-        revoke_key(caller, record)
-
-    def response_delete(self, request: HttpRequest, obj_display: str, obj_id: int) -> HttpResponse:
-        self.message_user(request, f"The key {obj_display} is revoked.")
-        return HttpResponseRedirect(reverse("admin:models_app_apikey_changelist"))
+    def removal(self, key: ApiKey) -> Removal:
+        return Removal(
+            lambda caller: revoke_key(caller, key),
+            [
+                "Every call with this key is refused from the next request on.",
+                "This cannot be undone.",
+            ],
+            f"The key {key} is revoked.",
+            verb="Revoke",
+        )
 
     @admin.display(description="Scope", ordering="scope")
     def scope_name(self, key: ApiKey) -> str:

@@ -8,16 +8,26 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 from django.utils.html import format_html_join
 
-from inference.admin.base import OperationAdmin, OperationForm, link_to
+from inference.admin.base import link_to
 from inference.admin.comparing import compare_page
+from inference.admin.editing.forms import OperationForm
+from inference.admin.editing.pages import OperationAdmin
+from inference.admin.editing.removals import Removal
+from inference.admin.editing.submissions import listed
 from inference.catalogue.callers import Caller
 from inference.operations import versions
+from inference.operations.retention import surplus_after
 from models_app.models import Model
 
 
 class ModelForm(OperationForm):
     def perform(self, caller: Caller) -> Model:
-        return versions.change_model(caller, self.instance.name, self.cleaned_data)
+        name, given = self.instance.name, versions.MODEL_CHANGE.clean(self.cleaned_data, "the form")
+        model = Model.objects.filter(name=name)
+        self.confirm_pruning(
+            surplus_after(name, lambda: model.update(keep_versions=given["keep_versions"]))
+        )
+        return versions.change_model(caller, name, given)
 
 
 @admin.register(Model)
@@ -50,8 +60,30 @@ class ModelAdmin(OperationAdmin):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
-    def perform_delete(self, caller: Caller, record: Model) -> None:
-        versions.delete_model(caller, record.name)
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """What it holds goes with it."""
+        held = ("model", "version", "session", "alias", "example")
+        return request.user.has_perms([f"models_app.delete_{each}" for each in held])
+
+    def removal(self, model: Model) -> Removal:
+        held = {
+            ("version", "versions"): list(model.versions.values_list("label", flat=True)),
+            ("alias", "aliases"): list(model.aliases.values_list("name", flat=True)),
+            ("example", "examples"): list(model.examples.values_list("name", flat=True)),
+        }
+        parts = [
+            f"the {one if len(names) == 1 else many} {listed(names)}"
+            for (one, many), names in held.items()
+            if names
+        ]
+        return Removal(
+            lambda caller: versions.delete_model(caller, model.name, force=True),
+            [
+                f"Every call to {model} gets a 404.",
+                *(f"This deletes {each} for good." for each in parts),
+            ],
+            "; ".join([f"Deleted: the model {model}", *parts]) + ".",
+        )
 
     @admin.display(description="Versions", ordering="version_count")
     def version_count(self, model: Any) -> int:

@@ -10,10 +10,12 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.utils.text import smart_split, unescape_string_literal
 
-from inference.admin.base import actor, page_of, sentence
-from inference.errors import ServerError
+from inference.admin.base import page_of
+from inference.admin.editing.forms import OperationForm
+from inference.catalogue.callers import Caller
 from inference.operations.notes import annotate, notes_of
 from inference.operations.searching import find_versions, id_of
+from inference.operations.states import notes_state
 from inference.schema.notes import number_text, read_metrics, read_tags
 from models_app.models import Version
 
@@ -31,19 +33,34 @@ def _text_area(help_text: str) -> forms.CharField:
     )
 
 
-class NotesForm(forms.Form):
+class NotesForm(OperationForm):
+    state = staticmethod(notes_state)
     description = _text_area("What this version is.")
     tags = _text_area("One on each line, as in commit=4f2a91c.")
     metrics = _text_area("One on each line, as in auc=0.93.")
 
-    def changes(self) -> dict[str, Any]:
-        """Returns only what was edited, so that what a job has written meanwhile is kept."""
+    class Meta:
+        model = Version
+        fields: list[str] = []
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["description"] = self.instance.description
+        for field, pairs in shown_notes(self.instance).items():
+            self.initial[field] = "\n".join(map("=".join, pairs))
+
+    def perform(self, caller: Caller) -> Version:
+        return annotate(caller, self.instance, self._changes())
+
+    def outcome(self) -> str:
+        return f"The notes on {self.instance} are saved."
+
+    def _changes(self) -> dict[str, Any]:
+        """Returns only the lines that were edited, so that a job's lines outlast a conflict."""
         changes: dict[str, Any] = {}
         shown = {name: self.data.get(self.add_initial_prefix(name), "") for name in self.fields}
-        if (lines := self.cleaned_data["description"].splitlines()) != (
-            shown["description"].strip().splitlines()
-        ):
-            changes["description"] = "\n".join(lines)
+        if "description" in self.edited:
+            changes["description"] = self.cleaned_data["description"]
         for field, read in READERS.items():
             old, new = (
                 read(filter(str.strip, text.splitlines()), field)
@@ -63,18 +80,9 @@ def shown_notes(version: Version) -> dict[str, list[tuple[str, str]]]:
 
 
 def notes_page(request: HttpRequest, version: Version, context: dict[str, object]) -> HttpResponse:
-    initial = {
-        field: "\n".join(map("=".join, pairs)) for field, pairs in shown_notes(version).items()
-    }
-    data = request.POST if request.method == "POST" else None
-    form = NotesForm(data, initial={"description": version.description, **initial})
+    form = NotesForm.for_page(request, version)
     if form.is_valid():
-        try:
-            annotate(actor(request), version, form.changes())
-        except ServerError as error:
-            form.add_error(None, sentence(error))
-        else:
-            return HttpResponseRedirect(page_of(version))
+        return HttpResponseRedirect(page_of(version))
     context |= {"title": f"Notes on {version}", "form": form, "version": version}
     return TemplateResponse(request, "admin/ortsite/notes.html", context)
 

@@ -12,7 +12,9 @@ from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
 
 from inference.admin.base import actor, page_of, sentence
+from inference.admin.editing.submissions import Submission, hidden_field
 from inference.errors import Forbidden, ServerError
+from inference.operations.preconditions import Repeated, refuse_repeat
 from inference.operations.versions import next_label
 from inference.tasks.table import supported
 from inference.tuning import jobs
@@ -22,6 +24,10 @@ from models_app.models import LONGEST_NAME, Optimisation, Version, validate_name
 
 # It runs the version, and its whole purpose is to add another.
 PERMISSIONS = ("models_app.run_version", "models_app.add_version")
+ENDINGS = {
+    "cancel": (jobs.cancel_job, "is cancelled. The trials that it has finished can be saved"),
+    "delete": (jobs.delete_job, "is deleted, with its results"),
+}
 
 
 def _number(name: str, kind: type[forms.IntegerField], **more: Any) -> forms.Field:
@@ -51,24 +57,33 @@ def optimise_page(request: HttpRequest, version: Version, context: dict[str, Any
         raise PermissionDenied
     every = version.optimisations.all()
     number = request.POST.get("job") or request.GET.get("job", "")
+    submission = Submission(request.POST)
+    refuse_repeat(submission.id)  # The job may be what the first press has deleted.
     job = get_object_or_404(every, pk=int(number[:18])) if number.isdecimal() else every.first()
     start = StartForm(request.POST if action == "start" else None)
     save = SaveForm(request.POST if action == "save" else None)
     try:
         if start.is_valid():
-            _start(request, version, start.cleaned_data)
+            _start(request, version, start.cleaned_data)  # A version has one job at a time.
             return HttpResponseRedirect(request.path)
         if job and save.is_valid():
-            return HttpResponseRedirect(page_of(_save(request, job, save.cleaned_data)))
-        if job and action in ("cancel", "delete"):
-            (jobs.cancel_job if action == "cancel" else jobs.delete_job)(actor(request), job)
+            added = submission.perform(lambda: _save(request, job, save.cleaned_data))
+            submission.report_pruning(request)
+            return HttpResponseRedirect(page_of(added))
+        if job and action in ENDINGS:
+            end, outcome = ENDINGS[action]
+            submission.perform(lambda: end(actor(request), job))
+            messages.success(request, f"{job} {outcome}.")
             return HttpResponseRedirect(request.path)
+    except Repeated:
+        raise
     except ServerError as error:
         context["problem"] = sentence(error)
     tasks, trials = supported(version.adapters), jobs.trials_of(job) if job else []
     context |= {
         "title": f"Optimise {version}",
         "version": version,
+        "shown": hidden_field(),
         "job": job,
         "others": every.defer("ranges", "trials").exclude(pk=job.pk if job else 0),
         "trials": trials,

@@ -11,6 +11,7 @@ from django.shortcuts import render
 
 from inference.admin import previews
 from inference.admin.base import actor, sentence
+from inference.admin.editing.submissions import Submission, hidden_field
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.codecs.exchange import Target
@@ -76,6 +77,7 @@ def run(request: HttpRequest, version: Version) -> HttpResponse:
     context: dict[str, object] = {
         "seconds": time.perf_counter() - started,
         "size": len(answer.body),
+        "shown": hidden_field(),
     }
     if isinstance(answer.exchange, TaskExchange):
         preview = answer.exchange.preview(answer.outputs)
@@ -106,8 +108,10 @@ def keep(request: HttpRequest, version: Version) -> HttpResponse:
         else:
             stored = StoredRequest("", body.decode(errors="surrogateescape"))
         chosen = None if task else given.getlist("output"), given.get("check"), tolerance
-        example, _ = save_example(
-            actor(request), version, next_name(version), stored, *chosen, replace=False
+        example, _ = Submission(given).perform(
+            lambda: save_example(
+                actor(request), version, next_name(version), stored, *chosen, replace=False
+            )
         )
     except ServerError as error:
         return _refusal(request, error)

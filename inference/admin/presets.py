@@ -6,7 +6,10 @@ from django.contrib import admin
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
-from inference.admin.base import OperationAdmin, OperationForm
+from inference.admin.editing.forms import OperationForm
+from inference.admin.editing.pages import OperationAdmin
+from inference.admin.editing.removals import Removal
+from inference.admin.editing.submissions import listed
 from inference.admin.option_fields import SEPARATOR, fields_for, flatten, nest
 from inference.catalogue.callers import Caller
 from inference.operations.presets import delete_preset, save_preset
@@ -30,6 +33,14 @@ class PresetForm(OperationForm):
             caller, name, given["description"], options, replace=bool(self.instance.pk)
         )[0]
 
+    def outcome(self) -> str:
+        users = _users(self.instance)
+        return super().outcome() + (f" It is in effect for {users}." if users else "")
+
+
+def _users(preset: Preset) -> str:
+    return listed([str(each) for each in preset.sessions.select_related("version__model")])
+
 
 def _members(group: str) -> list[str]:
     return [name for name in OPTION_FIELDS if name.rpartition(SEPARATOR)[0] == group]
@@ -47,9 +58,8 @@ class PresetAdmin(OperationAdmin):
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         if obj and not self.has_change_permission(request, obj):
             return [(None, {"fields": ["name", "description", "settings"]})]
-        note = (
-            "Saving reloads the sessions that use this preset, once each has passed a load check."
-        )
+        users = obj and _users(obj)
+        note = users and f"Other options reload {users}, once each has passed a load check."
         fieldsets: list[Any] = [
             (None, {"fields": ["name", "description", *_members("")], "description": note})
         ]
@@ -61,8 +71,14 @@ class PresetAdmin(OperationAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ["name", "settings"] if obj else []
 
-    def perform_delete(self, caller: Caller, record: Preset) -> None:
-        delete_preset(caller, record.name)
+    def removal(self, preset: Preset) -> Removal:
+        users = _users(preset)
+        return Removal(
+            lambda caller: delete_preset(caller, preset.name),
+            ["Its options are deleted for good. No served version uses it."],
+            f"The preset {preset} is deleted.",
+            [f"It is in use by {users}. Choose another preset there first."] if users else [],
+        )
 
     def settings(self, preset: Preset) -> str:
         flat = flatten(preset.options, PRESET_OPTIONS)

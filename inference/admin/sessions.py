@@ -7,13 +7,18 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from inference.admin.base import OperationForm, link_to
-from inference.admin.way_back import WayBackAdmin
+from inference.admin.base import link_to, page_of
+from inference.admin.editing.forms import OperationForm
+from inference.admin.editing.pages import OperationAdmin
+from inference.admin.editing.removals import Removal
+from inference.admin.stopping import consequences_of_stopping, obstacles_to_stopping
 from inference.catalogue.callers import Caller
 from inference.operations.names import check_unneeded
-from inference.operations.sessions import end_session
+from inference.operations.preconditions import State
+from inference.operations.sessions import end_session, settings_to_keep
+from inference.operations.states import state_of
 from inference.operations.versions import set_session
-from models_app.models import DEFAULT_PRESET, Preset, Session, Version
+from models_app.models import Session, Version
 
 
 class SessionForm(OperationForm):
@@ -22,16 +27,33 @@ class SessionForm(OperationForm):
         if "version" in self.fields:
             unserved = Version.objects.filter(session=None).select_related("model")
             self.fields["version"].queryset = unserved  # type: ignore[attr-defined]
-            self.initial["preset"] = Preset.objects.filter(name=DEFAULT_PRESET).first()
+            self.fields["version"].error_messages["invalid_choice"] = (
+                "That version has been served or deleted since you opened this page."
+            )
+            self.fields["preset"].empty_label = "the one that it last had"  # type: ignore[attr-defined]
+
+    def current_state(self) -> State | None:
+        """A form that starts a session must find none."""
+        if version := self.cleaned_data.get("version"):
+            session = Session.objects.filter(version=version).first()
+            return {"session": state_of(session)} if session else None
+        return super().current_state()
 
     def perform(self, caller: Caller) -> Session:
         version = self.cleaned_data.get("version") or self.instance.version
-        set_session(caller, version, self.cleaned_data["preset"], self.instance.option)
+        preset, own = settings_to_keep(version)
+        chosen = self.cleaned_data["preset"]
+        set_session(caller, version, chosen if chosen or self.instance.pk else preset, own)
         return Session.objects.get(version=version)
+
+    def outcome(self) -> str:
+        preset = f"the preset {self.instance.preset}" if self.instance.preset else "no preset"
+        return f"Version {self.instance} is served, with {preset}."
 
 
 @admin.register(Session)
-class SessionAdmin(WayBackAdmin):
+class SessionAdmin(OperationAdmin):
+    change_form_template = "admin/ortsite/session.html"
     form = SessionForm
     list_display = ["__str__", "preset", "own_options", "created_at"]
     list_filter = ["preset"]
@@ -46,12 +68,24 @@ class SessionAdmin(WayBackAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
         return ["served_version", "own_options"] if obj else []
 
-    def version_of(self, record: Session) -> Version:
-        return record.version
+    def page_after_saving(self, session: Session) -> str:
+        return page_of(session.version)
 
-    def remove(self, caller: Caller, version: Version, force: bool) -> None:
-        check_unneeded(version, force)  # Only onnxruntime-server's clients are excused from this.
-        end_session(caller, version.model.name, version.label, force)
+    def removal(self, session: Session) -> Removal:
+        version = session.version
+
+        def stop(caller: Caller) -> None:
+            check_unneeded(version, force=True)  # Only onnxruntime-server's clients are excused.
+            end_session(caller, version.model.name, version.label, force=True)
+
+        kept = "Its files, preset, options and history are kept, and you can serve it again."
+        return Removal(
+            stop,
+            [*consequences_of_stopping(version), kept],
+            f"Version {version} is stopped. {kept}",
+            obstacles_to_stopping(version),
+            "Stop",
+        )
 
     @admin.display(description="Version")
     def served_version(self, session: Session) -> str:

@@ -1,14 +1,16 @@
 """The page on which a version's settings for its tasks are stated."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django import forms
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 
-from inference.admin.base import actor, page_of, sentence
+from inference.admin.base import page_of
+from inference.admin.editing.forms import OperationForm
 from inference.admin.option_fields import SEPARATOR, fields_for, flatten, nest
-from inference.errors import ServerError
+from inference.catalogue.callers import Caller
+from inference.operations.states import settings_state
 from inference.operations.task_settings import state_settings
 from inference.schema.signature import Signature
 from inference.tasks.table import ADAPTERS, STATED
@@ -54,20 +56,32 @@ def _brief(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else shorten(str(value))
 
 
+class SettingsForm(OperationForm):
+    state = staticmethod(settings_state)
+
+    class Meta:
+        model = Version
+        fields: list[str] = []
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields.update(fields_for(STATED))
+        self.initial.update(flatten(self.instance.stated, STATED))
+
+    def perform(self, caller: Caller) -> Version:
+        changes = dict.fromkeys(STATED.fields) | nest(self.cleaned_data)
+        return state_settings(caller, self.instance, changes)
+
+    def outcome(self) -> str:
+        return f"The settings of {self.instance} are saved, and in effect."
+
+
 def settings_page(
     request: HttpRequest, version: Version, context: dict[str, object]
 ) -> HttpResponse:
-    initial = flatten(version.stated, STATED)
-    form = forms.Form(request.POST if request.method == "POST" else None, initial=initial)
-    form.fields.update(fields_for(STATED))
+    form = SettingsForm.for_page(request, version)
     if form.is_valid():
-        try:
-            changes = dict.fromkeys(STATED.fields) | nest(form.cleaned_data)
-            state_settings(actor(request), version, changes)
-        except ServerError as error:
-            form.add_error(None, sentence(error))
-        else:
-            return HttpResponseRedirect(page_of(version))
+        return HttpResponseRedirect(page_of(version))
     found, others, sections = found_tasks(version), other_tasks(version), []
     for task in (*found, *others):
         prefix = task.name + SEPARATOR

@@ -81,7 +81,11 @@ def guard_bodies(
             return _refusal(413, f"The model is over the limit of {limit} (--model-upload-limit).")
         with staging() as stage:
             request.upload_handlers = [StagingHandler(stage)]
-            return get_response(request)
+            response = get_response(request)
+        if response.status_code == 302 and "X-Requested-With" in request.headers:
+            # The page's script would follow a redirect itself, and so use up the messages.
+            response.status_code, response["X-Location"] = 200, response["Location"]
+        return response
 
     return middleware
 

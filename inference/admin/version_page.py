@@ -56,6 +56,7 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
         # A version that has a task is hardly another kind of model too.
         "other_tasks": [] if supported(version.adapters) else other_tasks(version),
         "pipelines": pipelines_needing(version),
+        **charts_context(request, version),
     }
     if version.pipeline:
         context |= steps_context(version.pipeline, served)
@@ -75,7 +76,6 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
             "columns": table.columns.values() if (table := _table(served)) else (),
             "file_columns": row_inputs(served.target) if takes_rows(served.target) else None,
             "calls": _calls(request, served),
-            **charts_context(request, version),
         }
     return context
 

@@ -1,29 +1,35 @@
 """The upload form, and a version's page."""
 
+from functools import cached_property
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
 from inference.admin import notes, playground, scoring
-from inference.admin.base import OperationForm, label_field, name_field, page_of, sentence
+from inference.admin.base import label_field, name_field, page_of, sentence
+from inference.admin.editing.forms import OperationForm
+from inference.admin.editing.pages import OperationAdmin
+from inference.admin.editing.removals import Removal
+from inference.admin.editing.submissions import Submission
 from inference.admin.optimising import optimise_page
 from inference.admin.pipelines.editor import editor_page
+from inference.admin.stopping import consequences_of_stopping, obstacles_to_stopping
 from inference.admin.task_settings import settings_page
 from inference.admin.uploads import StagingHandler
 from inference.admin.version_page import version_context
-from inference.admin.way_back import WayBackAdmin
 from inference.catalogue.callers import Caller
 from inference.errors import ServerError
 from inference.operations import versions
-from inference.operations.ingest.staging import Staged
+from inference.operations.ingest.staging import Content, Staged
+from inference.operations.lookups import get_version
 from inference.wording import shorten, size_text
-from models_app.models import DEFAULT_PRESET, Origin, Preset, Version
+from models_app.models import DEFAULT_PRESET, Model, Origin, Preset, Version
 
 
 class FilesInput(forms.FileInput):
@@ -39,23 +45,45 @@ class UploadForm(OperationForm):
     )
     name = name_field("Model name")
     version = label_field()
-    preset = forms.ModelChoiceField(Preset.objects.all(), empty_label=None)
+    preset = forms.ModelChoiceField(
+        Preset.objects.all(),
+        required=False,
+        empty_label=f"{DEFAULT_PRESET}, or the one that it has",
+    )
+    _is_new = False
 
     class Meta:
         model = Version
         fields: list[str] = []
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.initial.setdefault("preset", Preset.objects.filter(name=DEFAULT_PRESET).first())
-
-    def perform(self, caller: Caller) -> Version:
-        name, preset = self.cleaned_data["name"], self.cleaned_data["preset"].name
-        label = self.cleaned_data["version"] or versions.next_label(name)
+    def clean_upload(self) -> Content:
         (handler,) = self.request.upload_handlers
         assert isinstance(handler, StagingHandler)
-        staged = Staged(handler.content(), Origin.UPLOAD)
-        return versions.add_version(caller, name, label, staged, preset)[0]
+        try:
+            return handler.content()
+        except ServerError as error:
+            raise forms.ValidationError(sentence(error)) from None
+
+    @cached_property
+    def submission(self) -> Submission:
+        content = self.cleaned_data.get("upload") if self.is_bound else None
+        return Submission(self.request.POST, content.digest if content else "")
+
+    def perform(self, caller: Caller) -> Version:
+        given = self.cleaned_data
+        name, preset = given["name"], given["preset"] and given["preset"].name
+        label = given["version"] or versions.next_label(name)
+        staged = Staged(given["upload"], Origin.UPLOAD)
+        self._is_new = versions.add_version(caller, name, label, staged, preset)[1]
+        return get_version(name, label)
+
+    def outcome(self) -> str:
+        if self._is_new:
+            return f"Version {self.instance} is served."
+        if self.submission.changes().exists():
+            preset = self.instance.session.preset or "none"
+            return f"Version {self.instance} was already there. Its preset is now {preset}."
+        return f"Version {self.instance} is already there. Nothing was changed."
 
 
 class ServedFilter(admin.SimpleListFilter):
@@ -71,7 +99,7 @@ class ServedFilter(admin.SimpleListFilter):
 
 
 @admin.register(Version)
-class VersionAdmin(WayBackAdmin):
+class VersionAdmin(OperationAdmin):
     list_display = [
         "__str__",
         "served",
@@ -139,7 +167,8 @@ class VersionAdmin(WayBackAdmin):
         return playground.keep(request, self.record_for(request, pk, "run_version add_example"))
 
     def pipeline(self, request: HttpRequest) -> HttpResponse:
-        return editor_page(request, self.admin_site.each_context(request))
+        context = self.admin_site.each_context(request)
+        return self.once(request, lambda: editor_page(request, context))
 
     def settings(self, request: HttpRequest, pk: int) -> HttpResponse:
         version = self.record_for(request, pk, "change_version")
@@ -162,13 +191,12 @@ class VersionAdmin(WayBackAdmin):
     def add_view(
         self, request: HttpRequest, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
-        return super().add_view(request, form_url, {"title": "Upload a model"})
+        pruned = Model.objects.filter(keep_versions__isnull=False)
+        kept = dict(pruned.values_list("name", "keep_versions"))
+        return super().add_view(request, form_url, {"title": "Upload a model", "kept": kept})
 
-    def response_add(
-        self, request: HttpRequest, obj: Version, post_url_continue: Any = None
-    ) -> HttpResponse:
-        self.message_user(request, f"{obj} is served.")
-        return HttpResponseRedirect(page_of(obj))
+    def page_after_saving(self, version: Version) -> str:
+        return page_of(version)
 
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
@@ -177,11 +205,22 @@ class VersionAdmin(WayBackAdmin):
             context.update(version_context(request, version), title=str(version), subtitle=None)
         return super().render_change_form(request, context, *args, **kwargs)
 
-    def version_of(self, record: Version) -> Version:
-        return record
+    def removal(self, version: Version) -> Removal:
+        name, label = version.model.name, version.label
+        return Removal(
+            lambda caller: versions.delete_version(caller, name, label, force=True, stop=True),
+            [
+                *consequences_of_stopping(version),
+                "Its files, notes and history are deleted for good.",
+            ],
+            f"Version {version} is deleted.",
+            obstacles_to_stopping(version),
+        )
 
-    def remove(self, caller: Caller, version: Version, force: bool) -> None:
-        versions.delete_version(caller, version.model.name, version.label, force)
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """Deleting a served version stops it too."""
+        may_stop = not (obj and obj.serving) or request.user.has_perm("models_app.delete_session")
+        return may_stop and super().has_delete_permission(request, obj)
 
     @admin.display(boolean=True)
     def served(self, version: Version) -> bool:

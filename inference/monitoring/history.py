@@ -34,6 +34,9 @@ Gains = Mapping[int, Sequence[int]]  # what has been counted since the last flus
 def flush_usage(catalogue: Catalogue) -> None:
     """Adds what has been counted since the last time. Only the host's leader calls this."""
     versions = {each.counter_id: each.record.version_id for each in paced(catalogue.sessions)}
+    # A session's last calls are counted after it has ended.
+    ended = Version.objects.filter(last_session__ended_at__gt=time.time() - 3600)
+    versions |= dict(ended.values_list("last_session__counter_id", "pk"))
     # A key's last calls, before it was revoked, may be the ones that matter most.
     revoked = ApiKey.objects.filter(revoked_at__gt=timezone.now() - timedelta(hours=1))
     digests = (*catalogue.key_digests(), *revoked.values_list("digest", flat=True))

@@ -11,6 +11,7 @@ from inference.operations.checks import gates
 from inference.operations.checks.gates import Finding
 from inference.operations.lookups import check_name, find_default, get_model, get_version
 from inference.operations.names import check_alias_may_take, retire
+from inference.operations.preconditions import fingerprint
 from inference.operations.retention import prune
 from inference.schema.option_kinds import Number
 from inference.wording import quote
@@ -31,7 +32,7 @@ class Move:
     split: Share | None = None
     shadow: Share | None = None
     if_version: str | None = None  # Move only if the alias is still there.
-    override: Collection[str] = ()  # of gates.GATES
+    override: Collection[str] = ()  # of gates.GATES, or the tokens of single findings
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,16 @@ class Plan:
         checked = [gates.evidence(each) for each in versions if each]
         return self.alias and describe(self.alias), checked
 
+    def token(self, finding: Finding) -> str:
+        """Stands for this finding about this very move, so that its override covers no other."""
+        share = self.destination.split_percent
+        return fingerprint(finding.check, finding.version, finding.summary, self.evidence(), share)
+
 
 class Refused(Conflict):
-    def __init__(self, findings: list[Finding]) -> None:
-        self.findings = findings
+    def __init__(self, findings: list[Finding], failed: dict[str, Finding]) -> None:
+        """`failed` has the overridden findings too, and each by its token."""
+        self.failed = failed
         reasons = map(str, findings)
         names = ", ".join(dict.fromkeys(f'"{each.check}"' for each in findings))
         super().__init__(
@@ -108,9 +115,12 @@ def move_alias(actor: Caller, model: str, name: str, move: Move) -> Alias:
     actor.require(Scope.MANAGE, model)
     plan = _read(model, name, move)
     evidence = plan.evidence()
-    failed = [each for each in _check(plan) if not each.passed]
-    if blocking := [each for each in failed if each.check not in move.override]:
-        raise Refused(blocking)
+    tokens = {plan.token(each): each for each in _check(plan) if not each.passed}
+    failed = list(tokens.values())
+    if blocking := [
+        each for token, each in tokens.items() if {token, each.check}.isdisjoint(move.override)
+    ]:
+        raise Refused(blocking, tokens)
     with changing():
         if _read(model, name, move).evidence() != evidence:
             raise Conflict(f"{model}/{name}, or an example or version that was checked, {RACE}")
@@ -154,8 +164,17 @@ def point_alias(
     if before != after:
         if overridden:
             after["overridden"] = [f"{each.check}: {each.summary}" for each in overridden]
+            after["findings"] = [_for_the_record(each) for each in overridden]
         record(actor, action, alias, before, after)
     return alias
+
+
+def _for_the_record(finding: Finding) -> dict[str, object]:
+    """An example's difference may quote its values, so only the example's name is kept."""
+    differences = finding.differences
+    if finding.check in ("examples", "pipelines"):
+        differences = [line.partition(": ")[0] for line in differences]
+    return {"check": finding.check, "version": finding.version, "differences": differences}
 
 
 def _read(model: str, name: str, move: Move) -> Plan:

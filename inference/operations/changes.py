@@ -13,6 +13,7 @@ from inference.catalogue import snapshot
 from inference.catalogue.callers import Caller
 from inference.errors import Unavailable
 from inference.operations.pipelines.guard import check_pipelines
+from inference.operations.preconditions import current_submission, enforced
 from models_app.models import Change, Revision, random_id
 
 logger = logging.getLogger(__name__)
@@ -26,14 +27,21 @@ _is_postponed = ContextVar("is_postponed", default=False)
 def changing() -> Iterator[None]:
     """No other change runs during the block, and this host serves its result once it has ended.
 
-    It is undone, with a Conflict, if it has broken a pipeline.
+    It is undone, with a Conflict, if it has broken a pipeline. It does not begin if the caller's
+    precondition fails.
     """
     with transaction.atomic(durable=True):
-        Revision.objects.update(token=random_id())
+        take_lock()
         snapshot.wake_other_hosts()
-        yield
+        with enforced():
+            yield
         check_pipelines()
     _publish(snapshot.publish)
+
+
+def take_lock() -> None:
+    """Keeps every other change waiting until the open transaction ends."""
+    Revision.objects.update(token=random_id())
 
 
 def ensure_in_effect() -> None:
@@ -76,6 +84,11 @@ def record(
     actor: Caller, action: str, target: object, before: Any = None, after: Any = None
 ) -> None:
     Change.objects.create(
-        actor=actor.name, action=action, target=str(target), before=before, after=after
+        actor=actor.name,
+        action=action,
+        target=str(target),
+        before=before,
+        after=after,
+        submission=current_submission(),
     )
     transaction.on_commit(lambda: logger.info("%r: %s %r", actor.name, action, str(target)))

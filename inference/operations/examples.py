@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ RULE = Choice(
     "By default `label` for a classifier's tensors, and otherwise `tolerance`.", tuple(Check.values)
 )
 TOLERANCE = Number("The largest absolute difference. By default 0.001.", highest=1e30)
+NO_LABEL = "none of these outputs has a label or a row of scores; check a tolerance"
 
 
 class RightAnswer(NamedTuple):
@@ -75,7 +77,7 @@ def save_example(
         right = _right_tensors(version, signature, request, outputs)
     rule = RULE.clean(rule or right.usual_rule, "check")
     if rule == Check.LABEL and not right.has_label:
-        raise BadRequest("none of these outputs has a label or a row of scores; check a tolerance")
+        raise BadRequest(NO_LABEL)
     inputs, text = request.body, right.text
     fields = {
         "task": request.task,
@@ -99,10 +101,39 @@ def save_example(
             actor,
             "add example" if is_new else "change example",
             example,
-            known and _summary(known),
-            _summary(example),
+            known and describe(known),
+            describe(example),
         )
     return example, is_new
+
+
+def change_check(actor: Caller, example: Example, rule: str, tolerance: float) -> Example:
+    """The example need not fit any version that the model has now."""
+    actor.require(Scope.MANAGE, example.model.name)
+    rule, tolerance = RULE.clean(rule, "check"), TOLERANCE.clean(tolerance, "tolerance")
+    with changing():
+        example = get_example(example.model.name, example.name)
+        if rule == Check.LABEL != example.rule and not _has_label(example):
+            raise BadRequest(NO_LABEL)
+        before = describe(example)
+        example.rule, example.tolerance = rule, tolerance
+        if describe(example) != before:
+            example.save(update_fields=["rule", "tolerance"])
+            _mark_changed(example.model)
+            record(actor, "change example", example, before, describe(example))
+    return example
+
+
+def _has_label(example: Example) -> bool:
+    """Only a version's signature says what types the stored numbers have."""
+    if example.task:
+        given = TaskAnswer.given(json.loads(example.outputs))
+        return compare_answers(given, given).rows > 0
+    for signature in example.model.versions.order_by("-id").values_list("signature", flat=True):
+        with suppress(BadRequest):
+            expected = read_expected(example.outputs, Signature.from_json(signature))
+            return any(labels_of(value) is not None for value in expected.values())
+    return False
 
 
 def _mark_changed(model: Model) -> None:
@@ -166,7 +197,7 @@ def _chosen(outputs: Tensors, names: list[str] | None) -> Mapping[str, Value | N
     return outputs if names is None else {name: outputs[name] for name in names}
 
 
-def _summary(example: Example) -> dict[str, object]:
+def describe(example: Example) -> dict[str, object]:
     """A digest stands for the values, so that deleting an example deletes them."""
     values = hashlib.sha256(f"{example.inputs}{example.outputs}".encode()).hexdigest()[:12]
     return {"check": example.rule, "tolerance": example.tolerance, "values": values}
@@ -190,6 +221,6 @@ def delete_example(actor: Caller, model: str, name: str) -> None:
     actor.require(Scope.MANAGE, model)
     with changing():
         example = get_example(model, name)
-        record(actor, "delete example", example, _summary(example))
+        record(actor, "delete example", example, describe(example))
         example.delete()
         _mark_changed(example.model)

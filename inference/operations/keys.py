@@ -48,7 +48,7 @@ def create_key(
             secret = f"ort_{secrets.token_hex(24)}"
             key.prefix, key.digest = secret[:PREFIX_LENGTH], key_digest(secret)
         key.save()
-        record(actor, "add key", key, after=_state(key))
+        record(actor, "add key", key, after=describe(key))
     return key, secret
 
 
@@ -60,14 +60,14 @@ def change_key(actor: Caller, key: ApiKey, **changes: Any) -> ApiKey:
         _require_reach(actor, key, "change a key")
         if key.revoked_at:
             raise Conflict(f"the key {key} is revoked, and cannot be changed")
-        before = _state(key)
+        before = describe(key)
         for name, value in changes.items():
             setattr(key, "allowed_models" if name == "models" else name, value)
         _clean(key)
         _require_reach(actor, key, "make a key")
-        if _state(key) != before:
+        if describe(key) != before:
             key.save(update_fields=["name", "scope", "allowed_models", "expires_at", *LIMITS])
-            record(actor, "change key", key, before, _state(key))
+            record(actor, "change key", key, before, describe(key))
     return key
 
 
@@ -139,7 +139,7 @@ def _clean(key: ApiKey) -> None:
             setattr(key, name, A_LIMIT.clean(getattr(key, name), name))
 
 
-def _state(key: ApiKey) -> dict[str, object]:
+def describe(key: ApiKey) -> dict[str, object]:
     return {
         "name": key.name,
         "scope": key.scope,

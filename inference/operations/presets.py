@@ -50,7 +50,8 @@ def save_preset(
             if checked.tasks:
                 save_derived(actor, session.version, checked.report, checked.tasks)
         before = current and {"description": current.description, "options": current.options}
-        record(actor, "add preset" if is_new else "change preset", preset, before, fields)
+        if before != fields:
+            record(actor, "add preset" if is_new else "change preset", preset, before, fields)
     return preset, is_new
 
 

@@ -1,8 +1,12 @@
 """Deletes the old versions of a model that keeps only its last few."""
 
+from collections.abc import Callable
+
+from django.db import transaction
+
 from inference.catalogue.callers import Caller
-from inference.operations.changes import changing, record
-from inference.operations.lookups import find_default
+from inference.operations.changes import changing, record, take_lock
+from inference.operations.lookups import find_default, get_model
 from inference.operations.names import aliases_needing, retire
 from inference.operations.pipelines.guard import needed_versions
 from inference.operations.sessions import free_content, remove_session
@@ -17,21 +21,35 @@ def prune(actor: Caller, name: str) -> None:
     freed = set()
     with changing():
         for model in models:
-            served = model.versions.filter(session__isnull=False).values_list("label", flat=True)
-            default, newest = find_default(name), served and latest(served)
-            needed = {newest, *needed_versions(name)}
-            for version in model.versions.order_by("-id")[model.keep_versions :]:
-                if (
-                    version != default
-                    and version.label not in needed
-                    and not aliases_needing(version)
-                ):
-                    remove_version(
-                        actor, version, f"the model keeps its last {model.keep_versions}"
-                    )
-                    freed.add(version.digest)
+            for version in surplus(model):
+                remove_version(actor, version, f"the model keeps its last {model.keep_versions}")
+                freed.add(version.digest)
     for digest in freed:
         free_content(digest)
+
+
+def surplus(model: Model) -> list[Version]:
+    """Returns the versions that the model has no place for."""
+    if model.keep_versions is None:
+        return []
+    served = model.versions.filter(session__isnull=False).values_list("label", flat=True)
+    default, newest = find_default(model.name), served and latest(served)
+    needed = {newest, *needed_versions(model.name)}
+    return [
+        version
+        for version in model.versions.order_by("-id")[model.keep_versions :]
+        if version != default and version.label not in needed and not aliases_needing(version)
+    ]
+
+
+def surplus_after(name: str, change: Callable[[], object]) -> list[str]:
+    """Returns the versions that a change to the records would leave no place for, and undoes it."""
+    with transaction.atomic():
+        take_lock()
+        change()
+        doomed = [str(version) for version in surplus(get_model(name))]
+        transaction.set_rollback(True)
+    return doomed[::-1]
 
 
 def remove_version(actor: Caller, version: Version, reason: str = "") -> None:

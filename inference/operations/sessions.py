@@ -1,6 +1,7 @@
 """Starts, changes and ends the serving of a version."""
 
 import json
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -25,7 +26,7 @@ from inference.operations.load_check import (
     check_options_fit,
     stored_content,
 )
-from inference.operations.lookups import find_default, find_version, get_version
+from inference.operations.lookups import find_default, find_version, get_preset, get_version
 from inference.operations.notes import save_notes
 from inference.operations.pipelines.steps import check_reach
 from inference.operations.task_settings import DetectedTasks, detect_tasks, save_tasks
@@ -35,6 +36,7 @@ from inference.wording import quote
 from models_app import store
 from models_app.defaults import default_names, latest
 from models_app.models import (
+    DEFAULT_PRESET,
     PRODUCTION,
     SESSION_ORIGINS,
     Alias,
@@ -370,6 +372,17 @@ def session_settings(session: Session) -> SessionSettings:
     return {"preset": session.preset.name if session.preset else None, "option": session.option}
 
 
+def settings_to_keep(version: Version | None) -> tuple[Preset | None, OwnOptions]:
+    """Returns those that it is served with, or was before it was stopped, or else the default."""
+    if version and version.serving:
+        return version.session.preset, version.session.option.copy()
+    last = (version and version.last_session) or {"preset": DEFAULT_PRESET, "option": {}}
+    if last["preset"] is None:
+        return None, last["option"].copy()
+    preset = Preset.objects.filter(name=last["preset"]).first()
+    return preset or get_preset(DEFAULT_PRESET), last["option"].copy()
+
+
 def end_session(actor: Caller, name: str, label: str, force: bool = False) -> None:
     """The version stays stored. `force` ends a session that only a rollback needs."""
     actor.require(Scope.MANAGE, name)
@@ -384,6 +397,10 @@ def end_session(actor: Caller, name: str, label: str, force: bool = False) -> No
 
 def remove_session(actor: Caller, session: Session) -> None:
     record(actor, "end session", session, session_settings(session))
+    ending = {"counter_id": session.counter_id, "ended_at": time.time()}
+    Version.objects.filter(session=session).update(
+        last_session={**session_settings(session), **ending}
+    )
     session.delete()
 
 

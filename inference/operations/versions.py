@@ -23,7 +23,7 @@ from inference.operations.lookups import (
 )
 from inference.operations.names import check_unneeded
 from inference.operations.retention import prune, remove_version
-from inference.operations.sessions import Serving, free_content
+from inference.operations.sessions import Serving, free_content, settings_to_keep
 from inference.schema.option_kinds import Body, Number, String, Whole
 from inference.schema.options import OwnOptions
 from inference.system.tars import Tar
@@ -31,7 +31,6 @@ from inference.wording import quote, quote_all
 from models_app import store
 from models_app.defaults import default_names
 from models_app.models import (
-    DEFAULT_PRESET,
     PRODUCTION,
     SESSION_ORIGINS,
     Model,
@@ -89,15 +88,13 @@ def add_version(
     check_upload(actor, name, label, preset)
     known = find_version(name, label)
     session = known and known.serving
-    chosen = session.preset if session and preset is None else get_preset(preset or DEFAULT_PRESET)
-    if (
-        known
-        and known.digest == staged.content.digest
-        and (not session or chosen != session.preset or _restates(known, staged))
-    ):
+    is_same = known and known.digest == staged.content.digest
+    kept_preset, kept_own = settings_to_keep(known if session or is_same else None)
+    chosen = kept_preset if preset is None else get_preset(preset)
+    if known and is_same and (not session or chosen != session.preset or _restates(known, staged)):
         actor.require(Scope.MANAGE, name)  # This would undo what someone with that scope did.
-    own = session.option.copy() if session else own or {}
-    if session and chosen != session.preset:
+    own = kept_own if session else own or kept_own
+    if own is kept_own and chosen != kept_preset:
         own.pop("preset", None)
     around = partial(_keeping_default, actor, name, label, may_be_first)
     added = Serving(
@@ -141,8 +138,7 @@ def set_session(actor: Caller, version: Version, preset: Preset | None, own: Own
     """Serves a stored version, or changes how it is served, with no failed request."""
     name = version.model.name
     actor.require(Scope.MANAGE, name)
-    session = version.serving
-    confinement.check_options(actor, own, kept=session.option if session else {})
+    confinement.check_options(actor, own, kept=settings_to_keep(version)[1])
     own = own.copy()
     own.pop("preset", None)
     return Serving(actor, name, version.label, preset, own, exist_ok=True).carry_out()[0]
@@ -184,9 +180,9 @@ def change_model(actor: Caller, name: str, changes: Mapping[str, object]) -> Mod
     check_description(after.get("description", ""))
     with changing():
         model = get_model(name)
-        record(
-            actor, "change model", model, {field: getattr(model, field) for field in after}, after
-        )
+        before = {field: getattr(model, field) for field in after}
+        if before != after:
+            record(actor, "change model", model, before, after)
         Model.objects.filter(pk=model.pk).update(**after)
     prune(actor, name)
     return get_model(name)

@@ -3,14 +3,14 @@
 import io
 
 from django import forms
-from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.template.response import TemplateResponse
 
-from inference.admin.base import actor, label_field, name_field, page_of, sentence
+from inference.admin.base import label_field, name_field, page_of
+from inference.admin.editing.forms import OperationForm
+from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
-from inference.errors import ServerError
 from inference.lifecycle.startup import current_worker
 from inference.operations import versions
 from inference.operations.ingest.pipeline_file import as_file
@@ -21,13 +21,25 @@ from models_app.models import Origin, Version
 PERMISSIONS = ("models_app.add_version", "models_app.view_version")
 
 
-class PipelineForm(forms.Form):
+class PipelineForm(OperationForm):
     name = name_field("Pipeline name")
     version = label_field()
     definition = forms.CharField(
         widget=forms.Textarea({"rows": 14, "spellcheck": "false", "aria-label": "Definition"}),
         error_messages={"required": "Add at least one step."},
     )
+    _is_new = False
+
+    class Meta:
+        model = Version
+        fields: list[str] = []
+
+    def perform(self, caller: Caller) -> Version:
+        version, self._is_new = _save(caller, **self.cleaned_data)
+        return version
+
+    def outcome(self) -> str:
+        return f"Version {self.instance} is {'served' if self._is_new else 'there already'}."
 
 
 def editor_page(request: HttpRequest, context: dict[str, object]) -> HttpResponse:
@@ -37,16 +49,9 @@ def editor_page(request: HttpRequest, context: dict[str, object]) -> HttpRespons
     catalogue = current_worker().follower.current()
     if "model" in request.GET:
         return JsonResponse(_choices(catalogue, request.GET["model"], request.GET.get("version")))
-    data = request.POST if request.method == "POST" else None
-    form = PipelineForm(data, initial=_initial(request), use_required_attribute=False)
+    form = PipelineForm.for_page(request, initial=_initial(request), use_required_attribute=False)
     if form.is_valid():
-        try:
-            version, is_new = _save(request, **form.cleaned_data)
-        except ServerError as error:
-            form.add_error(None, sentence(error))
-        else:
-            messages.info(request, f"{version} is {'served' if is_new else 'there already'}.")
-            return HttpResponseRedirect(page_of(version))
+        return HttpResponseRedirect(page_of(form.instance))
     context |= {"title": "Make a pipeline", "form": form, "models": sorted(catalogue.versions)}
     return TemplateResponse(request, "admin/ortsite/pipeline.html", context)
 
@@ -60,17 +65,15 @@ def _initial(request: HttpRequest) -> dict[str, str]:
     return {"name": copied.model.name, "definition": as_file(definition).decode()}
 
 
-def _save(request: HttpRequest, name: str, version: str, definition: str) -> tuple[Version, bool]:
+def _save(caller: Caller, name: str, version: str, definition: str) -> tuple[Version, bool]:
     with staging() as stage:
         stage.add(FILE, io.BytesIO(definition.encode()))
         staged = Staged(stage.finish(), Origin.UPLOAD)
-        # A second click on Save must not make a second version.
+        # A copy that was left as it is must not become another version.
         newest = Version.objects.filter(model__name=name).last()
         if not version and newest and newest.digest == staged.content.digest:
             return newest, False
-        return versions.add_version(
-            actor(request), name, version or versions.next_label(name), staged
-        )
+        return versions.add_version(caller, name, version or versions.next_label(name), staged)
 
 
 def _choices(catalogue: Catalogue, model: str, version: str | None) -> dict[str, object]:

@@ -14,7 +14,7 @@ from inference.api.http.ignored import report_ignored
 from inference.api.http.messages import NOBODY, PAYLOAD_LIMIT, ApiRequest, Reply, error_reply
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
-from inference.errors import MethodNotAllowed, NotFound, ServerError
+from inference.errors import BadRequest, MethodNotAllowed, NotFound, ServerError
 from inference.monitoring.tracing.spans import Trace
 from inference.schema.option_kinds import Body, Choice, Group
 from inference.serving.failures import as_server_error
@@ -43,6 +43,7 @@ class ApiView(APIView):
     parameters: dict[str, Group] = {}
     # The JSON body that each method takes. The OpenAPI file shows this same description.
     bodies: dict[str, Body] = {}
+    takes_conditions = False  # See conditions.py.
 
     request: Any  # This is an ApiRequest, in place of DRF's own.
     _refusal: ServerError | None = None
@@ -107,6 +108,8 @@ class ApiView(APIView):
         caller.require(self.scopes.get(request.method, MANAGE), kwargs.get("model"))
         if request.META.get("QUERY_STRING") and self._is_change():
             self.query()
+        if "HTTP_IF_MATCH" in request.META and not self.takes_conditions and self._is_change():
+            raise BadRequest("this route has no ETag, so it cannot honour If-Match")
 
     def authenticate(self, catalogue: Catalogue) -> Caller:
         self.request.user = caller = identify_caller(self.request.META, catalogue)

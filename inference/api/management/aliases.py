@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from inference.api.http.conditions import ConditionalView
 from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import UPLOAD, ApiView
 from inference.monitoring.shadow_results import shadow_results
@@ -56,7 +57,12 @@ class Aliases(ApiView):
         return json_reply([alias_json(alias) for alias in found])
 
 
-class OneAlias(ApiView):
+class AliasView(ConditionalView):
+    def find(self) -> Alias:
+        return aliases.get_alias(self.kwargs["model"], self.kwargs["alias"])
+
+
+class OneAlias(AliasView):
     bodies = {"PUT": MOVE}
 
     def get(self, request: ApiRequest, model: str, alias: str) -> Reply:
@@ -71,7 +77,7 @@ class OneAlias(ApiView):
         return no_content()
 
 
-class DryRun(ApiView):
+class DryRun(AliasView):
     scopes = {"POST": UPLOAD}
     bodies = {"POST": MOVE}
 
@@ -82,7 +88,7 @@ class DryRun(ApiView):
         return json_reply({"allowed": allowed, "checks": [asdict(each) for each in findings]})
 
 
-class Rollback(ApiView):
+class Rollback(AliasView):
     bodies = {"POST": CONDITION}
 
     def post(self, request: ApiRequest, model: str, alias: str) -> Reply:

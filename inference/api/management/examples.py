@@ -4,6 +4,7 @@ import json
 
 import orjson
 
+from inference.api.http.conditions import ConditionalView
 from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import MANAGE, UPLOAD, ApiView
 from inference.codecs.json.plain import parse_strict_object
@@ -60,9 +61,12 @@ class Examples(ApiView):
         )
 
 
-class OneExample(ApiView):
+class OneExample(ConditionalView):
     scopes = {"GET": UPLOAD, "HEAD": UPLOAD, "PUT": MANAGE}  # It holds a user's real values.
     bodies = {"PUT": NEW_EXAMPLE}
+
+    def find(self) -> Example:
+        return examples.get_example(self.kwargs["model"], self.kwargs["example"])
 
     def get(self, request: ApiRequest, model: str, example: str) -> Reply:
         found = examples.get_example(model, example)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
 
+from inference.api.http.conditions import ConditionalView
 from inference.api.http.lists import Listing, listing, yes_or_no
 from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import ApiView
@@ -91,9 +92,12 @@ class Keys(ApiView):
         return reply
 
 
-class OneKey(ApiView):
+class OneKey(ConditionalView):
     scopes = {}
     bodies = {"PATCH": KEY_CHANGE}
+
+    def find(self) -> ApiKey:
+        return keys.get_key(self.request.user, self.kwargs["prefix"])
 
     def get(self, request: ApiRequest, prefix: str) -> Reply:
         return json_reply(_describe(keys.get_key(request.user, prefix)))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from inference.api.http.conditions import ConditionalView
 from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import ApiView
 from inference.api.management.serializers import preset_json
@@ -33,8 +34,11 @@ class Presets(PresetView):
         return _save(request, request.json(NEW_PRESET), replace=False)
 
 
-class OnePreset(PresetView):
+class OnePreset(ConditionalView, PresetView):
     bodies = {"PUT": PRESET_CHANGE, "PATCH": PRESET_CHANGE}
+
+    def find(self) -> Preset:
+        return get_preset(self.kwargs["preset"], NotFound)
 
     def get(self, request: ApiRequest, preset: str) -> Reply:
         return json_reply(preset_json(get_preset(preset, NotFound)))

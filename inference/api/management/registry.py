@@ -4,6 +4,7 @@ from operator import attrgetter
 
 from django.db.models import Prefetch, QuerySet
 
+from inference.api.http.conditions import ConditionalView
 from inference.api.http.lists import Listing, listing
 from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import ApiView, forcing
@@ -36,9 +37,12 @@ class Models(ApiView):
         return asked.reply(found, attrgetter("name"), ModelSerializer().to_representation)
 
 
-class OneModel(ApiView):
+class OneModel(ConditionalView):
     parameters = forcing("Delete it with its aliases, versions and examples.")
     bodies = {"PATCH": versions.MODEL_CHANGE}
+
+    def find(self) -> Model:
+        return get_model(self.kwargs["model"])
 
     def get(self, request: ApiRequest, model: str) -> Reply:
         return json_reply(ModelSerializer(get_model(model)).data)

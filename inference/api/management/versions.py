@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db import DatabaseError
 
+from inference.api.http.conditions import ConditionalView
 from inference.api.http.lists import Listing, listing, yes_or_no
 from inference.api.http.messages import ApiRequest, Reply, json_reply, no_content
 from inference.api.http.views import READ, UPLOAD, WAY_BACK, ApiView
@@ -24,10 +25,10 @@ from inference.operations.lookups import (
 )
 from inference.operations.notes import annotate, clean_notes
 from inference.operations.searching import Rank, find_versions, id_of
+from inference.operations.sessions import settings_to_keep
 from inference.operations.task_settings import state_settings
 from inference.schema.notes import NOTES
 from inference.schema.option_kinds import Body, Group, ListOf, Text, Whole, refusal
-from inference.schema.options import OwnOptions
 from inference.system import tars
 from inference.tasks.table import STATED
 from models_app.models import Origin, Version
@@ -108,11 +109,14 @@ def _load(ranks: list[Rank]) -> Iterator[tuple[Rank, Version]]:
         yield from ((rank, loaded[id_of(rank)]) for rank in some if id_of(rank) in loaded)
 
 
-class OneVersion(ApiView):
+class OneVersion(ConditionalView):
     # A PATCH of anything but notes needs `manage`, which its operation checks.
     scopes = {**ApiView.scopes, "PUT": UPLOAD, "PATCH": UPLOAD}
     parameters = {"PUT": UPLOAD_QUERY, "DELETE": DELETE_QUERY}
     bodies = {"PATCH": VERSION_CHANGE}
+
+    def find(self) -> Version:
+        return get_version(self.kwargs["model"], self.kwargs["version"])
 
     def get(self, request: ApiRequest, model: str, version: str) -> Reply:
         return json_reply(_serializer(request).to_representation(get_version(model, version)))
@@ -144,7 +148,7 @@ class OneVersion(ApiView):
         elif settings:
             changed = state_settings(request.user, found, settings)
         else:
-            own: OwnOptions = found.session.option if found.serving else {}
+            own = settings_to_keep(found)[1]
             changed = versions.set_session(request.user, found, get_preset(given["preset"]), own)
         return json_reply(version_json(request, changed))
 

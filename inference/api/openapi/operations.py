@@ -9,6 +9,7 @@ from drf_spectacular.utils import OpenApiParameter, OpenApiResponse
 
 from inference.api import mlflow
 from inference.api.http.authentication import ApiKeyAuthentication
+from inference.api.http.conditions import ConditionalView
 from inference.api.http.inference_view import InferenceView
 from inference.api.http.messages import BINARY, JSON, PLAIN_TEXT
 from inference.api.http.views import MANAGE, NO_PARAMETERS
@@ -273,6 +274,15 @@ OPERATIONS: dict[tuple[type, str], Operation] = {
 }
 
 
+CONDITIONS = [
+    OpenApiParameter(name, str, "header", description=meaning)
+    for name, meaning in {
+        "If-Match": "Act only if it still has this ETag. Otherwise the reply is 412.",
+        "If-None-Match": "With `*`, act only if it does not exist. Otherwise the reply is 412.",
+    }.items()
+]
+
+
 class TableSchema(AutoSchema):
     """Describes each view from OPERATIONS. A view that is missing there fails the schema's test."""
 
@@ -309,7 +319,16 @@ class TableSchema(AutoSchema):
             ),
             *self._operation.parameters,
             *([NEXT_PAGE] if "after" in query else []),
+            *self._conditions(),
         ]
+
+    def _conditions(self) -> list[OpenApiParameter]:
+        if not isinstance(self.view, ConditionalView):
+            return []
+        statuses = [] if isinstance(self.view, aliases.DryRun) else self._operation.statuses
+        tagged: list[Any] = [each for each in statuses if each in (200, 201)]
+        tag = OpenApiParameter("ETag", str, "header", description="For If-Match.", response=tagged)
+        return [*([tag] if tagged else []), *([] if self.method == "GET" else CONDITIONS)]
 
     def get_request_serializer(self) -> Any:
         raw = {JSON: self._operation.raw_json, MULTIPART: self._operation.form}

@@ -13,6 +13,16 @@ function suggestName() {
 files.addEventListener("change", suggestName);
 takeDrops(files);
 
+const kept = new Map(Object.entries(JSON.parse(document.getElementById("kept").textContent)));
+function warnOfPruning() {
+  const count = kept.get(form.elements.name.value.trim());
+  const textContent = `This model keeps its last ${count}. A new version deletes the older ones, unless an alias or a pipeline needs them.`;
+  Object.assign(document.getElementById("pruning"), { textContent, hidden: !count });
+}
+form.addEventListener("input", warnOfPruning);
+files.addEventListener("change", warnOfPruning);
+warnOfPruning();
+
 // The page stays as it is, so that the chosen files are not lost.
 function showProblems(texts) {
   const note = (text) => Object.assign(document.createElement("p"), { className: "errornote", textContent: text });
@@ -42,11 +52,17 @@ form.addEventListener("submit", (event) => {
     caption.textContent = "Checking that it loads...";
   };
   request.onload = () => {
-    if (new URL(request.responseURL).pathname === location.pathname) showProblems(problemsIn(request));
-    else location = request.responseURL;
+    const next = request.getResponseHeader("X-Location");
+    if (next) location = next;
+    else if (new URL(request.responseURL).pathname === location.pathname) showProblems(problemsIn(request));
+    else showProblems(["Your login has ended. Log in again in another tab, and then press Save here."]);
   };
-  request.onerror = () => showProblems(["The connection failed. The file may be over the server's limit."]);
+  request.onerror = () => showProblems(["The upload broke off. If a file has changed since you chose it, choose it again. It may also be over the server's limit."]);
   request.open("POST", location.href);
+  request.setRequestHeader("X-Requested-With", "XMLHttpRequest");
+  // Logging in again changes the token.
+  const token = document.cookie.match(/(?:^|; )csrftoken=([^;]+)/);
+  if (token) form.elements.csrfmiddlewaretoken.value = token[1];
   request.send(new FormData(form));
   showProblems([]);
   form.elements._save.disabled = true;

@@ -13,32 +13,31 @@ def test_aliases_and_sessions_change_through_the_same_operations(page, api):
         page.goto(f"/admin/models_app/version/?q={name}")
         page.get_by_role("link", name=f"{name}/{label}", exact=True).click()
 
-    def delete(is_way_back=False):
-        page.get_by_role("button", name="Delete").click()
-        if is_way_back:
-            expect(page.locator(".errornote")).to_contain_text("production would roll back")
-        page.get_by_role("button", name="Do without" if is_way_back else "Yes").click()
+    def confirm(verb, warning):
+        page.get_by_role("button", name=verb).click()
+        expect(page.locator("#consequences")).to_contain_text(warning)
+        page.get_by_role("button", name=verb).click()
+        page.locator(".messagelist").wait_for()
 
     open_version("1")
     page.get_by_role("link", name="change or stop").click()
-    delete()
-    expect(page.locator(".messagelist")).to_contain_text("move or delete the alias 'production'")
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator(".errornote")).to_contain_text("production sends it traffic")
     ok(api.put(f"/api/models/{name}/aliases/production", json={"version": "2"}))
 
     open_version("1")
     page.get_by_role("link", name="change or stop").click()
-    delete(is_way_back=True)
+    confirm("Stop", "production would roll back")
     refused(api.run(name, {"x": [1]}), 404)
     open_version("1")
     page.get_by_role("link", name="serve it").click()
     save(page)
     assert ok(api.run(name, {"x": [1]})) == {"y": [1]}
 
-    ok(api.delete(f"/api/sessions/{name}/1?force=true"))
     open_version("1")
-    delete(is_way_back=True)
+    confirm("Delete", "production would roll back")
     assert ok(api.get(f"/api/models/{name}"))["versions"] == ["2"]
     page.goto("/admin/models_app/preset/?q=auto")
     page.get_by_role("link", name="auto", exact=True).click()
     page.get_by_role("button", name="Delete").click()
-    expect(page.locator("#content")).to_contain_text(f"{name}/2")
+    expect(page.locator(".errornote")).to_contain_text("It is in use by")

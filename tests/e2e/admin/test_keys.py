@@ -32,6 +32,16 @@ def test_a_key_is_shown_once_and_revoking_or_expiry_ends_it(page, server):
     assert page.request.get("/api/sessions").status == 401  # The APIs take no cookie.
 
 
+def test_a_double_click_and_a_reload_make_one_key(page, api):
+    name = new_name()
+    page.goto("/admin/models_app/apikey/add/")
+    page.get_by_label("Name:").fill(name)
+    page.get_by_role("button", name="Save", exact=True).dblclick()
+    page.locator("#secret, .messagelist").wait_for()
+    reload_until(page, lambda: page.get_by_text("done already").count())
+    assert len(ok(api.get(f"/api/keys?name={name}"))) == 1
+
+
 def test_limits_are_set_and_changed_and_usage_shows(page, server, api):
     name, model = new_name(), api.serve(models.times(2))
     page.goto("/admin/models_app/apikey/add/")
@@ -54,6 +64,9 @@ def test_limits_are_set_and_changed_and_usage_shows(page, server, api):
         path = f"/api/keys/{caller.key[:12]}"
         ok(api.patch(path, json={"max_concurrent": 7}))
         page.get_by_label("Requests per minute").fill("")
+        save(page)
+        expect(page.locator("#differences")).to_contain_text("max_concurrent")
+        expect(page.get_by_label("Calls at once")).to_have_value("7")
         save(page)
         expect(row.locator(".field-limits")).to_have_text("7 at once")
         ok(caller.run(model, {"x": [1]}))

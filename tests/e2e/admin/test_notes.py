@@ -30,6 +30,8 @@ def test_notes_are_edited_searched_and_compared(page, api):
     page.get_by_label("Tags").fill(f"run=https://example.com/7\n\nitems = {MARKUP}")
     page.get_by_label("Metrics").fill("auc=0,925")
     save(page)
+    expect(page.locator("#differences")).to_contain_text("tags meanwhile")
+    save(page)
     expect(page.locator(".errornote")).to_contain_text("a number, such as 0.93")
     page.get_by_label("Metrics").fill("auc=0.925")
     save(page)

@@ -62,6 +62,7 @@ def test_external_data_comes_as_several_files_and_a_bad_upload_says_why(
     assert not list((server.data / "uploads").iterdir())
     for label in "12":
         upload(page, name, *folder.iterdir())
+        expect(page.locator(".messagelist")).to_contain_text(f"{name}/{label} is served")
         assert ok(api.run(name, {"x": [1, 2]}, label)) == {"y": [41, 82]}
     page.goto("/admin/models_app/change/")
     expect(page.get_by_role("row").filter(has_text=f"{name}/2").first).to_contain_text("user admin")
