@@ -4,7 +4,17 @@ from django.apps import AppConfig, apps
 from django.contrib.admin import apps as admin_apps
 from django.db.models.signals import post_migrate
 
-PAGES = ("aliases", "examples", "keys", "models", "people", "presets", "sessions", "versions")
+PAGES = (
+    "aliases",
+    "changes",
+    "examples",
+    "keys",
+    "models",
+    "people",
+    "presets",
+    "sessions",
+    "versions",
+)
 
 
 class InferenceConfig(AppConfig):

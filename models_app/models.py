@@ -391,7 +391,7 @@ class Change(models.Model):
         ordering = ["-id"]
 
     def __str__(self) -> str:
-        return f"{self.actor}: {self.action} {self.target}"
+        return f"{self.action} {self.target}"
 
 
 class Revision(models.Model):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from django.http import HttpRequest
 
+from inference.admin.changes import changes_for
 from inference.admin.charts import charts_context
 from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.served_version import ServedVersion
@@ -13,7 +14,6 @@ from inference.monitoring.cluster_status import ClusterStatus, HostReport
 from inference.monitoring.worker_status import RecentError, WorkerSummary
 from inference.system.counters import LATENCIES, Column, Totals, percentile
 from inference.system.pacing import paced
-from models_app.models import Change
 
 MOST_SESSIONS = 25
 MOST_EVENTS = 8
@@ -31,7 +31,7 @@ def dashboard_context(request: HttpRequest) -> dict[str, object]:
     shown = heapq.nlargest(MOST_SESSIONS, paced(reversed(catalogue.sessions)), key=importance)
     shown.sort(key=lambda served: (served.model, -served.record.version_id))
     failures = [each for each in status.errors if not each.status and each.session in by_id]
-    changes = Change.objects.defer("before", "after")[:MOST_EVENTS]
+    changes = changes_for(request).defer("before", "after")[:MOST_EVENTS]
     return {
         "has_dashboard": True,
         "session_count": len(catalogue.sessions),

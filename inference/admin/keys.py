@@ -1,5 +1,6 @@
 """API keys. A key is shown once, and is revoked and not deleted, so that its name stays known."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -12,13 +13,15 @@ from django.template.response import TemplateResponse
 from django.utils import timezone
 
 from inference.admin.charts import key_charts_context
-from inference.admin.editing.forms import OperationForm
+from inference.admin.editing.forms import Consent, OperationForm
 from inference.admin.editing.pages import OperationAdmin
 from inference.admin.editing.removals import Removal
 from inference.catalogue.callers import Caller
 from inference.operations.keys import A_LIMIT, LIMITS, change_key, create_key, revoke_key
+from inference.operations.preconditions import fingerprint
 from inference.templatetags.figures import count
-from models_app.models import ApiKey, KeyUsage
+from inference.wording import LONGEST_LIST, nearest, quote
+from models_app.models import ApiKey, KeyUsage, Model
 
 DESCRIBED = ["name", "prefix", "scope", "models_allowed", "state", "last_used_at", "expires_at"]
 
@@ -37,9 +40,24 @@ class NewKeyForm(OperationForm):
         return names
 
     def perform(self, caller: Caller) -> ApiKey:
+        if doubts := list(self._doubts()):
+            self.confirm(
+                Consent(fingerprint(doubts), "Make the key anyway."), ", and ".join(doubts)
+            )
         key, secret = create_key(caller, **self.cleaned_data)
         key.secret = secret  # type: ignore[attr-defined]  # for the one page that shows it
         return key
+
+    def _doubts(self) -> Iterator[str]:
+        """A key may be for a model to come, but such a name is more often a slip."""
+        if (end := self.cleaned_data["expires_at"]) and end <= timezone.now():
+            yield "the key would have expired already"
+        known = list(Model.objects.values_list("name", flat=True))
+        for name in self.cleaned_data["models"][:LONGEST_LIST]:
+            if name not in known:
+                match = nearest(name, known)
+                hint = f" (did you mean {quote(match)}?)" if match else ""
+                yield f"there is no model {quote(name)}{hint}"
 
     def outcome(self) -> str:
         return ""  # The page with the secret says it.

@@ -123,5 +123,5 @@ def _save(request: HttpRequest, job: Optimisation, given: dict[str, Any]) -> Ver
         raise Forbidden("a batch size is saved in a new preset, and you may not add presets")
     label = given["version"] or next_label(job.version.model.name)
     added = jobs.save_choice(actor(request), job, given["trial"], label)
-    messages.success(request, f"{added} is served: {trial}. No alias points at it yet.")
+    messages.success(request, f"Version {added} is served: {trial}. No alias points at it yet.")
     return added

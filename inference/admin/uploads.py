@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
+from urllib.parse import unquote
 
 from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
@@ -23,8 +24,10 @@ FORM_LIMIT = 2 * 2**20
 class StagingHandler(FileUploadHandler):
     chunk_size = BLOCK
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, has_paths: bool) -> None:
+        """Django cuts a file's path off, so the page's script sends it percent-encoded."""
         super().__init__()
+        self._has_paths = has_paths
         self._stage = stage
         self._open = ExitStack()
         self._error: ServerError | None = None
@@ -39,7 +42,8 @@ class StagingHandler(FileUploadHandler):
 
     def new_file(self, field_name: str, file_name: str, *args: Any, **kwargs: Any) -> None:
         def begin() -> None:
-            self._write = self._open.enter_context(self._stage.writing(file_name))
+            name = unquote(file_name) if self._has_paths else file_name
+            self._write = self._open.enter_context(self._stage.writing(name))
 
         super().new_file(field_name, file_name, *args, **kwargs)
         self._attempt(begin)
@@ -79,10 +83,11 @@ def guard_bodies(
         if size > settings.MODEL_UPLOAD_LIMIT + FORM_LIMIT:
             limit = size_text(settings.MODEL_UPLOAD_LIMIT)
             return _refusal(413, f"The model is over the limit of {limit} (--model-upload-limit).")
+        is_scripted = "X-Requested-With" in request.headers
         with staging() as stage:
-            request.upload_handlers = [StagingHandler(stage)]
+            request.upload_handlers = [StagingHandler(stage, is_scripted)]
             response = get_response(request)
-        if response.status_code == 302 and "X-Requested-With" in request.headers:
+        if response.status_code == 302 and is_scripted:
             # The page's script would follow a redirect itself, and so use up the messages.
             response.status_code, response["X-Location"] = 200, response["Location"]
         return response

@@ -75,6 +75,7 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
             "tasks": served.tasks,
             "columns": table.columns.values() if (table := _table(served)) else (),
             "file_columns": row_inputs(served.target) if takes_rows(served.target) else None,
+            "needs_key": settings.ANONYMOUS == "none",
             "calls": _calls(request, served),
         }
     return context

@@ -40,8 +40,8 @@ class UploadForm(OperationForm):
     upload = forms.Field(
         label="Model file",
         widget=FilesInput,
-        help_text="Drop or choose an .onnx file. Add its external data, tokenizer or labels too, "
-        "or use a zip or tar of its folder.",
+        help_text="Drop or choose an .onnx file, and add its external data, tokenizer or labels. "
+        "You can also drop its folder, or a zip or tar of that.",
     )
     name = name_field("Model name")
     version = label_field()

@@ -116,7 +116,7 @@ def visible_changes(actor: Caller, model: str | None = None) -> QuerySet[Change]
     if actor.models:
         return _about_models(changes, actor.models)
     if actor.limits or actor.expires < math.inf:
-        return changes.filter(_ending_in((*ABOUT_MODELS, "preset")))
+        return changes.filter(ending_in((*ABOUT_MODELS, "preset")))
     return changes
 
 
@@ -124,8 +124,8 @@ def _about_models(changes: QuerySet[Change], names: Collection[str]) -> QuerySet
     # SQLite's `startswith` ignores letter case, and would take `Churn` for `churn`.
     slash = StrIndex(Concat("target", Value("/"), output_field=TextField()), Value("/"))
     named = changes.alias(model=Substr("target", 1, slash - 1, output_field=TextField()))
-    return named.filter(_ending_in(ABOUT_MODELS), model__in=names)
+    return named.filter(ending_in(ABOUT_MODELS), model__in=names)
 
 
-def _ending_in(nouns: Sequence[str]) -> Q:
+def ending_in(nouns: Sequence[str]) -> Q:
     return Q(*(Q(action__endswith=f" {noun}") for noun in nouns), _connector=Q.OR)

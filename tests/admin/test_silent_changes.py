@@ -1,10 +1,12 @@
 """What deletes, stops or resets says so before and after, and nothing else changes anything."""
 
+from django.contrib.auth.models import Group, User
+
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.history import flush_usage
 from models_app.models import Alias, Change, Example, Model, Preset, Session, Usage, Version
 from tests.support import models
-from tests.support.clients import eventually, new_name, ok
+from tests.support.clients import Api, eventually, new_name, ok
 from tests.support.forms import Page
 from tests.support.registry import move, uploaded
 
@@ -105,6 +107,32 @@ def test_an_examples_check_is_changed_whatever_production_now_takes(admin, api):
     assert "is saved" in Page.of(admin, example).submit(rule="exact").text
 
 
-def test_a_key_for_a_lone_comma_is_not_a_key_for_every_model(admin):
+def test_a_key_for_no_model_or_a_misspelt_one_is_queried(admin, api):
     page = Page.open(admin, "/admin/models_app/apikey/add/").submit(name=new_name(), models=",")
     assert "names no model" in page.text
+    name = uploaded(api, "1")
+    page = page.submit(models=f"{name}x")
+    assert f"did you mean '{name}'" in page.text
+    assert "Copy it now" in page.submit(consent=page.boxes["consent"]).text
+
+
+def test_a_viewer_sees_no_changes_of_people_and_no_names_of_keys(admin, api, site):
+    viewer = User.objects.create_user(new_name(), "a@example.com", "a password", is_staff=True)
+    viewer.groups.set(Group.objects.filter(name="viewer"))
+    Page.of(admin, viewer).submit(first_name="Ada")
+    of_user, name = Change.objects.first(), uploaded(api, "1")
+    of_alias, changes = Change.objects.first(), "/admin/models_app/change/"
+    site.new_key("read")
+    with Api(site.url) as client:
+        assert client.log_in(viewer.username, "a password")
+        pages = Page.open(client, "/admin/"), Page.open(client, changes), Page.of(client, of_alias)
+        for page in pages:
+            assert f"{name}/production" in page.text
+            assert "an API key" in page.text
+            assert "(ort_" not in page.html
+            assert "change user" not in page.html.lower()
+        assert "example.com" not in Page.of(client, of_user).html
+        assert name not in Page.open(client, f"{changes}?q={site.key[:12]}").text
+        assert client.get(f"{changes}?actor__contains=ort_").status_code == 400
+    assert "example.com" in Page.of(admin, of_user).text
+    assert site.key[:12] in Page.of(admin, of_alias).text

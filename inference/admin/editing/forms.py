@@ -118,12 +118,17 @@ class OperationForm(GuardedForm):
     def stored_value(self, name: str) -> Any:
         return self._suggested[name] if name in self._suggested else super().stored_value(name)
 
+    def confirm(self, consent: Consent, reason: str) -> None:
+        """Returns only if the user has ticked just this box."""
+        self.consent = consent
+        if self.data.get(CONSENT) != consent.token:
+            raise Conflict(f"nothing is saved yet, as {reason}.")
+
     def confirm_pruning(self, doomed: list[str]) -> None:
-        """Returns only if the user has agreed to the deletion of just these versions."""
-        text = f"Delete the {plural('version', len(doomed))} {listed(doomed)} for good."
-        self.consent = Consent(fingerprint(doomed), text) if doomed else None
-        if self.consent and self.data.get(CONSENT) != self.consent.token:
-            raise Conflict('nothing is saved yet, as "Keep versions" would delete something.')
+        if doomed:
+            text = f"Delete the {plural('version', len(doomed))} {listed(doomed)} for good."
+            reason = '"Keep versions" would delete something'
+            self.confirm(Consent(fingerprint(doomed), text), reason)
 
     def show_refusal(self, error: ServerError) -> None:
         self.add_error(None, sentence(error))

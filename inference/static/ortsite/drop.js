@@ -9,18 +9,20 @@ function boxFor(file) {
   return open.find(lists) ?? open[0];
 }
 
+function choose(input, files) {
+  input.files = files;
+  input.dispatchEvent(new Event("change"));
+}
+
 // Anywhere on the page, as a file that misses the box would make the browser open it.
-function takeDrops(input) {
+function takeDrops(input, take = (transfer) => choose(input, transfer.files)) {
   dropBoxes.push(input);
   for (const type of ["dragover", "dragleave", "drop"]) {
     document.addEventListener(type, (event) => {
       if (!event.dataTransfer.types.includes("Files")) return;
       event.preventDefault();
       input.classList.toggle("dragging", type === "dragover");
-      if (type === "drop" && boxFor(event.dataTransfer.files[0]) === input) {
-        input.files = event.dataTransfer.files;
-        input.dispatchEvent(new Event("change"));
-      }
+      if (type === "drop" && boxFor(event.dataTransfer.files[0]) === input) take(event.dataTransfer);
     });
   }
 }

@@ -5,13 +5,57 @@ const files = form.elements.upload;
 const sending = document.getElementById("sending");
 const [caption, bar] = sending.children;
 
-function suggestName() {
-  const model = [...files.files].find((file) => /\.onnx$/i.test(file.name)) ?? files.files[0];
-  const stem = model?.name.replace(/(\.tar)?\.[^.]*$/, "").replace(/[^\w.-]+/g, "-");
-  if (stem && stem !== "model") form.elements.name.value ||= stem;
+const chosen = new Map(); // by path, so that a file that is exported again replaces itself
+const list = Object.assign(document.createElement("ul"), { id: "chosen" });
+files.closest(".form-row").append(list);
+
+function showChosen() {
+  const rows = [...chosen.keys()].map((path) => {
+    const remove = Object.assign(document.createElement("button"), { type: "button", className: "button", textContent: "Remove", ariaLabel: `Remove ${path}` });
+    remove.onclick = () => {
+      chosen.delete(path);
+      showChosen();
+      files.focus();
+    };
+    const row = document.createElement("li");
+    row.append(path, remove);
+    return row;
+  });
+  list.replaceChildren(...rows);
 }
-files.addEventListener("change", suggestName);
-takeDrops(files);
+
+function add(pairs) {
+  for (const [path, file] of pairs) chosen.set(path, file);
+  const paths = [...chosen.keys()];
+  const model = paths.find((path) => /\.onnx$/i.test(path)) ?? paths.find((path) => /\.(zip|tar|tgz|gz|bz2|xz)$/i.test(path));
+  const stem = model?.includes("/") ? model.split("/")[0] : model?.replace(/(\.tar)?\.[^.]*$/, "");
+  if (stem && stem !== "model") form.elements.name.value ||= stem.replace(/[^\w.-]+/g, "-");
+  showChosen();
+  warnOfPruning();
+}
+
+async function filesIn(entry) {
+  if (entry.isFile) return [[entry.fullPath.slice(1), await new Promise((...ends) => entry.file(...ends))]];
+  const reader = entry.createReader();
+  const found = [];
+  // A reader gives a hundred entries at a time. A clone's .git would hold the weights once more.
+  for (let some; (some = await new Promise((...ends) => reader.readEntries(...ends))).length; ) {
+    for (const each of some) if (each.name[0] !== ".") found.push(...(await filesIn(each)));
+  }
+  return found;
+}
+
+files.addEventListener("change", () => {
+  add([...files.files].map((file) => [file.name, file]));
+  files.value = "";
+});
+takeDrops(files, (transfer) => {
+  const reads = [...transfer.items].filter((item) => item.kind === "file").map((item) => {
+    const entry = item.webkitGetAsEntry();
+    return entry?.isDirectory ? filesIn(entry) : [[item.getAsFile().name, item.getAsFile()]];
+  });
+  Promise.all(reads).then((found) => add(found.flat()), (error) => showProblems([`That could not be read: ${error.message}`]));
+});
 
 const kept = new Map(Object.entries(JSON.parse(document.getElementById("kept").textContent)));
 function warnOfPruning() {
@@ -20,7 +64,6 @@ function warnOfPruning() {
   Object.assign(document.getElementById("pruning"), { textContent, hidden: !count });
 }
 form.addEventListener("input", warnOfPruning);
-files.addEventListener("change", warnOfPruning);
 warnOfPruning();
 
 // The page stays as it is, so that the chosen files are not lost.
@@ -40,6 +83,15 @@ function problemsIn(request) {
   return listed.length ? listed : [page.body.textContent.trim().slice(0, 300)];
 }
 
+// A browser refuses to read a file that has changed since it was chosen.
+async function whyBrokenOff() {
+  for (const [path, file] of chosen) {
+    const isReadable = await file.slice(0, 1).arrayBuffer().then(() => true, () => false);
+    if (!isReadable) return `${path} has changed or gone since you chose it. Choose it again.`;
+  }
+  return "The connection failed. The files may be over the server's limit.";
+}
+
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   const request = new XMLHttpRequest();
@@ -57,13 +109,16 @@ form.addEventListener("submit", (event) => {
     else if (new URL(request.responseURL).pathname === location.pathname) showProblems(problemsIn(request));
     else showProblems(["Your login has ended. Log in again in another tab, and then press Save here."]);
   };
-  request.onerror = () => showProblems(["The upload broke off. If a file has changed since you chose it, choose it again. It may also be over the server's limit."]);
+  request.onerror = async () => showProblems([await whyBrokenOff()]);
   request.open("POST", location.href);
   request.setRequestHeader("X-Requested-With", "XMLHttpRequest");
   // Logging in again changes the token.
   const token = document.cookie.match(/(?:^|; )csrftoken=([^;]+)/);
   if (token) form.elements.csrfmiddlewaretoken.value = token[1];
-  request.send(new FormData(form));
+  const body = new FormData(form);
+  body.delete("upload");
+  for (const [path, file] of chosen) body.append("upload", file, encodeURIComponent(path));
+  request.send(body);
   showProblems([]);
   form.elements._save.disabled = true;
   sending.hidden = false;

@@ -12,6 +12,10 @@ def test_a_key_is_shown_once_and_revoking_or_expiry_ends_it(page, server):
         page.locator("#id_expires_at_0").fill(expiry)
         page.locator("#id_expires_at_1").fill(expiry and "00:00")
         save(page)
+        if expiry:
+            expect(page.locator(".errorlist")).to_contain_text("would have expired")
+            page.get_by_label("Make the key anyway").check()
+            save(page)
         return page.locator("#secret").inner_text()
 
     name = new_name()

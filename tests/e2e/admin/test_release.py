@@ -90,7 +90,7 @@ def test_from_the_first_login_to_a_rollback_with_no_failed_request(browser, star
         expect(page.locator("#memory")).to_contain_text("RAM, 2 workers")
         page.locator("#changes").get_by_role("link", name="Move alias").nth(1).click()
         expect(page.locator(".field-after")).to_contain_text("overridden")
-        expect(page.locator(".field-actor")).to_contain_text("user admin")
+        expect(page.locator(".field-by")).to_contain_text("user admin")
 
         page.goto("/admin/")
         page.locator("#served").get_by_role("link", name="churn/3").click()

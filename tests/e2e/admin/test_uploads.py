@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from benchmarks.big_model import write_big_model
 from tests.support import models, needs
 from tests.support.clients import Api, new_name, ok, refused
-from tests.support.pages import upload
+from tests.support.pages import save, upload
 
 
 def written(folder, content):
@@ -66,6 +66,28 @@ def test_external_data_comes_as_several_files_and_a_bad_upload_says_why(
         assert ok(api.run(name, {"x": [1, 2]}, label)) == {"y": [41, 82]}
     page.goto("/admin/models_app/change/")
     expect(page.get_by_role("row").filter(has_text=f"{name}/2").first).to_contain_text("user admin")
+
+
+def test_files_add_up_and_a_dropped_folder_keeps_its_paths(page, api, tmp_path):
+    name, files = new_name(), models.with_external_data(3)
+    folder = models.write(tmp_path / name, files | {"notes/a%20b.txt": b"", ".git/config": b""})
+    models.write(tmp_path, {"wrong.onnx": b"no model"})
+    page.goto("/admin/models_app/version/add/")
+    browser, box = page.context.new_cdp_session(page), page.locator("#id_upload").bounding_box()
+    drag = {"items": [], "files": [str(folder)], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        place = {"x": box["x"] + 20, "y": box["y"] + 20}
+        browser.send("Input.dispatchDragEvent", {"type": step, "data": drag, **place})
+    expect(page.get_by_label("Model name")).to_have_value(name)
+    page.get_by_label("Model file").set_input_files(tmp_path / "wrong.onnx")
+    expect(page.locator("#chosen li")).to_have_count(4)
+    page.get_by_role("button", name="Remove wrong.onnx").click()
+    save(page)
+    page.locator("#signature").wait_for()
+    assert ok(api.get(f"/api/models/{name}/versions/1"))["files"] == [
+        *sorted(files),
+        "notes/a%20b.txt",
+    ]
 
 
 def test_text_in_a_model_file_stays_text(page, server, tmp_path):

@@ -1,6 +1,5 @@
 """On a full disk, a change is in effect or is an error, and inference goes on."""
 
-import re
 import signal
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -42,10 +41,8 @@ def revoke(api):
 
 
 def add_key(api, expiry):
-    form = {"name": "expiring", "scope": "infer", "expires_at_0": expiry, "expires_at_1": "00:00"}
-    form["csrfmiddlewaretoken"] = api.cookies["csrftoken"]
-    page = api.post("/admin/models_app/apikey/add/", data=form, follow_redirects=True)
-    return re.search(r"ort_\w{48}", page.text)[0]
+    key = {"name": "expiring", "expires_at": f"{expiry}T00:00:00Z"}
+    return ok(api.post("/api/keys", json=key), 201)["key"]
 
 
 def answers(api):
