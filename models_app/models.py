@@ -375,6 +375,22 @@ class KeyUsage(models.Model):
         return f"{self.key} at {self.minute}"
 
 
+class Identity(models.Model):
+    """Who a user is to the provider of single sign-on. Names and addresses can change hands."""
+
+    user = models.OneToOneField("auth.User", models.CASCADE, related_name="identity")
+    issuer = models.TextField()
+    subject = models.CharField(max_length=255)
+
+    class Meta:
+        default_permissions = ()
+        verbose_name_plural = "identities"
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_identity")]
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"
+
+
 class Change(models.Model):
     """Names are kept as text, so that the record outlives what it is about."""
 

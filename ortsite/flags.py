@@ -1,23 +1,27 @@
 """The one table of flags. Each `--some-flag` is also the variable ONNX_SERVER_SOME_FLAG."""
 
 import ipaddress
+import json
 import os
 import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
+from inference.admin.sign_on.config import is_protected
 from inference.wording import nearest
 
 PREFIX = "ONNX_SERVER_"
 UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 PRIORITY = f"{PREFIX}CONFIG_PRIORITY"
-WITHOUT_FLAGS = (PRIORITY, f"{PREFIX}ADMIN_PASSWORD", f"{PREFIX}SECRET_KEY")
+OIDC_SECRET = f"{PREFIX}OIDC_CLIENT_SECRET"
+WITHOUT_FLAGS = (PRIORITY, OIDC_SECRET, f"{PREFIX}ADMIN_PASSWORD", f"{PREFIX}SECRET_KEY")
 # Kubernetes sets these for a Service whose name begins with onnx-server. Its PORT is an address.
 SERVICE_VARIABLE = re.compile(
     r"\w+_(SERVICE_(HOST|PORT\w*)=.*|PORT_\d+_(TCP|UDP|SCTP)\w*=.*|PORT=(tcp|udp|sctp)://.*)"
@@ -91,6 +95,23 @@ def server_url(text: str) -> str:
     if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", text, re.IGNORECASE):
         raise ValueError("expected the server's address, such as https://models.example.com")
     return text.rstrip("/")
+
+
+def issuer_url(text: str) -> str:
+    if not is_protected(text) or re.search(r"[\s?#]|/\.well-known/", text):
+        raise ValueError("expected the provider's issuer, such as https://login.example.com")
+    return text
+
+
+def group_names(text: str) -> list[str]:
+    """A name may have spaces. One with commas, as from LDAP, needs the form of a JSON list."""
+    if not text.startswith("[") and not re.search(r",\s*\w+=", text):
+        return [name.strip() for name in text.split(",") if name.strip()]
+    with suppress(ValueError):
+        names = json.loads(text)
+        if isinstance(names, list) and all(name and isinstance(name, str) for name in names):
+            return names
+    raise ValueError('expected names with commas between, or a list such as ["cn=ml,dc=example"]')
 
 
 def api_key(text: str) -> str:
@@ -214,6 +235,14 @@ SERVING = (
     Flag(
         "https-only", one_of("true", "false"), "false", "true sends the admin's visitors to HTTPS"
     ),
+    Flag("oidc-issuer", issuer_url, None, "turns single sign-on on, with this OpenID provider"),
+    Flag("oidc-client-id", str, None, f"ortsite's id there; its secret is {OIDC_SECRET}"),
+    Flag("oidc-viewers", group_names, "", "the provider's groups whose members are viewers"),
+    Flag("oidc-publishers", group_names, "", "likewise for publishers"),
+    Flag("oidc-administrators", group_names, "", "likewise for administrators"),
+    Flag("oidc-groups-claim", str, "groups", "the claim that lists a person's groups"),
+    Flag("oidc-scopes", words, "openid profile email", "what to ask the provider for"),
+    Flag("oidc-login-hours", whole(1, 336), "8", "how long a login through the provider lasts"),
     Flag("prepare-model", str, "", 'sessions to create at start: "a:1 b:v2(cuda=0)", or "*"'),
     Flag(
         "repository-poll-secs",

@@ -8,7 +8,7 @@ import environ
 
 from inference import VERSION
 from inference.system.run_folder import RunFolder
-from ortsite import data_dir
+from ortsite import data_dir, sign_on
 from ortsite.flags import FLAGS
 
 _given = {key: flag.value() for key, flag in FLAGS.items()}
@@ -40,6 +40,7 @@ MODEL_UPLOAD_LIMIT = _given["model_upload_limit"]
 SWAGGER_URL_PATH = _given["swagger_url_path"]
 ACCESS_LOG_FILE = _given["access_log_file"]
 TRUSTED_PROXY = _given["trusted_proxy"]
+SIGN_ON = sign_on.read(_given)
 
 DEBUG = False
 SECRET_KEY = os.environ.get("ONNX_SERVER_SECRET_KEY") or data_dir.secret_key(DATA_DIR)
@@ -183,6 +184,7 @@ LOGGING = {
         "django.template": {"level": "INFO"},
         # At the level debug, these would log request signatures, and images' metadata.
         **{name: {"level": "WARNING"} for name in ("boto3", "botocore", "s3transfer", "urllib3")},
+        "authlib": {"level": "WARNING"},  # It would log the secrets of a login.
         "PIL": {"level": "WARNING"},
         "filelock": {"level": "INFO"},
         "gunicorn.error": {"handlers": [], "level": LOG_LEVEL, "propagate": True},

@@ -1,17 +1,26 @@
 """Users and groups: the three ready-made groups, and a record of who changes either."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
 from django.apps import apps
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.contrib.admin.forms import AdminAuthenticationForm
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.management import create_permissions
 from django.contrib.auth.models import Group, Permission, User
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from inference.admin.base import actor
+from inference.errors import Conflict
 from inference.operations.changes import record
+from inference.operations.people import (
+    changing_people,
+    has_local_administrator,
+    is_from_provider,
+    state_of,
+)
 
 SEEN = "model|version|alias|session|preset|example|change"
 # By the names of their permissions.
@@ -20,6 +29,10 @@ GROUPS = {
     "publisher": f"view_({SEEN})|(add|change|delete|run)_(model|version|alias|session|example)",
     "administrator": ".*",
 }
+LAST_ADMINISTRATOR = (
+    "Nothing was changed, as that would leave no administrator who can log in with a password. "
+    "Make another one first."
+)
 
 
 def create_groups(**arguments: Any) -> None:
@@ -34,60 +47,97 @@ def create_groups(**arguments: Any) -> None:
             group.permissions.set(ours.filter(codename__regex=f"^({pattern})$"))
 
 
-def _state(subject: User | Group) -> dict[str, Any]:
-    if isinstance(subject, Group):
-        return {
-            "name": subject.name,
-            "permissions": sorted(subject.permissions.values_list("codename", flat=True)),
-        }
-    fields = (
-        "username",
-        "first_name",
-        "last_name",
-        "email",
-        "is_active",
-        "is_staff",
-        "is_superuser",
-    )
-    return {
-        **{field: getattr(subject, field) for field in fields},
-        "groups": sorted(subject.groups.values_list("name", flat=True)),
-        "permissions": sorted(subject.user_permissions.values_list("codename", flat=True)),
-    }
+class LoginForm(AdminAuthenticationForm):
+    def confirm_login_allowed(self, user: Any) -> None:
+        """A password would let someone in whom the provider has since turned away."""
+        if is_from_provider(user):
+            raise forms.ValidationError("This account logs in through single sign-on.")
+        super().confirm_login_allowed(user)
+
+
+def all_or_nothing(
+    view: Callable[..., HttpResponse], request: HttpRequest, *arguments: Any, **options: Any
+) -> HttpResponse:
+    """Undoes the view's work if that ends in a Conflict."""
+    if request.method != "POST":
+        return view(request, *arguments, **options)
+    try:
+        with changing_people():
+            return view(request, *arguments, **options)
+    except Conflict as error:
+        messages.error(request, error.message)
+        return HttpResponseRedirect("../change/")
+
+
+def _keep_an_administrator(changed: Any) -> None:
+    """Looks at the result, as there are many ways to take the last one away."""
+    if changed.had_administrator and not has_local_administrator():
+        raise Conflict(LAST_ADMINISTRATOR)
 
 
 class Recorded(admin.ModelAdmin):  # type: ignore[type-arg]
     actions = None
+
+    def change_view(self, request: HttpRequest, *arguments: Any, **options: Any) -> HttpResponse:
+        return all_or_nothing(super().change_view, request, *arguments, **options)
+
+    def delete_view(self, request: HttpRequest, *arguments: Any, **options: Any) -> HttpResponse:
+        return all_or_nothing(super().delete_view, request, *arguments, **options)
 
     def get_object(
         self, request: HttpRequest, object_id: str, from_field: str | None = None
     ) -> Any:
         subject = super().get_object(request, object_id, from_field)
         if subject:
-            subject.before = _state(subject)
+            subject.before = state_of(subject)
+            subject.had_administrator = has_local_administrator()
         return subject
 
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        super().delete_model(request, obj)
+        _keep_an_administrator(obj)
+
     def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
-        record(actor(request), f"add {self.opts.model_name}", obj, None, _state(obj))
+        record(actor(request), f"add {self.opts.model_name}", obj, None, state_of(obj))
 
     def log_change(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        _keep_an_administrator(obj)  # This is the first hook after everything has been saved.
         what = "password" if request.path.endswith("/password/") else self.opts.model_name
-        record(actor(request), f"change {what}", obj, obj.before, _state(obj))
+        record(actor(request), f"change {what}", obj, obj.before, state_of(obj))
 
     def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
         for subject in queryset:
-            record(actor(request), f"delete {self.opts.model_name}", subject, _state(subject))
+            record(actor(request), f"delete {self.opts.model_name}", subject, state_of(subject))
 
 
+admin.site.login_form = LoginForm
 admin.site.unregister([User, Group])
 
 
 @admin.register(User)
 class UserAdmin(Recorded, auth_admin.UserAdmin):  # type: ignore[type-arg]
     add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "groups"]})]
-    list_display = ["username", "group_list", "is_superuser", "is_active", "last_login"]
-
+    list_display = ["username", "group_list", "login", "is_superuser", "is_active", "last_login"]
+    list_select_related = ["identity"]
     filter_horizontal = ["user_permissions"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
+        if not obj or not is_from_provider(obj):
+            return super().get_fieldsets(request, obj)
+        fields = ["username", "is_active", *self.get_readonly_fields(request, obj)]
+        description = "The provider decides this person's groups, at each login."
+        return [(None, {"fields": fields, "description": description})]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> Any:
+        if obj and is_from_provider(obj):
+            return ["known_as", "email", "group_list", "last_login"]
+        return super().get_readonly_fields(request, obj)
+
+    def user_change_password(
+        self, request: HttpRequest, *arguments: Any, **options: Any
+    ) -> HttpResponse:
+        view = super().user_change_password
+        return all_or_nothing(view, request, *arguments, **options)
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name == "groups":
@@ -97,6 +147,14 @@ class UserAdmin(Recorded, auth_admin.UserAdmin):  # type: ignore[type-arg]
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         obj.is_staff = obj.is_staff or not change  # The admin is all that a user is for.
         super().save_model(request, obj, form, change)
+
+    @admin.display(description="Logs in with")
+    def login(self, user: User) -> str:
+        return "single sign-on" if is_from_provider(user) else "a password"
+
+    @admin.display(description="Subject and issuer")
+    def known_as(self, user: User) -> str:
+        return str(user.identity)
 
     @admin.display(description="Groups")
     def group_list(self, user: User) -> str:

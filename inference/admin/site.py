@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
@@ -30,6 +31,9 @@ class Site(admin.AdminSite):
 
         may_see = request.user.has_perm("models_app.view_version")
         return super().index(request, dashboard_context(request) if may_see else None)
+
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().login(request, {"has_sign_on": bool(settings.SIGN_ON)})
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         apps = sorted(

@@ -16,7 +16,7 @@ from inference.engine.devices import Gpu, find_cuda
 from inference.engine.load_check.checker import LoadChecker
 from inference.engine.onnx import runtime
 from inference.engine.spec import ModelSpec
-from inference.errors import Conflict, LoadFailed
+from inference.errors import Conflict, LoadFailed, ServerError
 from inference.schema.options import Options
 from inference.wording import size_text
 from models_app import bucket
@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> None:
     print(f"ortsite {VERSION}, ONNX Runtime {runtime.VERSION}, Python {platform.python_version()}")
     if arguments.model_dir:
         raise SystemExit(0 if repository_report.report() else 1)
-    results = [_cpu_works(), _database_works(), _store_works()]
+    results = [_cpu_works(), _database_works(), _store_works(), _sign_on_works()]
     cuda = find_cuda()
     for index, gpu in enumerate(cuda.gpus):
         state = f"not usable just now: {gpu.problem}" if gpu.problem else "works"
@@ -80,4 +80,17 @@ def _store_works() -> bool:
             print(f"store: not usable: {error}")
             return False
         print(f"store: answers ({settings.STORE}, with the files of {count} versions)")
+    return True
+
+
+def _sign_on_works() -> bool:
+    if settings.SIGN_ON:
+        from inference.admin.sign_on.provider import Provider  # Its libraries take a while.
+
+        try:
+            Provider(settings.SIGN_ON).check()
+        except ServerError as error:
+            print(f"single sign-on: not usable: {error}")
+            return False
+        print(f"single sign-on: answers ({settings.SIGN_ON.issuer})")
     return True
