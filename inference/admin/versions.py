@@ -11,7 +11,7 @@ from django.urls import URLPattern, path
 from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
-from inference.admin import notes, playground, scoring
+from inference.admin import downloading, notes, playground, scoring
 from inference.admin.base import label_field, name_field, page_of, sentence
 from inference.admin.editing.forms import OperationForm
 from inference.admin.editing.pages import OperationAdmin
@@ -148,6 +148,7 @@ class VersionAdmin(OperationAdmin):
             self.own_page("run", self.run),
             self.own_page("score", self.score),
             self.own_page("keep", self.keep),
+            self.own_page("files", self.files),
             self.own_page("settings", self.settings),
             self.own_page("notes", self.annotate),
             self.own_page("optimise", self.optimise),
@@ -177,6 +178,10 @@ class VersionAdmin(OperationAdmin):
     def annotate(self, request: HttpRequest, pk: int) -> HttpResponse:
         version = self.record_for(request, pk, "change_version")
         return notes.notes_page(request, version, self.admin_site.each_context(request))
+
+    def files(self, request: HttpRequest, pk: int) -> Any:
+        """As with keys, only those who may add versions may take one's weights."""
+        return downloading.download(request, self.record_for(request, pk, "add_version"))
 
     def optimise(self, request: HttpRequest, pk: int) -> HttpResponse:
         version = self.record_for(request, pk, "view_version")

@@ -9,6 +9,8 @@ from functools import lru_cache, partial
 from typing import Any
 from wsgiref.types import WSGIEnvironment
 
+from django.http import StreamingHttpResponse
+
 from inference.admin.uploads import FORM_LIMIT
 from inference.api.handler import complete, find_view, respond
 from inference.api.http.messages import (
@@ -211,8 +213,10 @@ class Http:
     def _render(self, conn: Connection, environ: WSGIEnvironment) -> Parts:
         started: list[Any] = []
         blocks = application(environ, lambda *arguments: started.extend(arguments))  # type: ignore[arg-type]
+        # A download may be of any size. Static files have a subclass, and are small.
+        is_long = type(blocks) is StreamingHttpResponse
         try:
-            content = b"".join(blocks)
+            content = b"" if is_long else b"".join(blocks)
         finally:
             if close := getattr(blocks, "close", None):
                 close()
@@ -222,6 +226,8 @@ class Http:
         ):
             headers.append(("Content-Length", str(len(content))))
         has_body = environ["REQUEST_METHOD"] != "HEAD" and status not in (204, 304)
+        if is_long and has_body:
+            conn.blocks = iter(blocks)
         # Django refuses a line break in a header, and begins a cookie's value with a space.
         headers = [(name, value.strip()) for name, value in headers]
         return self._closing_head(conn, status, headers), content if has_body else b""

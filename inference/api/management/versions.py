@@ -189,11 +189,15 @@ class VersionFiles(ApiView):
         found = get_version(model, version)
         reply = Reply(b"", tars.MEDIA_TYPE)
         reply.stream = versions.pack(request.user, found)
-        # Names and labels have no character that needs quoting here.
-        name = f"{model}-{found.label.replace('/', '-')}.tar"
-        reply.headers += [
-            ("Content-Disposition", f'attachment; filename="{name}"'),
-            ("X-Model-Version", found.label),
-            ("X-Model-Digest", found.digest),
-        ]
+        reply.headers += download_headers(found).items()
         return reply
+
+
+def download_headers(version: Version) -> dict[str, str]:
+    # Names and labels have no character that needs quoting here.
+    name = f"{version.model.name}-{version.label.replace('/', '-')}.tar"
+    return {
+        "Content-Disposition": f'attachment; filename="{name}"',
+        "X-Model-Version": version.label,
+        "X-Model-Digest": version.digest,
+    }
