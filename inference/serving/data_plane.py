@@ -24,6 +24,7 @@ from inference.serving.call import Answer, Call, Decoded, Failure, Group, Infere
 from inference.serving.failures import as_server_error
 from inference.serving.key_limits import KeyLimiter
 from inference.serving.pipelines.calls import Pipelines, may_run_inline
+from inference.serving.pipelines.stacked import StackedPipeline, takes_groups
 from inference.serving.quarantine import Quarantine
 from inference.serving.runs import Infer, TimedRuns, traced
 from inference.serving.shadows import Answered, Shadows
@@ -162,7 +163,7 @@ class DataPlane:
         """
         started, count = time.perf_counter_ns(), len(group.bodies)
         call = self._open(group.first, "")
-        if not (isinstance(call, Call) and call.is_inline) or call.version.is_pipeline:
+        if not (isinstance(call, Call) and call.is_inline):
             return None
         served, size = call.version, max(map(len, group.bodies))
         state = self._states.get(served) or self._state_of(served)
@@ -170,12 +171,21 @@ class DataPlane:
         if call.caller.limits or call.route.split or call.route.shadow or size > state.inline.size:
             return None
         try:
+            pipeline = None
+            if served.is_pipeline:
+                steps = self._pipelines.steps_of(served, state)
+                if group.traces or not takes_groups(served, steps):  # A trace has a span a step.
+                    return None
+                pipeline = StackedPipeline(self._engine, served, steps)
             lead, stacked = state.series[group.form].decode(group, served.target)
             exchange, names = lead.exchange, lead.exchange.output_names
             if lead.kind not in state.inline.kinds:
                 return None
             decoded = time.perf_counter_ns()
-            answers, batch = self._engine.infer_stacked(served.spec, stacked, names)
+            if pipeline:
+                answers, batch = pipeline.infer(stacked, names)
+            else:
+                answers, batch = self._engine.infer_stacked(served.spec, stacked, names)
             ran = time.perf_counter_ns()
             if served.signature.output_shapes:
                 for outputs in answers:
@@ -190,6 +200,8 @@ class DataPlane:
         computed = (ran - decoded) * batch // count
         decoding, encoding = (decoded - started) // count, (ended - ran) // count
         state.counters.succeeded(decoding, 0, computed, encoding, rows, batch, count)
+        if pipeline:
+            pipeline.count()
         state.inline.observe(size, lead.kind, (ended - started) // count)
         self._key_cells[call.caller.counter_id][ANSWERED] += count
         for trace in group.traces:  # Each has waited through the stages of the whole group.

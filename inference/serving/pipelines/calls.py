@@ -52,6 +52,10 @@ class StepState:
             return (*tensors, *[each.shape for each in tensors.values()])  # type: ignore[union-attr]
         return None
 
+    def rows_of(self, tensors: Tensors) -> int:
+        first: Any = tensors.get(self.served.target.batch_input or "")
+        return int(first.shape[0]) if first is not None and first.shape else 1
+
 
 class Pipelines:
     """Owns the threads that run a worker's independent steps. It is safe from any thread."""
@@ -195,7 +199,7 @@ class PipelineRun:
     def _run(self, stop: Stop, tensors: Tensors, span: Span | None) -> list[Any]:
         step, names, started = stop.step, stop.names, time.perf_counter_ns()
         state = self._steps[step.index]
-        served, kind = state.served, state.kind_of(tensors)
+        kind = state.kind_of(tensors)
         try:
             is_known = kind in state.inline.kinds
             if not is_known:
@@ -209,8 +213,7 @@ class PipelineRun:
         except ServerError as error:
             raise self._count_failure(step, error, time.perf_counter_ns() - started) from None
         computed, queued = runs.compute_ns, runs.queue_ns
-        first = tensors.get(served.target.batch_input or "")
-        rows = first.shape[0] if first is not None and first.shape else 1  # type: ignore[union-attr]
+        rows = state.rows_of(tensors)
         state.counters.succeeded(0, queued, computed, 0, rows, runs.batch)
         state.model.counters.succeeded(0, queued, computed, 0, rows, runs.batch)
         state.inline.observe(0, kind, computed)
