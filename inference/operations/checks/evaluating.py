@@ -57,7 +57,7 @@ class Candidate:
     preset: Preset | None
     own: OwnOptions
     task_settings: TaskSettings
-    swap: Swap | None = None  # for a pipeline
+    swaps: Sequence[Swap] = ()  # for a pipeline. The first that fits a step is used.
 
     @classmethod
     def of(cls, version: Version, preset: Preset | None = None) -> Self:
@@ -101,9 +101,10 @@ class Candidate:
         )
 
     def _step(self, model: str, name: str | None) -> Candidate:
-        if self.swap and self.swap.candidate.model.name == model and name in self.swap.names:
-            return self.swap.candidate
-        return replace(Candidate.of(version_or_default(model, name)), swap=self.swap)
+        for swap in self.swaps:
+            if swap.candidate.model.name == model and name in swap.names:
+                return swap.candidate
+        return replace(Candidate.of(version_or_default(model, name)), swaps=self.swaps)
 
     def run_in_child[Result](self, job: Callable[[Target, Runs], Result]) -> Result:
         """The job and its result are pickled."""

@@ -1,6 +1,8 @@
 """The checks that a version must pass before an alias sends it traffic."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 from inference.codecs.columns import Table, column_breaks
@@ -25,6 +27,8 @@ from inference.wording import LONGEST_LIST, quote_all
 from models_app.models import PRODUCTION, Version
 
 GATES = ("signature", "examples", "embeddings", "pipelines")
+
+_alongside = ContextVar[Sequence[Swap]]("alongside", default=())
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,16 @@ def for_followers(version: Version, alias: str, current: Version) -> list[Findin
     return []
 
 
+@contextmanager
+def swapping_together(swaps: Sequence[Swap]) -> Iterator[None]:
+    """In this block, a pipeline is checked with all these steps, as one change brings them all."""
+    token = _alongside.set(swaps)
+    try:
+        yield
+    finally:
+        _alongside.reset(token)
+
+
 def _check_pipelines(swap: Swap, current: Version, refusal: str) -> None:
     found = _on_pipelines(dependents.calling(current.model.name, swap.names), swap, current)
     if failed := [str(each) for each in found if not each.passed]:
@@ -98,7 +112,7 @@ def _on_pipelines(pipelines: list[Version], swap: Swap, current: Version) -> Ite
     """One that would no longer fit together raises Conflict, as no override could help."""
     for version in pipelines:
         now = Candidate.of(version)
-        changed = replace(now, swap=swap)
+        changed = replace(now, swaps=(*_alongside.get(), swap))
         try:
             changed.runnable().plan()
         except BadRequest as error:

@@ -1,10 +1,11 @@
 """Finds the models of the folder that must change together.
 
-A step and its ensemble could each hold the other back, and either alone could give wrong answers.
+An ensemble's parts could each hold another back, and any one alone could give wrong answers.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import cache
 from typing import Any
 
 from inference.catalogue import folder_notes
@@ -16,20 +17,26 @@ from models_app.models import Version
 def in_groups(configs: Mapping[str, Any]) -> list[list[str]]:
     """Takes the configs of the models that are due. Returns their names, in the order to load.
 
-    A served ensemble that has changed is grouped with its old and new steps that are due.
+    The changed steps of a served pipeline are a group. If it has changed too, it is in that group
+    with all its old and new steps that are due.
     """
     steps: dict[str, set[str]] = defaultdict(set)
     served = Version.objects.filter(pipeline__isnull=False, session__isnull=False)
     for name, definition in served.values_list("model__name", "pipeline"):
         steps[name] |= models_of(definition) if definition else set()
-    changed = [name for name in steps if name in configs and _has_changed(name)]
+    pipelines, has_changed = sorted(steps), cache(_has_changed)
     gone = {name for name in folder_notes.names().intersection(steps) if not model_folder.has(name)}
     for name, config in configs.items():
         steps[name].update(model for model, _ in ensembles.step_models(config))
 
     groups: list[set[str]] = []
-    for name in sorted(changed):
-        group = _reached_from(name, steps) & {*configs, *gone}
+    for name in pipelines:
+        reached = _reached_from(name, steps)
+        group = reached & configs.keys()
+        if name in configs and has_changed(name):
+            group |= reached & gone
+        else:
+            group = set(filter(has_changed, group))
         group = group.union(*(each for each in groups if each & group))
         groups = [*(each for each in groups if not each & group), group]
     order = ensembles.in_load_order(configs)

@@ -9,7 +9,9 @@ from typing import Any
 from inference.catalogue.callers import OPERATOR, Caller
 from inference.errors import BadRequest, Conflict, blaming
 from inference.operations.changes import ensure_in_effect
-from inference.operations.checks.dependents import replacing
+from inference.operations.checks.dependents import names_of, replacing
+from inference.operations.checks.evaluating import Candidate, Swap
+from inference.operations.checks.gates import swapping_together
 from inference.operations.creating import stage_session
 from inference.operations.ingest import model_folder, triton_config
 from inference.operations.ingest.staging import Stage, Staged, staging
@@ -32,7 +34,8 @@ from inference.operations.sessions import (
     remove_session,
     saving,
 )
-from models_app.models import Origin, Version
+from models_app.defaults import default_names, latest
+from models_app.models import PRODUCTION, Model, Origin, Version
 
 type Contents = dict[str, Staged | None]  # by label; None for a version that is stored already
 
@@ -68,12 +71,29 @@ class Plan:
             if known and each.staged and known.digest != each.staged.content.digest:
                 yield self.name, each.label
 
+    def swaps(self) -> Iterator[Swap]:
+        """Yields what each name of a stored model is to stand for."""
+        models = Model.objects.filter(name=self.name)
+        if not (self.servings and (model := models.first())):
+            return
+        follows_latest = default_names(models).get(self.name) != PRODUCTION
+        last = latest(each.label for each in self.servings)
+        for each in self.servings:
+            known = find_version(self.name, each.label)
+            names = set(names_of(known) if known else ())
+            if follows_latest:
+                names = names | {None} if each.label == last else names - {None}
+            if each.staged:
+                content = each.staged.content
+                yield Swap(names, Candidate(model, each.label, content, each.preset, each.own, {}))
+
 
 def carry_out(actor: Caller, plans: Sequence[Plan]) -> None:
     """Changes all of these models or none. Each ensemble must come after its steps."""
     servings, is_joint = [each for plan in plans for each in plan.servings], len(plans) > 1
     # An ensemble can be checked against its new steps only once they are saved.
     late = [plan for plan in plans if is_joint and plan.is_ensemble]
+    early = [plan for plan in plans if plan not in late]
 
     def check(plan: Plan) -> None:
         for each in plan.servings:
@@ -85,8 +105,8 @@ def carry_out(actor: Caller, plans: Sequence[Plan]) -> None:
             remove_session(actor, version.session)
 
     with attempting(servings), replacing({each for plan in plans for each in plan.outgoing()}):
-        for plan in plans:
-            if plan not in late:
+        with swapping_together([swap for plan in early if is_joint for swap in plan.swaps()]):
+            for plan in early:
                 check(plan)
         if all(each.changes_nothing for each in servings) and not any(map(Plan.stoppable, plans)):
             ensure_in_effect()

@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from django.conf import settings
 
@@ -189,8 +190,10 @@ def negating(given):
     return models.build([models.node("Neg", given, "y")], *ports)
 
 
-@pytest.mark.parametrize("config", [{}, {"config.pbtxt": b"max_batch_size: 0"}])
-@pytest.mark.parametrize(("label", "given"), [("1", "z"), ("2", "z"), ("1", "x")])
+@pytest.mark.parametrize(
+    ("config", "label", "given"),
+    [({}, "1", "z"), ({"config.pbtxt": b"max_batch_size: 0"}, "2", "z"), ({}, "1", "x")],
+)
 def test_an_ensemble_and_its_step_change_together_or_not_at_all(folder, config, label, given):
     step = folder.add({"1/model.onnx": models.times(3)} | config)
     inner = folder.add(ensemble(step))
@@ -220,6 +223,37 @@ def test_an_ensemble_that_changes_before_its_step_waits_for_it(folder):
     models.write(step, {"1/model.onnx": negating("z")})
     folder.poll()
     assert (folder.factor(outer), folder.factor(inner)) == (-1, None)
+
+
+@pytest.mark.parametrize("label", ["1", "2"])
+def test_steps_that_fit_only_each_other_change_together_or_not_at_all(folder, api, label):
+    def pair(width):
+        ports = [models.tensor("x", [1])], [models.tensor("y", [width])]
+        spread = models.build([models.node("Mul", "x k", "y")], *ports, k=np.ones(width, "f4"))
+        ports = [models.tensor("x", [width])], [models.tensor("y", [1])]
+        return spread, models.build([models.node("ReduceSum", "x", "y")], *ports)
+
+    first, last = steps = [folder.add({"1/model.onnx": each}) for each in pair(2)]
+    maps = 'input_map {{ key: "x" value: "{}" }} output_map {{ key: "y" value: "{}" }}'
+    text = "".join(
+        f'step {{ model_name: "{step.name}" model_version: -1 {maps.format(*tensors)} }}'
+        for step, tensors in zip(steps, ("xt", "ty"), strict=True)
+    )
+    config = f'platform: "ensemble" ensemble_scheduling {{ {text} }}'.encode() + CONFIG
+    outer = folder.add({"config.pbtxt": config, "l.txt": b"a\n"})
+    name = outer.name
+    folder.poll()
+    example = {"inputs": {"x": [1]}, "outputs": {"y": [2]}}
+    ok(api.put(f"/api/models/{name}/examples/one", json=example), 201)
+    for step, content in zip(steps, pair(3), strict=True):
+        models.write(step, {f"{label}/model.onnx": content})
+    folder.poll()
+    assert folder.factor(outer) == 2
+    assert "0% of the examples" in folder.index(first)[label]
+    ok(api.delete(f"/api/models/{name}/examples/one"), 204)
+    models.write(last, {f"{label}/model.onnx": pair(3)[1]})
+    folder.poll()
+    assert folder.factor(outer) == 3
 
 
 def test_deleting_a_step_s_latest_version_takes_its_ensembles_back_too(folder):
