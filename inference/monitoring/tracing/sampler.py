@@ -11,7 +11,8 @@ TRACEPARENT = re.compile(
     r"(?!ff|00.{53}.)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:-.*)?"
 )
 LOW_HALF_OF_TRACE = slice(19, 35)
-LAST_FLAGS = 54
+LAST_FLAGS = slice(54, 55)
+SAMPLED = frozenset("13579bdf")
 
 
 class Sampler:
@@ -19,13 +20,20 @@ class Sampler:
 
     def __init__(self, ratio: float, follows_parent: bool) -> None:
         self._ratio, self._follows_parent = ratio, follows_parent
-        self._bound = round(ratio * 2**64)
+        # Hexadecimal of one length sorts as its numbers do, and all of it comes before "g".
+        self._bound = f"{round(ratio * 2**64):016x}" if ratio < 1 else "g"
         self._random = Random().random
 
     def takes(self, traceparent: str | None) -> bool:
         """A call with a malformed header counts as one with none."""
-        if not (traceparent and TRACEPARENT.fullmatch(traceparent)):
-            return self._random() < self._ratio
+        by_chance = self._random() < self._ratio
+        if not traceparent:
+            return by_chance
         if self._follows_parent:
-            return traceparent[LAST_FLAGS] in "13579bdf"
-        return int(traceparent[LOW_HALF_OF_TRACE], 16) < self._bound
+            by_header = traceparent[LAST_FLAGS] in SAMPLED
+        else:
+            by_header = traceparent[LOW_HALF_OF_TRACE] < self._bound
+        # Checking the header takes most of the time, and matters only where the two differ.
+        if by_header == by_chance or TRACEPARENT.fullmatch(traceparent):
+            return by_header
+        return by_chance
