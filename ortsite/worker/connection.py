@@ -52,6 +52,7 @@ class Member:
     form: Hashable
     body: bytes
     head: Any = None  # whatever else its dialect needs for the reply
+    unique: Any = None  # the part of that which no other request shares
 
 
 class Dialect(Protocol):

@@ -22,7 +22,7 @@ READ_HEADERS = (
     *(b"accept", b"authorization", b"connection", b"content", b"expect", b"host"),
     *(b"inference-", b"origin", b"script", b"transfer", b"upgrade", b"x-forwarded-"),
 )
-# These differ in every request, so they are added to a head after it has been looked up.
+# These differ in every request, so they are kept apart from the head that is looked up.
 UNIQUE_HEADERS = {b"x-request-id": "HTTP_X_REQUEST_ID"}
 if IS_WANTED:
     UNIQUE_HEADERS |= {b"traceparent": "HTTP_TRACEPARENT", b"tracestate": "HTTP_TRACESTATE"}
@@ -69,12 +69,15 @@ class Heads:
         self.parse_usual = lru_cache(maxsize=256)(self._parse_what_is_read)
         self._parse_kept = lru_cache(maxsize=1024)(self._parse_with_form)
 
-    def _parse_what_is_read(self, text: bytes, address: str) -> Head:
-        """A tracing header makes every head unique, so what nothing reads is left out."""
+    def _parse_what_is_read(self, text: bytes, address: str) -> tuple[Head, dict[str, str]]:
+        """Returns a head that many requests share, and what this one adds to its environ.
+
+        A tracing header makes every head unique, so what nothing reads is left out.
+        """
         try:
             parsed = gunicorn_h1c.parse_request(text)
         except gunicorn_h1c.ParseError, gunicorn_h1c.IncompleteError:
-            return self.parse(text, address)
+            return self.parse(text, address), {}
         lines = [text[: text.index(b"\r\n")]]
         unique: dict[str, str] = {}
         for pair in parsed["headers"]:
@@ -85,8 +88,8 @@ class Heads:
                 unique[key] = f"{unique[key]},{value}" if key in unique else value
         head = self._parse_kept(b"\r\n".join(lines) + b"\r\n\r\n", address)
         if head.is_page or parsed["consumed"] != len(text):
-            return self.parse(text, address)
-        return Head(head.environ | unique, *head[1:]) if unique else head
+            return self.parse(text, address), {}
+        return head, unique
 
     def _parse_with_form(self, text: bytes, address: str) -> Head:
         head = self.parse(text, address)

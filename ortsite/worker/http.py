@@ -82,21 +82,21 @@ class Http:
         if start <= 4 or not received.startswith(b"POST "):
             return None
         try:
-            head = self._heads.parse_usual(received[:start], conn.address)
+            head, unique = self._heads.parse_usual(received[:start], conn.address)
         except BadHead:
             return None
         if head.form and head.length == len(received) - start:
-            return Member(conn, head.form, received[start:], head.environ)
+            return Member(conn, head.form, received[start:], head.environ, unique)
         return None
 
     def answer_group(self, group: Sequence[Member]) -> tuple[str, list[bytes]] | None:
         first = group[0]
         view = find_view(first.head | {"wsgi.input": io.BytesIO(first.body)})
         request, written, traces = view.request, [], []
-        ids = [request_id(member.head.get("HTTP_X_REQUEST_ID")) for member in group]
+        ids = [request_id(member.unique.get("HTTP_X_REQUEST_ID")) for member in group]
         if tracer := request.worker.tracer:
             for member, own_id in zip(group, ids, strict=True):
-                if trace := begin_trace(tracer, member.head, own_id):
+                if trace := begin_trace(tracer, member.unique, own_id):
                     traces.append(trace)
         if not (replies := view.post_group([member.body for member in group], first.form, traces)):
             return None
@@ -108,9 +108,10 @@ class Http:
     def advance(self, conn: Connection) -> bool:
         received = conn.received
         start = received.find(b"\r\n\r\n", 0, LONGEST_HEAD) + 4
+        unique: dict[str, str] = {}
         try:
             if 4 < start <= LONGEST_KEPT and received[0] > 32:
-                head = self._heads.parse_usual(received[:start], conn.address)
+                head, unique = self._heads.parse_usual(received[:start], conn.address)
             elif received[0] in b"\r\n":  # Some clients end a body with a line break.
                 conn.received = received.lstrip(b"\r\n")
                 return bool(conn.received)
@@ -130,7 +131,7 @@ class Http:
         if len(received) < end <= SMALL_REQUEST and not invitation:
             return False
         conn.stays_open = stays_open and self._worker.alive
-        environ = template.copy()
+        environ = template | unique
         if length is None or len(received) < end:
             conn.received = received[start:]
             environ["wsgi.input"] = body = FormBody(length) if is_page else Body(length)
