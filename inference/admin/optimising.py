@@ -10,6 +10,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
+from django.utils.text import capfirst
 
 from inference.admin.base import actor, page_of, sentence
 from inference.admin.editing.submissions import Submission, hidden_field
@@ -73,7 +74,7 @@ def optimise_page(request: HttpRequest, version: Version, context: dict[str, Any
         if job and action in ENDINGS:
             end, outcome = ENDINGS[action]
             submission.perform(lambda: end(actor(request), job))
-            messages.success(request, f"{job} {outcome}.")
+            messages.success(request, f"{capfirst(str(job))} {outcome}.")
             return HttpResponseRedirect(request.path)
     except Repeated:
         raise

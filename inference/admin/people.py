@@ -8,11 +8,14 @@ from django.apps import apps
 from django.contrib import admin, messages
 from django.contrib.admin.forms import AdminAuthenticationForm
 from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.forms import UserChangeForm
 from django.contrib.auth.management import create_permissions
 from django.contrib.auth.models import Group, Permission, User
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from inference.admin.base import actor
+from inference.admin.editing.forms import GuardedForm
+from inference.admin.editing.submissions import Submission
 from inference.errors import Conflict
 from inference.operations.changes import record
 from inference.operations.people import (
@@ -21,6 +24,7 @@ from inference.operations.people import (
     is_from_provider,
     state_of,
 )
+from inference.operations.preconditions import Repeated
 
 SEEN = "model|version|alias|session|preset|example|change"
 # By the names of their permissions.
@@ -63,7 +67,10 @@ def all_or_nothing(
         return view(request, *arguments, **options)
     try:
         with changing_people():
-            return view(request, *arguments, **options)
+            return Submission(request.POST).once(lambda: view(request, *arguments, **options))
+    except Repeated as repeat:
+        messages.info(request, f"{repeat.message}.")
+        return HttpResponseRedirect("../change/")
     except Conflict as error:
         messages.error(request, error.message)
         return HttpResponseRedirect("../change/")
@@ -75,8 +82,25 @@ def _keep_an_administrator(changed: Any) -> None:
         raise Conflict(LAST_ADMINISTRATOR)
 
 
+class PeopleForm(GuardedForm):
+    """Django saves it, under the lock that `all_or_nothing` has taken."""
+
+    state = staticmethod(state_of)
+
+    def _post_clean(self) -> None:
+        if self.instance.pk and self.submission.differences(self.current_state()):
+            self.show_conflict()
+        else:
+            super()._post_clean()  # type: ignore[misc]
+
+
+class UserForm(PeopleForm, UserChangeForm):  # type: ignore[type-arg]
+    pass
+
+
 class Recorded(admin.ModelAdmin):  # type: ignore[type-arg]
     actions = None
+    change_form_template = "admin/ortsite/form.html"
 
     def change_view(self, request: HttpRequest, *arguments: Any, **options: Any) -> HttpResponse:
         return all_or_nothing(super().change_view, request, *arguments, **options)
@@ -103,7 +127,8 @@ class Recorded(admin.ModelAdmin):  # type: ignore[type-arg]
     def log_change(self, request: HttpRequest, obj: Any, message: Any) -> Any:
         _keep_an_administrator(obj)  # This is the first hook after everything has been saved.
         what = "password" if request.path.endswith("/password/") else self.opts.model_name
-        record(actor(request), f"change {what}", obj, obj.before, state_of(obj))
+        if what == "password" or obj.before != state_of(obj):
+            record(actor(request), f"change {what}", obj, obj.before, state_of(obj))
 
     def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
         for subject in queryset:
@@ -116,6 +141,8 @@ admin.site.unregister([User, Group])
 
 @admin.register(User)
 class UserAdmin(Recorded, auth_admin.UserAdmin):  # type: ignore[type-arg]
+    form = UserForm
+    readonly_fields = ["last_login", "date_joined"]
     add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "groups"]})]
     list_display = ["username", "group_list", "login", "is_superuser", "is_active", "last_login"]
     list_select_related = ["identity"]
@@ -163,4 +190,4 @@ class UserAdmin(Recorded, auth_admin.UserAdmin):  # type: ignore[type-arg]
 
 @admin.register(Group)
 class GroupAdmin(Recorded, auth_admin.GroupAdmin):
-    pass
+    form = PeopleForm

@@ -1,6 +1,7 @@
 """What a version's page shows."""
 
 import json
+import math
 from datetime import UTC, datetime
 
 from django.conf import settings
@@ -29,7 +30,8 @@ from inference.tasks.task import task_address
 from models_app.models import PRODUCTION, Version
 
 MOST_ERRORS = 10
-MOST_VALUES_IN_PLAYGROUND = 1_300_000  # an image of 640 by 640
+MOST_VALUES_SHOWN = 20_000
+MOST_VALUES_MADE_UP = 1_300_000  # an image of 640 by 640
 
 
 def version_context(request: HttpRequest, version: Version) -> dict[str, object]:
@@ -71,7 +73,8 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
             "state": state_of(served, status),
             "options": json.dumps(served.options.to_json(), indent=2, ensure_ascii=False),
             "recent_errors": [error_row(each) for each in errors[:MOST_ERRORS]],
-            "sample": samples.sample_body(signature, MOST_VALUES_IN_PLAYGROUND),
+            "sample": samples.sample_body(signature, MOST_VALUES_SHOWN),
+            "recipe": _recipe(signature),
             "tasks": served.tasks,
             "columns": table.columns.values() if (table := _table(served)) else (),
             "file_columns": row_inputs(served.target) if takes_rows(served.target) else None,
@@ -79,6 +82,13 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
             "calls": _calls(request, served),
         }
     return context
+
+
+def _recipe(signature: Signature) -> str:
+    """The page's script makes a large sample from this, which would freeze it as text in a box."""
+    recipe = samples.sample_recipe(signature)
+    count = sum(math.prod(max(size, 1) for size in axes) for _, _, axes in recipe)
+    return json.dumps(recipe) if MOST_VALUES_SHOWN < count <= MOST_VALUES_MADE_UP else ""
 
 
 def _triton_config(version: Version) -> str:

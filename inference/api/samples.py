@@ -47,12 +47,16 @@ def sample_body(signature: Signature, most_values: int = MOST_VALUES_INLINE) -> 
     if sum(math.prod(max(size, 1) for size in shape) for _, shape in shapes) > most_values:
         return None
     body = {}
-    for port, shape in shapes:
-        value = _single(port)
-        for size in reversed(_axes(port, shape)):
+    for name, value, axes in sample_recipe(signature):
+        for size in reversed(axes):
             value = [value] * size
-        body[port.name] = value
+        body[name] = value
     return json.dumps(body)
+
+
+def sample_recipe(signature: Signature) -> list[tuple[str, Any, list[int]]]:
+    """Returns each input's name, the one value that fills it, and its sizes."""
+    return [(port.name, _single(port), _axes(port, shape)) for port, shape in _shapes(signature)]
 
 
 def curl(url: str, key: str | None) -> str:

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
+from django.contrib.auth.models import Group, Permission, User
 
 from inference.operations import aliases
 from models_app.models import Alias, ApiKey, Change, Example, Model, Preset, Session, Version
@@ -97,6 +98,34 @@ def test_every_form_keeps_both_what_was_typed_and_what_someone_else_did(admin, a
         assert saved[field] == after[field]
     if kind == "notes":
         assert saved["tags"] == {"by": "me", "job": "7"}
+
+
+def test_a_stale_page_gives_no_role_back(admin):
+    user = User.objects.create_user(new_name(), is_staff=True)
+    viewer, publisher = (Group.objects.get(name=each) for each in ("viewer", "publisher"))
+    user.groups.set([publisher])
+    page, last = Page.of(admin, user), Change.objects.first()
+    page.submit()
+    assert Change.objects.first() == last
+    Page.of(admin, user).submit(groups=[viewer.pk], is_active=[])
+
+    page = page.submit(first_name="Ada")
+    assert 'groups ["publisher"] ["viewer"]' in page.text
+    page.submit()
+    assert REPEATED in page.submit().text
+    user.refresh_from_db()
+    assert (user.first_name, user.is_active, [*user.groups.all()]) == ("Ada", False, [viewer])
+
+
+def test_a_stale_page_gives_a_group_no_permission_back(admin):
+    group = Group.objects.create(name=new_name())
+    group.permissions.set(Permission.objects.all()[:2])
+    page = Page.of(admin, group)
+    group.permissions.clear()
+    page = page.submit(name=f"{group} renamed")
+    assert STALE in page.text
+    page.submit()
+    assert not Group.objects.get(name=f"{group} renamed").permissions.exists()
 
 
 def test_a_change_that_comes_while_the_checks_run_is_a_conflict(admin, api):

@@ -12,7 +12,7 @@ from django.http import HttpRequest, QueryDict
 from django.utils.html import format_html
 
 from inference.errors import ServerError
-from inference.operations.preconditions import Precondition, State, fingerprint
+from inference.operations.preconditions import Precondition, State, fingerprint, refuse_repeat
 from inference.wording import LONGEST_LIST, plural, shorten
 from models_app.models import Change
 
@@ -87,6 +87,12 @@ class Submission:
             if not condition.has_acted:
                 condition.check()
             raise
+
+    def once[Result](self, work: Callable[[], Result]) -> Result:
+        """Is for work that holds the lock already, and compares the state itself."""
+        refuse_repeat(self.id)
+        with Precondition(dict, lambda state: "", self.id).required():
+            return work()
 
     def _why_refused(self, state: State | None) -> str:
         found = self.differences(state)[:LONGEST_LIST]

@@ -4,17 +4,20 @@ const playground = document.getElementById("playground");
 let lastBody;
 
 async function send(form, url, body, target) {
-  const button = form.querySelector("button, [type=file]");
+  const button = form.querySelector("button") ?? {};
   button.disabled = true;
+  // Each reply has a place of its own, so a slow one cannot land beside a later input.
+  const place = Object.assign(document.createElement("div"), { textContent: "Running..." });
+  target.replaceChildren(place);
   try {
     const headers = { "Content-Type": "application/octet-stream", "X-CSRFToken": playground.dataset.token };
     const reply = await fetch(url, { method: "POST", headers, body });
     if (reply.redirected) throw new Error("You have been logged out. Reload the page.");
     if (!reply.ok) throw new Error(reply.status === 413 ? await reply.text() : `The server said ${reply.status}.`);
-    target.innerHTML = await reply.text(); // Our own template, which has escaped the model's text.
+    place.innerHTML = await reply.text(); // Our own template, which has escaped the model's text.
   } catch (error) {
     const note = Object.assign(document.createElement("p"), { className: "errornote", textContent: error.message });
-    target.replaceChildren(note);
+    place.replaceChildren(note);
   }
   button.disabled = false;
 }
@@ -28,10 +31,16 @@ function cell(input) {
   return /^(null|-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?)$/i.test(typed) ? typed : JSON.stringify(typed);
 }
 
+function textOf(box) {
+  if (box.value.trim() || !box.dataset.recipe) return box.value;
+  const filled = ([name, value, sizes]) => [name, sizes.reduceRight((inner, size) => Array(size).fill(inner), value)];
+  return JSON.stringify(Object.fromEntries(JSON.parse(box.dataset.recipe).map(filled)));
+}
+
 function bodyOf(form) {
   const chooser = form.querySelector("[type=file]");
   if (chooser) return chooser.files[0];
-  if (form.dataset.as !== "row") return form.querySelector("textarea").value;
+  if (form.dataset.as !== "row") return textOf(form.querySelector("textarea"));
   const cells = [...form.querySelectorAll("input")].map((input) => `${JSON.stringify(input.dataset.column)}: ${cell(input)}`);
   return `{${cells.join(", ")}}`;
 }

@@ -72,3 +72,22 @@ def test_a_matrix_gets_a_form_and_sample_calls_once_its_columns_are_named(page, 
     page.get_by_role("button", name="Run this row").click()
     expect(page.locator("#answer")).to_contain_text(str(tables.ANSWER))
     expect(page.locator("details", has_text="as for MLflow")).to_contain_text('"<b>age</b>": 1.0')
+
+
+def test_a_large_input_is_made_up_by_the_page_and_a_late_answer_is_dropped(page, tmp_path):
+    port = models.tensor("x", [1, 3, 100, 100])
+    upload_files(page, tmp_path, {"model.onnx": models.build([], [port], [port])})
+    box, held = page.get_by_label("Request", exact=True), []
+    expect(box).to_have_value("")
+    page.route("**/run/*", lambda route: held.append(route), times=1)
+    box.fill("{}")
+    with page.expect_request("**/run/*"):
+        box.press("Control+Enter")
+    expect(page.locator("#answer")).to_have_text("Running...")
+    box.fill("")
+    box.press("Control+Enter")
+    expect(page.locator("#answer")).to_contain_text("30,000 values")
+    with page.expect_event("requestfinished"):
+        held[0].continue_()
+    expect(page.get_by_role("button", name="Run", exact=True)).to_be_enabled()
+    expect(page.locator("#answer")).to_contain_text("30,000 values")
