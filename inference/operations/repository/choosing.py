@@ -53,7 +53,10 @@ def wanted_labels(name: str, config: Any) -> list[str]:
 
 def chosen_labels(name: str, config: Any) -> list[str]:
     present = model_folder.labels(name, config)
-    return _by_policy([label for label in present if label.isdecimal()] or present, config)
+    numbers = [label for label in present if label.isdecimal()]
+    # Triton passes over a folder such as `002`, and so its users may have put one aside that way.
+    plain = [label for label in numbers if label == str(int(label))]
+    return _by_policy(plain or numbers or present, config)
 
 
 def _by_policy(labels: list[str], config: Any) -> list[str]:

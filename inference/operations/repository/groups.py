@@ -9,8 +9,10 @@ from functools import cache
 from typing import Any
 
 from inference.catalogue import folder_notes
+from inference.errors import blaming
 from inference.operations.ingest import ensembles, model_folder
 from inference.operations.pipelines.steps import models_of
+from inference.wording import quote
 from models_app.models import Version
 
 
@@ -47,6 +49,19 @@ def in_groups(configs: Mapping[str, Any]) -> list[list[str]]:
     ]
     grouped = {name for group in joint for name in group}
     return [*joint, *([name] for name in order if name not in grouped)]
+
+
+def changed_steps(name: str, config: Any) -> dict[str, Any]:
+    """Returns the configs of an ensemble's steps that have changed, in load order."""
+    configs, pending = {name: config}, [config]
+    while pending:
+        for step, _ in ensembles.step_models(pending.pop()):
+            if step not in configs and model_folder.has(step) and folder_notes.read(step):
+                with blaming(f"its step {quote(step)}"):
+                    configs[step] = model_folder.config(step)
+                pending.append(configs[step])
+    del configs[name]
+    return {step: configs[step] for step in ensembles.in_load_order(configs) if _has_changed(step)}
 
 
 def _has_changed(name: str) -> bool:

@@ -20,6 +20,7 @@ from inference.operations.names import aliases_needing
 from inference.operations.pipelines.guard import pipelines_needing
 from inference.operations.repository.choosing import check_files_remain, check_folder
 from inference.operations.repository.cut_short import check_whole
+from inference.operations.repository.groups import changed_steps
 from inference.operations.repository.plans import Plan, carry_out, plan_load, plan_without_config
 from inference.operations.repository.stopping import unload
 from inference.schema.triton.fields import (
@@ -50,16 +51,29 @@ def _load_with_steps(
     check_name(name, "a model's name")
     override = None if config_json is None else triton_config.text_from_json(config_json)
     is_from_folder = override is None and not files
-    with _noting(name, is_from_folder) as leaving, ExitStack() as stack:
+    with _noting(name, is_from_folder) as own_leaving, ExitStack() as stack:
         config = model_folder.config(name) if override is None else triton_config.parse(override)
         check_supported(config)
         for step, label in ensembles.step_models(config):
             if step not in (name, *within) and not _is_served(step, label):
                 with blaming(f"its step {quote(step)}"):
                     _load_with_steps(actor, step, None, {}, (name, *within))
-        plan = plan_load(stack, actor, name, config, override, files)
-        carry_out(actor, [plan])
-        leaving += (each.label for each in plan.superseded())
+        plans, leaving = [], {name: own_leaving}
+        for step, its_config in changed_steps(name, config).items():
+            with blaming(f"its step {quote(step)}"):
+                actor.require(Scope.MANAGE, step)
+                leaving[step] = stack.enter_context(_noting(step, True, is_joint=True))
+                check_supported(its_config)
+                plans.append(plan_load(stack, actor, step, its_config))
+        plans.append(plan_load(stack, actor, name, config, override, files))
+        _carry_out(actor, plans, leaving)
+
+
+def _carry_out(actor: Caller, plans: Sequence[Plan], leaving: Mapping[str, list[str]]) -> None:
+    """Adds to each model's list the versions that would have stopped, had nothing needed them."""
+    carry_out(actor, plans)
+    for plan in plans:
+        leaving[plan.name].extend(each.label for each in plan.superseded())
 
 
 def _is_served(name: str, label: str | None) -> bool:
@@ -79,7 +93,7 @@ def follow_models(names: Sequence[str], is_polled: bool) -> None:
             for name in names:
                 with blaming(quote(name)) if is_joint else nullcontext():
                     plans.append(_plan_following(stack, name, names, is_polled))
-            carry_out(OPERATOR, plans)
+            _carry_out(OPERATOR, plans, leaving)
         except ServerError as error:
             if is_joint:
                 error.adding(f"{quote_all(names)} change together, so all stay as they were")
@@ -87,8 +101,6 @@ def follow_models(names: Sequence[str], is_polled: bool) -> None:
             if is_misfit and any(map(_is_ensemble, names)):  # A step may be for another backend.
                 raise Unservable(str(error)) from None
             raise
-        for plan in plans:
-            leaving[plan.name] += (each.label for each in plan.superseded())
 
 
 def _plan_following(stack: ExitStack, name: str, joint: Collection[str], is_polled: bool) -> Plan:

@@ -276,6 +276,28 @@ def test_a_load_changes_no_version_if_another_would_break_an_ensemble(folder, ap
     assert folder.factor(step) == 1
 
 
+def test_loading_an_ensemble_again_replaces_its_changed_steps_with_it(folder, api):
+    step = folder.add({"1/model.onnx": models.times(3)})
+    outer = folder.add(ensemble(step))
+    path = f"/v2/repository/models/{outer.name}/load"
+    ok(api.post(path))
+    models.write(step, {"1/model.onnx": negating("z")})
+    refused(api.post(path), 409, "failed to load", "no input")
+    assert folder.factor(outer) == 3
+    models.write(outer, ensemble(step, given="z"))
+    ok(api.post(path))
+    assert folder.factor(outer) == -1
+
+
+def test_a_version_with_leading_zeros_is_served_only_if_there_is_no_other(folder):
+    model = folder.add(FILES | {"002/model.onnx": models.times(2)})
+    folder.poll()
+    assert folder.factor(model) == 1
+    shutil.rmtree(model / "1")
+    folder.poll()
+    assert folder.factor(model) == 2
+
+
 def test_versions_with_the_same_files_are_loaded_together(folder):
     files = {f"{label}/model.onnx": models.times(77) for label in "12"}
     model = folder.add(files)
