@@ -2,10 +2,14 @@
 
 from typing import Any
 
+from django.apps import apps
 from django.conf import settings
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
+from django.middleware.csrf import get_token
 from django.template.response import TemplateResponse
+from django.urls import path
+from django.views.decorators.cache import never_cache
 
 ORDER = [
     "Model",
@@ -35,13 +39,28 @@ class Site(admin.AdminSite):
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         return super().login(request, {"has_sign_on": bool(settings.SIGN_ON)})
 
+    def token(self, request: HttpRequest) -> HttpResponse:
+        """Tells `login.js` whether the login still holds, and if so its CSRF token."""
+        if not self.has_permission(request):
+            return HttpResponse(status=401)
+        return HttpResponse(get_token(request), content_type="text/plain")
+
+    def get_urls(self) -> list[Any]:
+        return [path("token/", never_cache(self.token), name="token"), *super().get_urls()]
+
+    def app_index(
+        self, request: HttpRequest, app_label: str, extra_context: Any = None
+    ) -> TemplateResponse:
+        title = apps.get_app_config(app_label).verbose_name
+        return super().app_index(request, app_label, {"title": title})
+
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
-        apps = sorted(
+        found = sorted(
             super().get_app_list(request, app_label), key=lambda app: app["app_label"] == "auth"
         )
-        for app in apps:
+        for app in found:
             app["models"].sort(key=lambda model: ORDER.index(model["object_name"]))
-        return apps
+        return found
 
     def password_change(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:  # type: ignore[override]
         from inference.admin.base import actor

@@ -10,6 +10,7 @@ async function send(form, url, body, target) {
   const place = Object.assign(document.createElement("div"), { textContent: "Running..." });
   target.replaceChildren(place);
   try {
+    await requireLogin();
     const headers = { "Content-Type": "application/octet-stream", "X-CSRFToken": playground.dataset.token };
     const reply = await fetch(url, { method: "POST", headers, body });
     if (reply.redirected) throw new Error("You have been logged out. Reload the page.");

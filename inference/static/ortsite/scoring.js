@@ -14,6 +14,7 @@ async function scoreFile() {
   const { name } = droppedFile;
   target.replaceChildren(element("p", { textContent: `Scoring ${name}` }), element("progress"));
   try {
+    await requireLogin();
     const query = new URLSearchParams([["name", name], ...new FormData(scoring.querySelector("form"))]);
     const headers = { "Content-Type": "application/octet-stream", "X-CSRFToken": scoring.dataset.token };
     const reply = await fetch(`${scoring.dataset.url}?${query}`, { method: "POST", headers, body: droppedFile, signal });
