@@ -75,13 +75,14 @@ reference: .bench/reference/installed
 	.bench/reference/bin/python -m tests.support.record_heads
 
 # The tools are resolved first, so that users run the very versions that are tested.
+# --no-config keeps our own choice of `tokenizers` from the converter.
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version $(PYTHON_VERSION) \
 	--no-annotate --custom-compile-command "make lock"
 CONVERTER := ortsite/hub/converter
 lock: .venv/installed-dev
 	$(COMPILE) pyproject.toml --group dev --output-file requirements-dev.txt $(ARGS)
 	$(COMPILE) pyproject.toml --constraints requirements-dev.txt --output-file requirements.txt
-	$(COMPILE) $(CONVERTER)/requirements.in --output-file $(CONVERTER)/constraints.txt $(ARGS)
+	$(COMPILE) --no-config $(CONVERTER)/requirements.in --output-file $(CONVERTER)/constraints.txt $(ARGS)
 
 runtime: .venv/installed-dev
 	$(BIN)/python docker/move_runtime.py "$(VERSION)" $(ARGS)
