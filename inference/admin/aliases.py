@@ -11,12 +11,14 @@ from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
 from inference.admin.base import actor, page_of, sentence
+from inference.admin.charts import charts_context
 from inference.admin.editing.forms import OperationForm
 from inference.admin.editing.pages import OperationAdmin
 from inference.admin.editing.removals import Removal
 from inference.admin.editing.submissions import Submission, current_state, hidden_field
 from inference.catalogue.callers import Caller
 from inference.errors import BadRequest, Conflict, ServerError
+from inference.monitoring.cluster_status import ClusterStatus
 from inference.monitoring.shadow_results import shadow_results
 from inference.operations.aliases import (
     Destination,
@@ -32,6 +34,7 @@ from inference.operations.checks.gates import Finding
 from inference.operations.preconditions import Repeated, State
 from inference.operations.retention import surplus_after
 from inference.operations.states import state_of
+from inference.serving.shadows import AS_SHADOW
 from inference.wording import quote
 from models_app.models import PRODUCTION, Alias, Version
 
@@ -142,6 +145,13 @@ class AliasForm(OperationForm):
         return f"The model {model} already has the alias {name}; move it on its own page"
 
 
+def _shadow_error(alias: Alias) -> str | None:
+    session = alias.shadow and alias.shadow.serving
+    errors = ClusterStatus().workers.errors
+    own = (each.message for each in errors if session and each.session == session.counter_id)
+    return next((text.removeprefix(AS_SHADOW) for text in own if text.startswith(AS_SHADOW)), None)
+
+
 def _position(alias: Alias) -> str:
     shares = [
         f"a {role} of {getattr(alias, f'{role}_percent'):g}% to version {version.label}"
@@ -178,6 +188,11 @@ class AliasAdmin(OperationAdmin):
         if alias := kwargs.get("obj"):
             results = shadow_results(alias.counter_id) if alias.shadow else None
             context.update(title=str(alias), subtitle=None, shadow_results=results)
+            context["shadow_error"] = _shadow_error(alias) if results and results.failed else None
+            compared = (alias.version, alias.split) if alias.split else ()
+            context["split_totals"] = [
+                (each, charts_context(request, each)["totals"]) for each in compared
+            ]
             context["shown"] = hidden_field(state_of(alias))
             context["stopped"] = [
                 each for each in Destination.of(alias).versions if not each.serving

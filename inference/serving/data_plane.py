@@ -62,7 +62,7 @@ class DataPlane:
         self._follower, self._engine, self._admission = follower, engine, admission
         self._quarantine, self._counters, self._status = quarantine, counters, status
         self._limiter, self._key_cells = limiter, KeyCells(counters)
-        self._shadows = Shadows(engine, quarantine, counters)
+        self._shadows = Shadows(engine, quarantine, counters, status)
         self._pipelines = Pipelines(engine, admission, counters, status, self._state_of)
         self._memory = memory
         self._states: dict[ServedVersion, VersionState] = {}

@@ -4,7 +4,6 @@ import queue
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +13,15 @@ from inference.catalogue.catalogue import Route
 from inference.codecs.exchange import Exchange
 from inference.engine.engine import Busy, Engine
 from inference.engine.ticket import Ticket
+from inference.errors import ServerError
+from inference.monitoring.worker_status import WorkerStatus
 from inference.serving.pipelines.calls import infer_for_shadow
 from inference.serving.quarantine import Quarantine
 from inference.serving.runs import TimedRuns
 from inference.system.counters import Counters, ShadowColumn
 from inference.tasks.comparing import Result, compare_results
 
+AS_SHADOW = "As a shadow: "
 MOST_WAITING = 8
 MOST_WAITING_BYTES = 64 * 2**20
 
@@ -36,8 +38,10 @@ class Answered(NamedTuple):
 class Shadows:
     """Owns a short queue, and the one thread that works it off. Any thread may offer to it."""
 
-    def __init__(self, engine: Engine, quarantine: Quarantine, counters: Counters) -> None:
-        self._engine = engine
+    def __init__(
+        self, engine: Engine, quarantine: Quarantine, counters: Counters, status: WorkerStatus
+    ) -> None:
+        self._engine, self._status = engine, status
         self._quarantine, self._counters = quarantine, counters
         self._waiting: queue.SimpleQueue[Answered] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="shadow", daemon=True).start()
@@ -54,13 +58,21 @@ class Shadows:
             answered, started = self._waiting.get(), time.monotonic()
             amounts: dict[int, int] = {ShadowColumn.FAILED: 1}
             largest_difference = 0.0
-            with suppress(Exception):  # Whatever a candidate does, it is only counted.
+            try:
                 amounts, largest_difference = self._compare(answered)
+            except Exception as error:  # Whatever a candidate does, it is only counted and noted.
+                self._note(answered.route, error)
             bits = int(np.float64(largest_difference).view(np.int64))
             self._counters.row_of(answered.route.counter_id).add(amounts, peak=bits)
             del answered
             # It takes at most a quarter of a CPU, as inline requests load a host without queueing.
             time.sleep(3 * (time.monotonic() - started))
+
+    def _note(self, route: Route, error: Exception) -> None:
+        """Only our own errors have a wording that leaves the caller's values out."""
+        assert route.shadow
+        ours = error if isinstance(error, ServerError) else ServerError(type(error).__name__)
+        self._status.note(route.shadow.counter_id, ours.status, AS_SHADOW + ours.without_values)
 
     def _compare(self, answered: Answered) -> tuple[dict[int, int], float]:
         """Returns what to add to the alias's counters, and the largest difference."""

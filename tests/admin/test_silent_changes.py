@@ -1,9 +1,9 @@
 """What deletes, stops or resets says so before and after, and nothing else changes anything."""
 
+import re
+
 from django.contrib.auth.models import Group, User
 
-from inference.lifecycle.startup import current_worker
-from inference.monitoring.history import flush_usage
 from models_app.models import Alias, Change, Example, Model, Preset, Session, Usage, Version
 from tests.support import models
 from tests.support.clients import Api, eventually, new_name, ok
@@ -53,7 +53,6 @@ def test_a_stopped_version_keeps_its_settings_and_its_history(admin, api):
     session = Session.objects.get(version__model__name=name, version__label="2")
     version = session.version
     assert "is stopped" in Page.of(admin, session, "delete").submit().text
-    flush_usage(current_worker().follower.current())
     eventually(Usage.objects.filter(version=version, requests__gt=0).exists)
     assert 'id="traffic"' in Page.of(admin, version).html
 
@@ -81,6 +80,22 @@ def test_keep_versions_names_what_it_will_delete_and_what_it_has(admin, api):
     page = Page.open(admin, UPLOAD).submit(name=name, files=files)
     assert f"deleted the version {name}/5" in page.text
     assert labels(api, name) == "16"
+
+
+def test_an_alias_shows_its_splits_figures_and_why_its_shadow_fails(admin, api):
+    name = uploaded(api, "1", "2")
+    ok(api.upload(name, models.identity(models.INT64), "3"), 201)
+    shares = {"version": "2", "percent": 0.001}, {"version": "3", "percent": 100}
+    ok(api.run(name, {"x": [1]}, "2"))
+    ok(move(api, name, "1", split=shares[0], shadow=shares[1]))
+
+    def shows_both():
+        ok(api.run(name, {"x": [4.5]}, "production"))
+        text = Page.of(admin, Alias.objects.get(model__name=name)).text
+        return "It last failed with" in text and re.search(r" 2 [1-9] 0 ", text) and text
+
+    assert "4.5" not in eventually(shows_both).partition("It last failed with")[2]
+    ok(move(api, name, "1"))
 
 
 def test_a_confirmation_says_what_will_follow(admin, api):

@@ -40,14 +40,15 @@ def test_a_shadow_s_other_answer_is_only_measured(worker, shadow):
 
 
 @pytest.mark.parametrize("error", [BadRequest("no"), DeviceLost("no"), KeyError()], ids=repr)
-def test_a_shadow_s_failure_is_only_counted(worker, shadow, error):
+def test_a_shadow_s_failure_is_only_counted_and_noted(worker, shadow, error):
     def fail():
         raise error
 
     shadow.before = fail
     assert [worker.send(Request(version="stable")).body for _ in range(2)] == [DOUBLED] * 2
     assert shadowed(worker, 2) == [0, 0, 2]
-    assert (worker.outcomes(), worker.stored_errors) == ((2, 0), [])
+    assert worker.outcomes() == (2, 0)
+    assert [text.startswith("As a shadow: ") for *_, text in worker.stored_errors] == [True, True]
 
 
 def test_a_stuck_shadow_delays_no_caller_and_its_queue_is_bounded(worker, shadow):

@@ -112,9 +112,6 @@ form.addEventListener("submit", (event) => {
   request.onerror = async () => showProblems([await whyBrokenOff()]);
   request.open("POST", location.href);
   request.setRequestHeader("X-Requested-With", "XMLHttpRequest");
-  // Logging in again changes the token.
-  const token = document.cookie.match(/(?:^|; )csrftoken=([^;]+)/);
-  if (token) form.elements.csrfmiddlewaretoken.value = token[1];
   const body = new FormData(form);
   body.delete("upload");
   for (const [path, file] of chosen) body.append("upload", file, encodeURIComponent(path));
