@@ -120,3 +120,11 @@ def test_a_message_that_would_parse_to_many_times_its_size_is_refused(field):
 
     with pytest.raises(TooLarge, match="--request-memory-limit"):
         contextvars.copy_context().run(parse)
+
+
+@pytest.mark.parametrize("damaged", [b"\x03", b"\x32\x09\x00", b"\x32\x03\x00\x00\x00"])
+def test_damaged_contents_in_a_large_message_are_the_caller_s_fault(damaged):
+    entry = request("FP32", [1]).inputs[0].SerializeToString()
+    entry += field_head(5, len(damaged)) + damaged
+    with pytest.raises(BadRequest, match="contents are not valid protobuf"):
+        decode(field_head(5, len(entry)) + entry, BY_NAME["float32"], as_large=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import DecodeError
 
 from inference.codecs.json.budget import BYTES_A_STRING, Budget
 from inference.codecs.json.values import position
@@ -60,7 +61,10 @@ def read_unparsed(
         for piece in paced(pieces, CODEC_STRETCH_SECONDS)
         for _, values in Contents.FromString(piece).ListFields()
     )
-    return _join(lists, size, element, shape, where)
+    try:
+        return _join(lists, size, element, shape, where)
+    except DecodeError as error:
+        raise BadRequest(f"{where}: its contents are not valid protobuf: {error}") from None
 
 
 def _check_list(number: int, element: ElementType, where: str) -> None:
