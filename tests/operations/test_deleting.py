@@ -31,8 +31,9 @@ def test_a_model_is_deleted_with_all_that_it_holds_only_by_force(site, api):
 
 def test_what_is_in_use_cannot_be_deleted_and_the_last_user_frees_the_disk(site, api):
     name, preset = new_name(), api.preset(device="cpu")
-    digest = ok(api.upload(name, models.times(77), preset=preset), 201)["digest"]
-    twin = api.serve(models.times(77))
+    content = models.times(770_077)  # Any other test that stored it would keep it on the disk.
+    digest = ok(api.upload(name, content, preset=preset), 201)["digest"]
+    twin = api.serve(content)
     refused(api.delete(f"/api/presets/{preset}"), 409, f"{name}/1")
     for each in (name, twin):
         assert (site.data / "content" / digest / "model.onnx").exists()
