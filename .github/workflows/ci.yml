@@ -12,7 +12,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -21,7 +21,7 @@ jobs:
       - name: Use the runner's Chrome, as Ubuntu's Chromium is a snap
         run: command -v chromium || sudo ln -s "$(command -v google-chrome)" /usr/local/bin/chromium
       - run: .ci/run
-      - run: make test-long
+      - run: make test-long test-cuda12
         env: { ORTSITE_TEST_REQUIRE: "programs,hub" }
       - name: Check that the tag is the project's version
         if: github.ref_type == 'tag'

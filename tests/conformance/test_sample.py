@@ -8,7 +8,7 @@ from tests.conformance.cases import all_cases, bare_runtime_passes, check
 from tests.conformance.running import PASSED, run_case
 from tests.support.clients import Api
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 # The CPU runs no ONNX case that has this type. test_values sends it through a model of our own.
 IN_NO_RUNNABLE_CASE = {"float4e2m1"}

@@ -112,6 +112,7 @@ def test_a_backup_restores_into_the_other_kind_of_database(tmp_path, request, ki
         assert ok(api.get("/api/presets/own"))["description"] == "Žluť"
 
 
+@pytest.mark.long
 def test_a_new_host_finds_the_files_in_the_bucket(tmp_path, postgres):
     unpack("postgres", tmp_path, postgres)
     content = tmp_path / "data" / "content"

@@ -9,7 +9,7 @@ from tests.gpu.hosts import kill
 from tests.gpu.models import rows
 from tests.support.clients import eventually, ok, refused
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def answers(server):

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.admin.test_people import add_user
@@ -5,6 +6,8 @@ from tests.support.clients import ok
 from tests.support.images import GREEN
 from tests.support.optimising import classifier_files, photos
 from tests.support.pages import logged_in
+
+pytestmark = pytest.mark.long
 
 
 def choose(page, files):

@@ -1,9 +1,12 @@
 import numpy as np
+import pytest
 
 from benchmarks.servers import ortsite
 from tests.support import models
 from tests.support.clients import Api, command, ok, traffic
 from tests.support.pipelines import chain, made
+
+pytestmark = pytest.mark.long
 
 
 def stored(api, path):

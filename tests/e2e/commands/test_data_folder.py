@@ -12,6 +12,8 @@ from benchmarks.servers import ORTSITE, clean_environment, ortsite
 from tests.support import models, needs
 from tests.support.clients import Api, command, ok
 
+pytestmark = pytest.mark.long
+
 SERVER_S_USER, STRANGER = 65534, 65533
 
 

@@ -12,6 +12,8 @@ from tests.support.clients import Api, eventually, ok, refused, traffic
 from tests.support.injection import injecting
 from tests.support.watching import doubles
 
+pytestmark = pytest.mark.long
+
 FATAL, FINE = {"a": [-(2**63)], "b": [-1]}, {"a": [6], "b": [2]}
 
 

@@ -8,6 +8,8 @@ from tests.support.clients import eventually, ok, refused, traffic
 from tests.support.models import INT64, build, node, tensor
 from tests.support.watching import doubles
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def name(api):

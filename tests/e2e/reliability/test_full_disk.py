@@ -13,6 +13,8 @@ from tests.support.disks import fill, small_disk
 from tests.support.postgres import find_binaries, running_postgres
 from tests.support.watching import doubles
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def serve(tmp_path):

@@ -12,6 +12,8 @@ from tests.support.models import INT64, STRING, build, node, tensor
 from tests.support.protocols import call
 from tests.support.watching import metric
 
+pytestmark = pytest.mark.long
+
 
 def test_more_models_than_memory_all_answer_within_the_budget(start):
     server = start("--memory-budget", "40MiB")

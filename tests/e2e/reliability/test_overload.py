@@ -1,9 +1,13 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support import models
 from tests.support.clients import Api, eventually, ok, refused, traffic
 from tests.support.watching import doubles
+
+pytestmark = pytest.mark.long
 
 
 def test_overload_gets_a_503_at_once_and_the_rest_still_answers(start):

@@ -57,6 +57,7 @@ def test_a_model_s_own_address_takes_small_and_large_bodies(server, api):
                 assert ok(secure.post(f"/models/{name}{route}", json=body)) == [[3, 1]]
 
 
+@pytest.mark.long
 def test_an_upload_of_gigabytes_streams_through(server):
     model, block, blocks = models.times(2), bytes(2**20), 2200
 

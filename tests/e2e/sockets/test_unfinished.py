@@ -117,6 +117,7 @@ connection.STALL_SECONDS = http.Http.first_seconds = 5
 """
 
 
+@pytest.mark.long
 def test_what_trickles_or_stops_is_cut_off_and_what_is_only_slow_is_not(
     start, certificate, tmp_path
 ):

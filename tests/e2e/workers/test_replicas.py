@@ -19,6 +19,8 @@ from tests.support.clients import Api, command, eventually, new_name, ok, refuse
 from tests.support.injection import injecting
 from tests.support.s3 import BUCKET, running_s3
 
+pytestmark = pytest.mark.long
+
 OTHER_BACKENDS = (
     "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
 )

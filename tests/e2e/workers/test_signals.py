@@ -7,11 +7,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 
 from benchmarks.servers import ORTSITE, ortsite
 from tests.support import models
 from tests.support.clients import Api, eventually, ok, refused, traffic
 from tests.support.watching import metric
+
+pytestmark = pytest.mark.long
 
 
 def test_kept_alive_clients_ride_through_a_reload_and_a_killed_worker_is_replaced(start):
