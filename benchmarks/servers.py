@@ -39,6 +39,13 @@ def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     )
 
 
+def has_ended(process: psutil.Process) -> bool:
+    """A process may be reaped at any moment, even just after it has been listed."""
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
 @contextmanager
 def running(
     command: Sequence[str], log: Path, environment: Mapping[str, str], cwd: Path = ROOT
@@ -87,7 +94,7 @@ class Ortsite:
 
     def workers(self) -> list[psutil.Process]:
         children = psutil.Process(self.process.pid).children()
-        return [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
+        return [child for child in children if not has_ended(child)]
 
 
 @contextmanager

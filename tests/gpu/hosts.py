@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.servers import ROOT, clean_environment, ortsite
+from benchmarks.servers import ROOT, clean_environment, has_ended, ortsite
 from benchmarks.simulated_gpu.cards import Cards
 from inference.engine.cuda.memory import used_memory
 from tests.support.clients import Api, command, eventually, ok
@@ -151,12 +151,6 @@ class Server:
 
     def wait_until_ready(self):
         eventually(lambda: all(self.readiness().is_success for _ in range(8)), 60)
-
-
-def has_ended(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def kill(process):

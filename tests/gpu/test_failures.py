@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from benchmarks.servers import has_ended
 from tests.gpu import models
-from tests.gpu.hosts import MIB, SimulatedHost, has_ended, kill
+from tests.gpu.hosts import MIB, SimulatedHost, kill
 from tests.gpu.models import rows
 from tests.support import cuda_errors
 from tests.support import models as plain

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from benchmarks.servers import ORTSITE, free_port, nginx, ortsite
+from benchmarks.servers import ORTSITE, free_port, has_ended, nginx, ortsite
 from tests.support import hostile, models, needs
 from tests.support.clients import CREATE, EXECUTE, LIST, Api, Tcp, eventually, new_name, ok, refused
 from tests.support.hostile import connect, holding, read_reply
@@ -213,7 +213,7 @@ def test_a_restart_works_after_the_master_is_killed_during_a_stalled_upload(tmp_
             try:
                 with ortsite(tmp_path / "data", *flags) as again, Api(again.url, first.key) as api:
                     assert doubles(api, name)
-                eventually(lambda: not orphan.is_running() or orphan.status() == "zombie", 15)
+                eventually(lambda: has_ended(orphan), 15)
             finally:
                 with suppress(psutil.Error):
                     orphan.kill()
