@@ -352,6 +352,9 @@ class TableSchema(AutoSchema):
             error = replies.MLFLOW_ERROR
         if isinstance(self.view, InferenceView) and self.method == "POST":
             answers[429, JSON] = OpenApiResponse(error, PAST_LIMITS)
+        if error is not replies.ERROR:  # The worker refuses these before it has found the view.
+            answers[414, JSON] = OpenApiResponse(replies.ERROR, "The address is too long.")
+            answers[431, JSON] = OpenApiResponse(replies.ERROR, "The headers are too long.")
         return {**answers, ("default", JSON): OpenApiResponse(error, "What went wrong.")}
 
 
