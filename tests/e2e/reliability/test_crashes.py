@@ -1,12 +1,11 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import httpx
 import psutil
 import pytest
 
-from benchmarks.servers import ortsite
+from benchmarks.servers import has_ended, ortsite
 from tests.support import models
 from tests.support.clients import Api, eventually, ok, refused, traffic
 from tests.support.injection import injecting
@@ -92,11 +91,6 @@ def test_an_isolated_run_that_takes_too_much_memory_ends_only_its_process(start)
     assert server.workers() == workers
 
 
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-
-
 def test_model_processes_end_with_the_server_even_if_it_is_killed(start):
     server = start()
     name = server.api.serve(models.dividing(), preset=server.api.preset(isolate=True))
@@ -106,7 +100,7 @@ def test_model_processes_end_with_the_server_even_if_it_is_killed(start):
     assert processes
     for each in (master, *workers):
         each.kill()
-    eventually(lambda: not any(map(is_alive, processes)))
+    eventually(lambda: all(map(has_ended, processes)))
 
 
 @pytest.mark.parametrize(
