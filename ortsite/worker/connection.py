@@ -1,9 +1,9 @@
-"""A client's connection: all the reading, writing and waiting that the protocols share."""
+"""A connection from one request to the next, for the protocols that have one at a time."""
 
 import math
 import socket
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from selectors import EVENT_READ, EVENT_WRITE
@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from inference.errors import BadRequest, ServerError, Unavailable
 from inference.system.memory import HOLDING, STRANGER, UNCOUNTED, Holding, NoRoom
-from ortsite.worker.body import BLOCK, Body
+from ortsite.worker.body import BLOCK
 from ortsite.worker.link import (
     BUSY,
     CLOSED,
@@ -26,20 +26,16 @@ from ortsite.worker.link import (
     SLOWEST_BYTES,
     STALL_SECONDS,
     WOULD_BLOCK,
-    Link,
     Loop,
 )
+from ortsite.worker.receiver import DRAIN_SECONDS, SMALL_REQUEST, Receiver
+from ortsite.worker.sender import Parts
 
-DRAIN_SECONDS = 10
-# A request of up to this size is looked at only once all of it has arrived.
-SMALL_REQUEST = 65536
 # In bytes, with its head. Beyond this, what a group shares is little beside the cost of each body.
 LARGEST_MEMBER = 8192
 # One client that sends many requests at once must not keep the loop to itself.
 MOST_ANSWERS_IN_A_ROW = 32
-TLS_RECORD, RECORDS_IN_A_ROW = 16_384, 64
 
-Parts = Sequence[bytes | memoryview]
 # What a thread does. It returns the reply.
 Work = Callable[[], Parts]
 
@@ -83,8 +79,8 @@ class GroupingLoop(Loop, Protocol):
     arrived: list[Connection]  # They have read a little in this turn, and have yet to `proceed`.
 
 
-class Connection(Link):
-    """A connection that has one request at a time.
+class Connection(Receiver):
+    """Gives each request to its dialect, lends it to a thread if asked, and says when to give up.
 
     The loop calls it. A thread only runs `_work` and asks `is_gone`, and never waits on the socket.
     """
@@ -101,18 +97,8 @@ class Connection(Link):
     ) -> None:
         super().__init__(loop, sock, address, holding)
         self.dialect = dialect
-        self.received = b""  # what has arrived and is not yet part of a request
-        self.stays_open = True
         self.deadline = self.since + dialect.first_seconds
         self._is_begun = False  # A part of the next request has arrived.
-        self._body: Body | None = None  # while it arrives
-        self._largest_body = 0
-        self._then: Callable[[], None] | None = None  # what follows once it is gathered
-        self._invitation = b""
-        self._unsent: list[memoryview] = []
-        self.blocks: Iterator[bytes] | None = None  # A thread sets this if its reply goes on.
-        self._moved = 0  # since the deadline was last renewed
-        self._sent_early = 0  # of a reply that has yet to be queued
         self._has_ended = self._is_lost = self._is_replying = self._has_probed = False
         self._watch()
 
@@ -140,22 +126,6 @@ class Connection(Link):
         self.stays_open, self.received = False, b""
         self._begin_reply([self.dialect.failure(error)])
 
-    def expect(self, body: Body, invitation: bytes = b"") -> None:
-        """Gives it all that arrives until its end. `invitation` is sent once the body is wanted."""
-        self._body, self._invitation, self._moved = body, invitation, 0
-        self.since = time.monotonic()
-        self.deadline = self.since + STALL_SECONDS
-
-    def gather(self, caller: str, largest: int, then: Callable[[], None]) -> None:
-        """Calls `then` once the body is whole or has failed, or is larger than `largest`."""
-        if self.is_refused:
-            self._loop.mark_refused(self, False)
-        self.state, self._then, self._largest_body = RECEIVING, then, largest
-        self.caller = caller
-        self.holding.hand_to(caller)
-        self._invite()
-        self._feed_received()
-
     def hand_over(self, caller: str, work: Work, size: int = 0) -> None:
         """Has a thread answer a request of this size. Raises Unavailable if it may not have one."""
         if caller != self.holding.owner:
@@ -175,10 +145,6 @@ class Connection(Link):
         if not self._loop.submit(self, partial(self._work, work)):
             self.state = READY
             raise Unavailable(NO_THREAD)
-
-    def is_reusable(self) -> bool:
-        """A client that was never invited to send its body may send it or not."""
-        return self.stays_open and not self._invitation
 
     # What a thread calls.
 
@@ -229,7 +195,6 @@ class Connection(Link):
                 self.proceed()
 
     def proceed(self) -> None:
-        """Does all that can be done now, and then waits for the right event."""
         answers = 0
         while self.received and self.state == READY:
             if answers == MOST_ANSWERS_IN_A_ROW:
@@ -284,7 +249,7 @@ class Connection(Link):
             self._let_go(bool(unsent))
         self._watch()
 
-    # Reading.
+    # Waiting.
 
     def _on_unusual_event(self) -> None:
         if self.state == SENDING:
@@ -299,25 +264,13 @@ class Connection(Link):
             self._read_body(self._body)
         self.proceed()
 
-    def _read[Read: (bytes, int)](
-        self, receive: Callable[[Any], Read], size_or_room: int | memoryview
-    ) -> Read | None:
-        """It must ask for a whole TLS record, as the poller cannot see the rest of one."""
-        try:
-            if read := receive(size_or_room):
-                return read
-        except WOULD_BLOCK:
-            return None
-        except OSError:
-            self.close()
-            return None
+    def _on_end(self) -> None:
         self._has_ended = True
         if self.state == BUSY and self._body:
             self.give_up()
         elif self.state == BUSY:
             self._probe()
         self.proceed()
-        return None
 
     def _probe(self) -> None:
         """A client that has stopped sending may still be listening. If not, this gets a reset."""
@@ -342,167 +295,6 @@ class Connection(Link):
             except NoRoom as error:
                 self.refuse(error)
 
-    def _read_body(self, body: Body) -> None:
-        for _ in range(RECORDS_IN_A_ROW if self.is_tls else 1):
-            before = body.arrived
-            if self._then and not self.is_tls and (room := body.room()):
-                if size := self._read(self.sock.recv_into, room):
-                    body.filled(size)
-                self._after_feeding(body, before)
-                return
-            left = SMALL_REQUEST if body.length is None else body.length - before
-            if not (block := self._read(self.sock.recv, min(max(left, TLS_RECORD), BLOCK))):
-                return
-            self._feed(body, block)
-            if self._body is not body:
-                return
-
-    def _feed_received(self) -> None:
-        if self._body:
-            block, self.received = self.received, b""
-            self._feed(self._body, block)
-
-    def _feed(self, body: Body, block: bytes) -> None:
-        before = body.arrived
-        if block:
-            self._invitation = b""
-        try:
-            self.received = body.feed(block)
-        except BadRequest as error:
-            self._break_body(error)
-            return
-        self._after_feeding(body, before)
-
-    def _after_feeding(self, body: Body, before: int) -> None:
-        if self._body is not body:  # It has been cut short.
-            return
-        if self._then or self.state == BUSY:
-            self._count(body.arrived - before)
-            if body.size_in_memory > self.holding.held and (self._then or not body.is_whole):
-                try:
-                    self._loop.hold(self, body.size_in_memory)
-                except NoRoom as error:
-                    body.refuse(error)
-        if body.is_whole:
-            self._body, body.on_hunger = None, None
-        if self._then:
-            if body.is_whole or body.error or body.arrived > self._largest_body:
-                self._end_gathering()
-        elif body.is_whole and self.state == BUSY:
-            self.deadline = math.inf
-        elif body.is_whole and self.state == RECEIVING:
-            self._rest()
-
-    def _count(self, size: int) -> None:
-        self._moved += size
-        if self._moved >= SLOWEST_BYTES:
-            self._moved, self.deadline = 0, time.monotonic() + STALL_SECONDS
-
-    def _break_body(self, error: ServerError) -> None:
-        assert self._body
-        self.stays_open, self.deadline = False, math.inf
-        body, self._body = self._body, None
-        body.on_hunger = None
-        body.refuse(error)
-        if self._then:
-            self._end_gathering()
-        elif self.state == RECEIVING:
-            self._begin_reply([])
-
-    def _end_gathering(self) -> None:
-        then, self._then, self.state = self._then, None, READY
-        assert then
-        then()
-
-    def _on_hunger(self) -> None:
-        if self._body and self.state == BUSY:
-            self._invite()
-            if self.deadline == math.inf:
-                self.deadline = time.monotonic() + STALL_SECONDS
-            self._watch()
-
-    def _invite(self) -> None:
-        invitation, self._invitation = self._invitation[self._sent_early :], b""
-        if invitation:
-            self._sent_early = 0
-            try:
-                is_sent = self.sock.send(invitation) == len(invitation)
-            except OSError:
-                is_sent = False
-            if not is_sent:  # It waits for leave to go on, and yet has not read earlier replies.
-                self.close()
-
-    # Writing.
-
-    def _take_back(self, parts: Parts) -> None:
-        if self.state == BUSY:
-            self._begin_reply(parts)
-            self.proceed()
-
-    def _begin_reply(self, parts: Parts) -> None:
-        self.stays_open = self.is_reusable()
-        if self.is_refused:  # There is more to do than to wait for its next request.
-            self._loop.mark_refused(self, False)
-        self.state, self._unsent = SENDING, _after(parts, self._sent_early)
-        self._sent_early = self._moved = 0
-        self.since = time.monotonic()
-        self.deadline = self.since + STALL_SECONDS
-        if self._body:
-            self._body.refuse(BadRequest("the request has been answered"))
-            self._body.on_hunger = None
-        self._flush()
-        if self.state == SENDING:
-            try:
-                self._loop.hold(self, sum(map(len, parts)))
-            except NoRoom:
-                self.close()
-
-    def _flush(self) -> None:
-        budget = BLOCK
-        while self._unsent:
-            if budget <= 0:
-                return
-            try:
-                sent = self.sock.send(self._unsent[0])
-            except WOULD_BLOCK:
-                return
-            except OSError:
-                self.close()
-                return
-            self._unsent = _after(self._unsent, sent)
-            self._count(sent)
-            budget -= sent
-        if self.blocks:
-            self._ask_for_block(self.blocks)
-            return
-        if self.stays_open and not self._body:
-            self._rest()
-            return
-        self.holding.hold(0)
-        self.since = time.monotonic()
-        if self.stays_open:  # The rest of the body is skipped, to reach the next request.
-            self.state, self.deadline = RECEIVING, self.since + DRAIN_SECONDS
-            self._feed_received()
-        else:
-            self.received, self._body = b"", None
-            self._linger()
-
-    def _ask_for_block(self, blocks: Iterator[bytes]) -> None:
-        """A thread reads it, as the disk may be slow. None is kept while the client is slow."""
-
-        def read() -> None:
-            try:
-                block = next(blocks, b"")
-            except OSError:  # The client can tell, as the reply ends before its length.
-                block, self.stays_open = b"", False
-            if not block:
-                self.blocks = None
-            self._loop.defer(self, partial(self._take_back, [block]))
-
-        self.state, self.deadline = BUSY, math.inf
-        if not self._loop.submit(self, read):
-            read()
-
     def _rest(self) -> None:
         """Waits for the next request. A thread may call this, so it sets the state last."""
         if self.holding.held or self.holding.working:
@@ -510,8 +302,6 @@ class Connection(Link):
         self.since = now = time.monotonic()
         self.deadline, self._is_begun = now + self.dialect.idle_seconds, False
         self.state = READY
-
-    # Polling.
 
     def _watch(self) -> None:
         state, body, events = self.state, self._body, EVENT_READ
@@ -528,13 +318,3 @@ class Connection(Link):
 
 class Stalled(BadRequest):
     status = 408
-
-
-def _after(parts: Parts, count: int) -> list[memoryview]:
-    """Returns the parts, less their first `count` bytes."""
-    rest = []
-    for part in parts:
-        if count < len(part):
-            rest.append(memoryview(part)[count:])
-        count = max(0, count - len(part))
-    return rest

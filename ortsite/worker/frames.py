@@ -12,8 +12,10 @@ from inference.codecs.frames import HEADER, Header, read_header
 from inference.codecs.frames import header as pack_header
 from inference.errors import ServerError, Unavailable
 from ortsite.worker.body import Body
-from ortsite.worker.connection import SMALL_REQUEST, Connection, Member, Parts
+from ortsite.worker.connection import Connection, Member
 from ortsite.worker.link import STALL_SECONDS
+from ortsite.worker.receiver import SMALL_REQUEST
+from ortsite.worker.sender import Parts
 
 
 class Frames:

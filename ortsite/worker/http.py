@@ -25,9 +25,11 @@ from inference.errors import ServerError, Unavailable
 from inference.monitoring.access_log import request_id
 from inference.system.memory import STRANGER
 from ortsite.worker.body import Body
-from ortsite.worker.connection import SMALL_REQUEST, Connection, Member, Parts
+from ortsite.worker.connection import Connection, Member
 from ortsite.worker.heads import LONGEST_HEAD, LONGEST_KEPT, BadHead, Heads
 from ortsite.worker.link import STALL_SECONDS
+from ortsite.worker.receiver import SMALL_REQUEST
+from ortsite.worker.sender import Parts
 from ortsite.wsgi import application
 
 # Only someone who is logged in gets a large body read, and so can keep one of these threads.

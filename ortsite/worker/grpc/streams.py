@@ -14,7 +14,6 @@ from inference.api.grpc.requests import Reply, Request
 from inference.errors import BadRequest, ServerError, Unavailable
 from inference.system.memory import HOLDING, STRANGER, Holding, NoRoom
 from ortsite.worker.body import Body
-from ortsite.worker.connection import SMALL_REQUEST
 from ortsite.worker.grpc.http2 import STREAM_WINDOW, Http2
 from ortsite.worker.link import (
     BUSY,
@@ -27,6 +26,7 @@ from ortsite.worker.link import (
     Loop,
     Party,
 )
+from ortsite.worker.receiver import SMALL_REQUEST
 
 PREFIX = struct.Struct(">BI")  # whether a message is compressed, and its length
 # What an open stream counts as in the memory account, which so bounds how many a caller has.

@@ -112,8 +112,9 @@ def test_at_the_connection_limit_the_greediest_caller_makes_way(tmp_path):
 
 
 IMPATIENT = """
-from ortsite.worker import connection, http
-connection.STALL_SECONDS = http.Http.first_seconds = 5
+from ortsite.worker import connection, http, receiver, sender
+connection.STALL_SECONDS = receiver.STALL_SECONDS = sender.STALL_SECONDS = 5
+http.Http.first_seconds = 5
 """
 
 
