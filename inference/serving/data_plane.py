@@ -5,10 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from django.conf import settings
-
 from inference.catalogue.callers import Caller
-from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.follower import CatalogueFollower
 from inference.catalogue.served_version import ServedVersion, why_any_step
 from inference.codecs.exchange import Exchange, check_reply_size
@@ -28,7 +25,7 @@ from inference.serving.pipelines.stacked import StackedPipeline, takes_groups
 from inference.serving.quarantine import Quarantine
 from inference.serving.runs import Infer, TimedRuns, traced
 from inference.serving.shadows import Answered, Shadows
-from inference.serving.version_state import VersionState
+from inference.serving.version_state import VersionState, VersionStates
 from inference.system.counters import NO_SESSION, Counters, KeyCells, KeyColumn
 from inference.system.memory import HOLDING, Holding, MemoryAccount, NoRoom
 from models_app.models import Scope
@@ -63,10 +60,10 @@ class DataPlane:
         self._quarantine, self._counters, self._status = quarantine, counters, status
         self._limiter, self._key_cells = limiter, KeyCells(counters)
         self._shadows = Shadows(engine, quarantine, counters, status)
-        self._pipelines = Pipelines(engine, admission, counters, status, self._state_of)
+        self._states = VersionStates(counters)
+        self._pipelines = Pipelines(engine, admission, counters, status, self._states)
         self._memory = memory
-        self._states: dict[ServedVersion, VersionState] = {}
-        follower.on_change(self._forget_ended_versions)
+        follower.on_change(self._states.forget_ended)
 
     def open(
         self, request: InferenceRequest[Exchange], request_id: str, trace: Trace | None = None
@@ -95,7 +92,7 @@ class DataPlane:
                 self._limiter.check(caller.limits)
             if reason := self._quarantine.why_set_aside(served):
                 raise Unavailable(reason)
-            state = self._states.get(served) or self._state_of(served)
+            state = self._states[served]
             is_small = size is not None and size <= state.inline.size
             is_inline = is_small and may_run_inline(self._engine, served)
             if state.in_flight and not is_inline:
@@ -129,7 +126,7 @@ class DataPlane:
     ) -> Answer[AnExchange] | Call | Failure:
         """An inline call comes back as one to be queued, if it decodes to something unfamiliar."""
         started, caller, window = time.perf_counter_ns(), call.caller, None
-        state = self._states.get(call.version) or self._state_of(call.version)
+        state = self._states[call.version]
         try:
             if limits := caller.limits:  # One that has come back is counted in its minute already.
                 window = self._limiter.enter(
@@ -166,7 +163,7 @@ class DataPlane:
         if not (isinstance(call, Call) and call.is_inline):
             return None
         served, size = call.version, max(map(len, group.bodies))
-        state = self._states.get(served) or self._state_of(served)
+        state = self._states[served]
         # A key's limits, a split and a shadow each decide something for every single request.
         if call.caller.limits or call.route.split or call.route.shadow or size > state.inline.size:
             return None
@@ -346,14 +343,3 @@ class DataPlane:
         if trace:
             trace.failed(served, error)
         return Failure(served, error)
-
-    def _state_of(self, served: ServedVersion) -> VersionState:
-        if known := self._states.get(served):
-            return known
-        counters = self._counters.row_of(served.counter_id)
-        state = VersionState(served, counters, settings.REQUEST_TIMEOUT)
-        return self._states.setdefault(served, state)
-
-    def _forget_ended_versions(self, catalogue: Catalogue) -> None:
-        for served in set(self._states).difference(catalogue.sessions):
-            del self._states[served]

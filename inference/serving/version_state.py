@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.conf import settings
+
+from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.served_version import ServedVersion
 from inference.serving.groups import SeriesByForm
 from inference.serving.inline import InlineLimit
-from inference.system.counters import CounterRow
+from inference.system.counters import CounterRow, Counters
 
 
 class VersionState:
@@ -37,3 +40,18 @@ class VersionState:
 
     def observe_queued(self, nanoseconds: int) -> None:
         self.typical_seconds += (nanoseconds / 1e9 - self.typical_seconds) / 16
+
+
+class VersionStates(dict[ServedVersion, VersionState]):
+    """Makes a version's state when it is first looked up. It is safe from any thread."""
+
+    def __init__(self, counters: Counters) -> None:
+        self._counters = counters
+
+    def __missing__(self, served: ServedVersion) -> VersionState:
+        row = self._counters.row_of(served.counter_id)
+        return self.setdefault(served, VersionState(served, row, settings.REQUEST_TIMEOUT))
+
+    def forget_ended(self, catalogue: Catalogue) -> None:
+        for served in set(self).difference(catalogue.sessions):
+            del self[served]

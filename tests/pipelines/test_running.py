@@ -183,9 +183,9 @@ def test_it_is_refused_before_any_step_while_one_of_its_models_cannot_run(api):
     first, last = api.serve(unsteady(17)), api.serve(unsteady(19))
     name, worker = made(api, chain(first, made(api, chain(last)))), current_worker()
     served = worker.follower.current().find(last, "1")
-    with mock.patch.object(worker.plane._state_of(served), "in_flight", 10_000) as waiting:
+    with mock.patch.object(worker.plane._states[served], "in_flight", 10_000) as waiting:
         caller = worker.follower.current().identify(api.key).name
-        with mock.patch.dict(worker.plane._state_of(served).callers, {caller: waiting}):
+        with mock.patch.dict(worker.plane._states[served].callers, {caller: waiting}):
             refused(api.run(name, {"x": [1]}), 503, f"{last}/1", "--queue-limit")
     incident = Incident(3, 3, "crashed", time.time(), time.time() + 600)
     with mock.patch.object(quarantine, "read_incidents", return_value={served.identity: incident}):

@@ -22,7 +22,7 @@ from inference.serving.inline import InlineLimit
 from inference.serving.pipelines.flow import Flow
 from inference.serving.pipelines.memory import LiveTensors, StepMemory
 from inference.serving.runs import Infer, TimedRuns, traced
-from inference.serving.version_state import VersionState
+from inference.serving.version_state import VersionState, VersionStates
 from inference.system.counters import Counters
 from inference.system.memory import Holding, NoRoom
 from inference.system.threads import Threads
@@ -37,7 +37,7 @@ class StepState:
 
     def __init__(self, pipelines: Pipelines, pipeline: ServedVersion, index: int) -> None:
         self.served = served = pipeline.steps[index]
-        self.model = pipelines.state_of(served)
+        self.model = pipelines.states[served]
         self.nested = pipelines.steps_of(served, self.model) if served.is_pipeline else None
         self.counters = pipelines.counters.row_of(pipeline.step_counter_ids[index])
         # The shape of a tensor of strings, or the length of a sequence, does not bound its cost.
@@ -66,10 +66,10 @@ class Pipelines:
         admission: Admission,
         counters: Counters,
         status: WorkerStatus,
-        state_of: Callable[[ServedVersion], VersionState],
+        states: VersionStates,
     ) -> None:
         self.engine, self.admission, self.counters = engine, admission, counters
-        self.status, self.state_of = status, state_of
+        self.status, self.states = status, states
         self.helpers = Threads(MOST_HELPERS, "step")
 
     def steps_of(self, pipeline: ServedVersion, state: VersionState) -> Sequence[StepState]:
@@ -86,7 +86,7 @@ class Pipelines:
         steps could shut each other out. The pipeline's own limit bounds what that lets in.
         """
         for model in pipeline.models:
-            state = self.state_of(model)
+            state = self.states[model]
             if state.in_flight:
                 with blaming(f"the model {model.model}/{model.label} of one of its steps"):
                     self.admission.check(state, caller)
