@@ -2,7 +2,7 @@
 
 import os
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 # ONNX Runtime reports model names and metadata to Microsoft unless this is set before its import.
 # Every import of it in ortsite, child processes included, comes through this package.
