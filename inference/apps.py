@@ -13,7 +13,7 @@ PAGES = (
     "people",
     "presets",
     "sessions",
-    "versions",
+    "versions.model_admin",
 )
 
 

@@ -86,7 +86,7 @@ class Version(models.Model):
     adapters = models.JSONField(default=dict)
     # Why the graph does not prove that requests can be merged. It is empty if the graph does.
     unproved_because = models.TextField(blank=True, default=UNCHECKED, db_default=UNCHECKED)
-    # The edition of the rules that gave `adapters` and `unproved_because`. See operations.upgrade.
+    # The edition of the rules that gave `adapters` and `unproved_because`. See RULES_EDITION.
     rules_edition = models.PositiveIntegerField(default=0, db_default=0, editable=False)
     # The preset and options of the session that Triton's unload ended, for its load to restore.
     unloaded_session = models.JSONField(null=True, blank=True)

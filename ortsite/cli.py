@@ -201,4 +201,4 @@ def _run_django_command(ours: list[str]) -> None:
     if rest == ["migrate"]:  # This is how it is upgraded under another WSGI server.
         with _failures_explained(), _django():
             import_module("inference.catalogue.snapshot").publish()
-            import_module("inference.operations.upgrade").recheck_versions()
+            import_module("inference.operations.sessions.upgrade").recheck_versions()

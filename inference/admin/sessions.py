@@ -15,7 +15,8 @@ from inference.admin.stopping import consequences_of_stopping, obstacles_to_stop
 from inference.catalogue.callers import Caller
 from inference.operations.names import check_unneeded
 from inference.operations.preconditions import State
-from inference.operations.sessions import end_session, settings_to_keep
+from inference.operations.sessions.choices import settings_to_keep
+from inference.operations.sessions.ending import end_session
 from inference.operations.states import state_of
 from inference.operations.versions import set_session
 from models_app.models import Session, Version

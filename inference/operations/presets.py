@@ -14,7 +14,7 @@ from inference.operations.load_check import (
     stored_content,
 )
 from inference.operations.lookups import check_description, check_name, get_preset
-from inference.operations.sessions import CheckedSession, find_tasks, save_derived
+from inference.operations.sessions.checking import CheckedSession, find_tasks, save_derived
 from inference.schema.option_effects import check_preset
 from inference.schema.options import PRESET_OPTIONS, StoredOptions
 from inference.wording import quote, quote_all

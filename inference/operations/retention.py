@@ -9,7 +9,7 @@ from inference.operations.changes import changing, record, take_lock
 from inference.operations.lookups import find_default, get_model
 from inference.operations.names import aliases_needing, retire
 from inference.operations.pipelines.guard import needed_versions
-from inference.operations.sessions import free_content, remove_session
+from inference.operations.sessions.ending import free_content, remove_session
 from models_app.defaults import latest
 from models_app.models import Model, Version
 

@@ -6,7 +6,7 @@ from inference.operations import aliases, examples, keys
 from inference.operations.names import aliases_needing
 from inference.operations.notes import notes_of
 from inference.operations.preconditions import State
-from inference.operations.sessions import session_settings
+from inference.operations.sessions.choices import session_settings
 from models_app.models import Alias, ApiKey, Example, Model, Preset, Session, Version
 
 

@@ -23,7 +23,9 @@ from inference.operations.lookups import (
 )
 from inference.operations.names import check_unneeded
 from inference.operations.retention import prune, remove_version
-from inference.operations.sessions import Serving, free_content, settings_to_keep
+from inference.operations.sessions.choices import settings_to_keep
+from inference.operations.sessions.ending import free_content
+from inference.operations.sessions.serving import Serving
 from inference.schema.option_kinds import Body, Number, String, Whole
 from inference.schema.options import OwnOptions
 from inference.system.tars import Tar

@@ -12,9 +12,9 @@ from django.conf import settings
 
 from inference.errors import NotFound
 from inference.operations.changes import published_together
-from inference.operations.ignored import ignored_in_config
 from inference.operations.ingest import model_folder
 from inference.operations.repository.following import synchronise
+from inference.operations.sessions.ignored import ignored_in_config
 from inference.wording import plural, quote
 from models_app.models import Version
 from ortsite.commands.database import migrate

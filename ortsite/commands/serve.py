@@ -22,11 +22,11 @@ from inference.catalogue.loading import limits, load_checker
 from inference.catalogue.served_version import specs_of
 from inference.errors import BadRequest, blaming
 from inference.operations.changes import published_together, record
-from inference.operations.creating import create_session
 from inference.operations.keys import create_key
 from inference.operations.lookups import find_version
 from inference.operations.repository.following import load_folder
-from inference.operations.upgrade import recheck_versions
+from inference.operations.sessions.creating import create_session
+from inference.operations.sessions.upgrade import recheck_versions
 from inference.schema.triton.fields import Unservable
 from inference.system.child import fork_server
 from inference.system.fork_server import PACKAGE_PARENT

@@ -11,7 +11,7 @@ from wsgiref.types import WSGIEnvironment
 
 from django.http import StreamingHttpResponse
 
-from inference.admin.uploads import FORM_LIMIT
+from inference.admin.versions.uploads import FORM_LIMIT
 from inference.api.handler import complete, find_view, respond
 from inference.api.http.messages import (
     PAYLOAD_LIMIT,

@@ -1,6 +1,6 @@
 from hypothesis import strategies as st
 
-from inference.admin import previews
+from inference.admin.versions import previews
 from inference.tasks.task import Preview
 from tests.support.properties import for_all
 

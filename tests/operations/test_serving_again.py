@@ -7,11 +7,11 @@ from inference.catalogue.callers import OPERATOR
 from inference.engine.load_check import checker
 from inference.engine.report import UNCHECKED
 from inference.errors import NotFound
-from inference.operations import sessions
 from inference.operations.changes import published_together
-from inference.operations.creating import create_session
 from inference.operations.ingest import sources, staging
 from inference.operations.presets import save_preset
+from inference.operations.sessions import checking
+from inference.operations.sessions.creating import create_session
 from inference.tasks.text import settings as text_settings
 from models_app import store
 from models_app.models import Revision, Version
@@ -49,7 +49,7 @@ def test_other_content_other_options_and_newer_rules_still_take_effect(site, api
     assert ok(api.run(name, {"x": [1, 2]})) == {"y": [3, 6]}
     prepare(name, {"input_shape": {"x": [1]}})
     refused(api.run(name, {"x": [1, 2]}), 400, "expected size 1")
-    monkeypatch.setattr(sessions, "RULES_EDITION", newer := sessions.RULES_EDITION + 1)
+    monkeypatch.setattr(checking, "RULES_EDITION", newer := checking.RULES_EDITION + 1)
     prepare(name, {"input_shape": {"x": [1]}})
     assert Version.objects.get(model__name=name).rules_edition == newer
 

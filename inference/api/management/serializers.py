@@ -4,8 +4,8 @@ from typing import TypedDict
 
 from rest_framework import serializers
 
-from inference.operations.ignored import ignored_by
 from inference.operations.notes import notes_of
+from inference.operations.sessions.ignored import ignored_by
 from inference.schema.signature import Signature
 from inference.tasks.table import ADAPTERS
 from models_app.models import Model, Preset, Version

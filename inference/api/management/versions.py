@@ -25,7 +25,7 @@ from inference.operations.lookups import (
 )
 from inference.operations.notes import annotate, clean_notes
 from inference.operations.searching import Rank, find_versions, id_of
-from inference.operations.sessions import settings_to_keep
+from inference.operations.sessions.choices import settings_to_keep
 from inference.operations.task_settings import state_settings
 from inference.schema.notes import NOTES
 from inference.schema.option_kinds import Body, Group, ListOf, Text, Whole, refusal

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from inference.api.sessions.descriptions import describe_session
 from inference.catalogue.callers import Caller
 from inference.lifecycle.startup import current_worker
-from inference.operations.creating import create_session
 from inference.operations.ingest.staging import Readable
 from inference.operations.lookups import A_NAME
+from inference.operations.sessions.creating import create_session
 from inference.schema.option_kinds import AnyJson, Body, String
 from inference.schema.options import REQUEST_OPTIONS
 

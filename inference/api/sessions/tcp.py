@@ -24,7 +24,7 @@ from inference.errors import BadRequest, RateLimited, ServerError
 from inference.lifecycle.startup import current_worker
 from inference.monitoring import access_log
 from inference.operations.ingest.staging import Readable
-from inference.operations.sessions import end_session
+from inference.operations.sessions.ending import end_session
 from inference.schema.option_kinds import refusal
 from inference.serving.call import Address, Answer, Call, Failure, Group
 from inference.serving.failures import as_server_error

@@ -15,7 +15,7 @@ from inference.codecs.json.writer import dumps, memory_to_dump
 from inference.codecs.patterns import Pattern, Unlike
 from inference.codecs.sessions import SessionsExchange
 from inference.engine.onnx import runtime
-from inference.operations.sessions import end_session
+from inference.operations.sessions.ending import end_session
 from inference.schema.option_kinds import Group
 
 OPTIONS = Group(fields={**files.EVERY_OPTION.fields, **table_files.OPTIONS.fields})

@@ -11,9 +11,7 @@ from inference.operations.lookups import (
     get_preset,
 )
 from inference.operations.names import aliases_needing
-from inference.operations.sessions import (
-    session_settings,
-)
+from inference.operations.sessions.choices import session_settings
 from inference.schema.options import OwnOptions
 from inference.schema.triton.fields import (
     Unservable,

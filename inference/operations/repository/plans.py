@@ -12,7 +12,6 @@ from inference.operations.changes import ensure_in_effect
 from inference.operations.checks.dependents import names_of, replacing
 from inference.operations.checks.evaluating import Candidate, Swap
 from inference.operations.checks.gates import swapping_together
-from inference.operations.creating import stage_session
 from inference.operations.ingest import model_folder, triton_config
 from inference.operations.ingest.staging import Stage, Staged, staging
 from inference.operations.lookups import (
@@ -28,12 +27,9 @@ from inference.operations.repository.choosing import (
     to_restore,
 )
 from inference.operations.repository.stopping import is_held
-from inference.operations.sessions import (
-    Serving,
-    attempting,
-    remove_session,
-    saving,
-)
+from inference.operations.sessions.creating import stage_session
+from inference.operations.sessions.ending import remove_session
+from inference.operations.sessions.serving import Serving, attempting, saving
 from models_app.defaults import default_names, latest
 from models_app.models import PRODUCTION, Model, Origin, Version
 

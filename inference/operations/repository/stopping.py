@@ -7,10 +7,8 @@ from inference.errors import Conflict
 from inference.operations.changes import changing
 from inference.operations.names import aliases_needing
 from inference.operations.pipelines.guard import is_pinned, pipelines_needing
-from inference.operations.sessions import (
-    remove_session,
-    session_settings,
-)
+from inference.operations.sessions.choices import session_settings
+from inference.operations.sessions.ending import remove_session
 from models_app.models import Origin, Session, Version
 
 

@@ -111,11 +111,11 @@ def test_a_kill_during_an_upload_leaves_no_half_version(tmp_path, new_database, 
     # Holds an upload between the storing of its files and its commit.
     pause = """
 import time
-from inference.operations import sessions
-save = sessions._save_session
+from inference.operations.sessions import serving
+save = serving.save_session
 def slow(actor, version, *rest):
     time.sleep(60) if version.label == "2" else save(actor, version, *rest)
-sessions._save_session = slow
+serving.save_session = slow
 """
     if stage.startswith("cache"):  # A check is over too soon to be seen, so this holds it.
         pause = """

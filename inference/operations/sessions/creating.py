@@ -8,7 +8,8 @@ from inference.errors import NotFound
 from inference.operations.ingest import confinement, model_folder
 from inference.operations.ingest.staging import MODEL_FILE, Readable, Staged, staging
 from inference.operations.lookups import check_label, check_name, find_version, get_preset
-from inference.operations.sessions import Serving, check_servable
+from inference.operations.sessions.checking import check_servable
+from inference.operations.sessions.serving import Serving
 from inference.schema.options import clean_request_options
 from inference.wording import quote
 from models_app.models import Origin, Scope, Version

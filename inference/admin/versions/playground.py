@@ -9,9 +9,9 @@ import numpy as np
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from inference.admin import previews
 from inference.admin.base import actor, sentence
 from inference.admin.editing.submissions import Submission, hidden_field
+from inference.admin.versions import previews
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.codecs.exchange import Target

@@ -7,7 +7,7 @@ from inference.errors import ServerError
 from inference.operations.changes import changing
 from inference.operations.checks.evaluating import Candidate
 from inference.operations.load_check import SessionFindings
-from inference.operations.sessions import RULES_EDITION, find_tasks, save_derived
+from inference.operations.sessions.checking import RULES_EDITION, find_tasks, save_derived
 from models_app.models import Session, Version
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
 from inference.admin.base import actor, sentence
-from inference.admin.playground import ReadRequest
+from inference.admin.versions.playground import ReadRequest
 from inference.api.http.messages import BINARY
 from inference.codecs.exchange import Target
 from inference.codecs.table_files import formats

@@ -10,17 +10,17 @@ from google.protobuf import text_format
 
 from inference.admin.charts import charts_context
 from inference.admin.dashboard import alias_labels, error_row, state_of
-from inference.admin.notes import shown_notes
 from inference.admin.pipelines.steps import steps_context
-from inference.admin.task_settings import found_tasks, in_effect, other_tasks
+from inference.admin.versions.notes import shown_notes
+from inference.admin.versions.task_settings import found_tasks, in_effect, other_tasks
 from inference.api import samples
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.columns import Table
 from inference.codecs.tables import RECORDS_KEY
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.cluster_status import ClusterStatus
-from inference.operations.ignored import ignored_by, ignored_in_config
 from inference.operations.pipelines.guard import pipelines_needing
+from inference.operations.sessions.ignored import ignored_by, ignored_in_config
 from inference.schema.signature import Signature
 from inference.schema.triton.messages import config_of
 from inference.serving.quarantine import read_incidents

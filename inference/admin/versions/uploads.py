@@ -12,7 +12,7 @@ from django.core.files.uploadhandler import FileUploadHandler
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
-from inference.admin.optimising import PERMISSIONS
+from inference.admin.versions.optimising import PERMISSIONS
 from inference.api.http.messages import BINARY
 from inference.errors import ServerError
 from inference.operations.ingest.staging import BLOCK, Content, Stage, staging

@@ -11,18 +11,18 @@ from django.urls import URLPattern, path
 from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
-from inference.admin import downloading, notes, playground, scoring
 from inference.admin.base import label_field, name_field, page_of, sentence
 from inference.admin.editing.forms import OperationForm
 from inference.admin.editing.pages import OperationAdmin
 from inference.admin.editing.removals import Removal
 from inference.admin.editing.submissions import Submission
-from inference.admin.optimising import optimise_page
 from inference.admin.pipelines.editor import editor_page
 from inference.admin.stopping import consequences_of_stopping, obstacles_to_stopping
-from inference.admin.task_settings import settings_page
-from inference.admin.uploads import StagingHandler
-from inference.admin.version_page import version_context
+from inference.admin.versions import downloading, notes, playground, scoring
+from inference.admin.versions.optimising import optimise_page
+from inference.admin.versions.page import version_context
+from inference.admin.versions.task_settings import settings_page
+from inference.admin.versions.uploads import StagingHandler
 from inference.catalogue.callers import Caller
 from inference.errors import ServerError
 from inference.operations import versions

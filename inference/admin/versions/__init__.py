@@ -1,0 +1,1 @@
+"""The list of versions, the upload form, and the pages of one version."""
