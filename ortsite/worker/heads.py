@@ -20,7 +20,7 @@ LONGEST_KEPT = 8192
 # The starts of the names of all headers that gunicorn or the API reads.
 READ_HEADERS = (
     *(b"accept", b"authorization", b"connection", b"content", b"expect", b"host"),
-    *(b"inference-", b"origin", b"script", b"transfer", b"upgrade", b"x-forwarded-"),
+    *(b"if-", b"inference-", b"origin", b"script", b"transfer", b"upgrade", b"x-forwarded-"),
 )
 # These differ in every request, so they are kept apart from the head that is looked up.
 UNIQUE_HEADERS = {b"x-request-id": "HTTP_X_REQUEST_ID"}

@@ -36,7 +36,8 @@ class ConditionalView(ApiView):
             # Read before the body is, the tag can never vouch for a change that the body lacks.
             self._seen = self._read()
             return
-        self._wanted, self._unwanted = self._tags("If-Match"), self._tags("If-None-Match")
+        self._wanted = _tags("If-Match", request.META.get("HTTP_IF_MATCH"))
+        self._unwanted = _tags("If-None-Match", request.META.get("HTTP_IF_NONE_MATCH"))
         self._condition = Precondition(self._read, self._why_refused)
         if self._wanted or self._unwanted:
             self._condition.check()  # This spares an upload or a check that would be in vain.
@@ -55,15 +56,6 @@ class ConditionalView(ApiView):
             return None
         return {"id": record.pk, "state": state_of(record)}
 
-    def _tags(self, header: str) -> list[str]:
-        """An empty header is refused, as a script whose variable is unset would lose its guard."""
-        text = self.request.META.get("HTTP_" + header.upper().replace("-", "_"))
-        if text is None:
-            return []
-        if tags := parse_etags(text):
-            return tags
-        raise BadRequest(f"{header}: expected an ETag with its double quotes, got {quote(text)}")
-
     def _why_refused(self, state: State | None) -> str:
         if state is None:
             # Any other method gets the view's own 404.
@@ -78,3 +70,12 @@ class ConditionalView(ApiView):
         if not matching.isdisjoint(tag.removeprefix("W/") for tag in self._unwanted):
             return "nothing was changed: it exists already (If-None-Match)"
         return ""
+
+
+def _tags(header: str, text: str | None) -> list[str]:
+    """An empty header is refused, as a script whose variable is unset would lose its guard."""
+    if text is None:
+        return []
+    if tags := parse_etags(text):
+        return tags
+    raise BadRequest(f"{header}: expected an ETag with its double quotes, got {quote(text)}")

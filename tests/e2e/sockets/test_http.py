@@ -217,3 +217,12 @@ def test_errors_before_the_application_are_json_too(server, api, message):
         assert json.loads(Client(sock).receive()[1])["error_type"] == "bad_request_error"
     refused(api.get("/nowhere"), 404, "/nowhere")
     assert refused(api.put("/api/sessions"), 405) == "this route takes GET, POST, HEAD, not 'PUT'"
+
+
+def test_a_change_is_held_to_its_conditions(api):
+    path = f"/api/presets/{api.preset()}"
+    seen = {"If-Match": api.get(path).headers["ETag"]}
+    ok(api.patch(path, json={"description": "first"}, headers=seen))
+    refused(api.patch(path, json={"description": "second"}, headers=seen), 412, "has changed")
+    refused(api.put(path, json={}, headers={"If-None-Match": "*"}), 412, "exists already")
+    assert ok(api.get(path))["description"] == "first"
