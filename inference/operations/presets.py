@@ -22,15 +22,23 @@ from models_app.models import DEFAULT_PRESET, Preset, Scope, Session
 
 
 def save_preset(
-    actor: Caller, name: str, description: str, options: Any, replace: bool = True
+    actor: Caller,
+    name: str,
+    description: str,
+    options: Any,
+    replace: bool = True,
+    based_on: Preset | None = None,
 ) -> tuple[Preset, bool]:
-    """Creates or replaces a preset, and says whether it is new. Its sessions reload with it."""
+    """Creates or replaces a preset, and says whether it is new. Its sessions reload with it.
+
+    A caller that has kept some of the old values gives the record that it took them from.
+    """
     actor.require(Scope.MANAGE)
     actor.require_all_models("changing a preset")
     check_name(name, "a preset's name")
     check_description(description)
     options = PRESET_OPTIONS.clean(options, "options")
-    known = Preset.objects.filter(name=name).first()
+    known = based_on or Preset.objects.filter(name=name).first()
     confinement.check_options(actor, options, kept=known.options if known else {})
     if not known or known.options != options:
         check_preset(options)
@@ -73,9 +81,8 @@ def _sessions(name: str) -> list[Session]:
 
 
 def _state(preset: Preset | None, sessions: Iterable[Session]) -> object:
-    return preset and preset.options, [
-        (each.pk, each.version.digest, each.option) for each in sessions
-    ]
+    users = [(each.pk, each.version.digest, each.option) for each in sessions]
+    return preset and (preset.description, preset.options), users
 
 
 def _check_loads(session: Session, options: StoredOptions) -> CheckedSession:

@@ -1,3 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from inference.operations import presets
 from tests.support import models
 from tests.support.clients import new_name, ok, refused
 from tests.support.registry import answering
@@ -12,6 +17,23 @@ def test_a_preset_that_one_session_cannot_load_is_not_saved(site, api):
     assert answering(api, name, "1") == ("1", 2)
     refused(api.post("/api/presets", json={"name": preset}), 409)
     refused(api.post("/api/presets", json={"name": "p", "max_batch": 2}), 400, "'max_batch_size'")
+
+
+@pytest.mark.parametrize("theirs", [{"description": "theirs"}, {"keep_warm": True}])
+@pytest.mark.parametrize("step", ["check_name", "check_preset"])
+def test_a_patch_does_not_undo_one_that_overtakes_it(api, monkeypatch, step, theirs):
+    name, original = api.preset(), getattr(presets, step)
+    path = f"/api/presets/{name}"
+
+    def be_overtaken(*arguments):
+        monkeypatch.setattr(presets, step, original)
+        with ThreadPoolExecutor() as other:
+            ok(other.submit(api.patch, path, json=theirs).result())
+
+    monkeypatch.setattr(presets, step, be_overtaken)
+    refused(api.patch(path, json={"device": "cpu"}), 409, "try again")
+    both = ok(api.patch(path, json={"device": "cpu"}))
+    assert both == {"name": name, "description": "", "device": "cpu", **theirs}
 
 
 def test_a_version_says_why_it_is_not_merged(api):

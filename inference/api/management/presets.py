@@ -47,8 +47,9 @@ class OnePreset(ConditionalView, PresetView):
         return _save(request, _named(request.json(PRESET_CHANGE), preset), replace=True)
 
     def patch(self, request: ApiRequest, preset: str) -> Reply:
-        fields = _patched(preset_json(get_preset(preset, NotFound)), request.json(PRESET_CHANGE))
-        return _save(request, _named(fields, preset), replace=True)
+        old = get_preset(preset, NotFound)
+        fields = _patched(preset_json(old), request.json(PRESET_CHANGE))
+        return _save(request, _named(fields, preset), replace=True, based_on=old)
 
     def delete(self, request: ApiRequest, preset: str) -> Reply:
         delete_preset(request.user, preset)
@@ -74,8 +75,10 @@ def _named(fields: dict[str, object], name: str) -> dict[str, object]:
     return {**fields, "name": name}
 
 
-def _save(request: ApiRequest, fields: dict[str, object], replace: bool) -> Reply:
+def _save(
+    request: ApiRequest, fields: dict[str, object], replace: bool, based_on: Preset | None = None
+) -> Reply:
     name = A_NAME.clean(fields.pop("name", None), "name")
     description = String().clean(fields.pop("description", ""), "description")
-    preset, is_new = save_preset(request.user, name, description, fields, replace)
+    preset, is_new = save_preset(request.user, name, description, fields, replace, based_on)
     return json_reply(preset_json(preset), 201 if is_new else 200)
