@@ -73,6 +73,11 @@ def has(digest: str) -> bool:
     return _is_whole(digest) and (not settings.STORE or _is_shared(digest))
 
 
+def has_any() -> bool:
+    """Says whether this host has the files of any version."""
+    return any(settings.CONTENT_DIR.glob("[!.]*"))
+
+
 def obtain(digest: str) -> str:
     """Makes sure that this host has the right files. Returns what is wrong with them, or ""."""
     if _is_whole(digest):

@@ -13,7 +13,7 @@ from ortsite.flags import FLAGS
 
 _given = {key: flag.value() for key, flag in FLAGS.items()}
 
-DATA_DIR = data_dir.prepare(_given["data_dir"])
+DATA_DIR = data_dir.prepare(_given["data_dir"], has_sqlite=not os.environ.get("DATABASE_URL"))
 RUN_FOLDER = RunFolder(DATA_DIR)
 CACHE_DIR = DATA_DIR / "cache"
 CONTENT_DIR = DATA_DIR / "content"
@@ -62,7 +62,7 @@ if os.environ.get("DATABASE_URL"):
 else:
     _database = {
         "ENGINE": "django.db.backends.sqlite3",
-        "NAME": DATA_DIR / "db.sqlite3",
+        "NAME": DATA_DIR / data_dir.DATABASE,
         "OPTIONS": {
             "init_command": "PRAGMA journal_mode=WAL",
             "transaction_mode": "IMMEDIATE",

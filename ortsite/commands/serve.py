@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> None:
     if settings.REPOSITORY_POLL_SECONDS:
         entries = _with_everything(entries)
     sockets = listeners.bind()
-    if (entries or arguments.files or arguments.example) and not settings.CONTENT_DIR.exists():
+    if (entries or arguments.files or arguments.example) and not store.has_any():
         fork_server.start()  # There will be checks, and it can get ready during the migrations.
     migrate()
     if settings.STORE:
@@ -93,7 +93,7 @@ def _join_store() -> None:
     try:
         has_our_files = store.share_missing()
     except bucket.BucketError as error:
-        if not settings.CONTENT_DIR.exists():
+        if not store.has_any():
             raise
         logger.warning("This host starts with the models that it has, as %s", error)
         return
