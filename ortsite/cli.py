@@ -103,7 +103,7 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
     )
     tune.add_argument(
         "--min-cosine", type=float, default=0.97, metavar="C",
-        help="a changed model that is further from the original cannot win (default: 0.97)",
+        help="the lowest cosine, and share of equal top classes, that can win (default: 0.97)",
     )  # fmt: skip
     return parser, list(commands.choices)
 

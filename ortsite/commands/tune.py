@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> None:
         search = Search(version, inputs, folder, Children(folder), *effort)
         results = _try_all(search)
         unchanged = _best([each for each in results if each[0].form == ORIGINAL])
-        close = (each for each in results if each[1].worst_cosine >= arguments.min_cosine)
+        close = (each for each in results if is_close(each[1], arguments.min_cosine))
         best = _best([unchanged, *close])
         print(f"\nFastest with the model unchanged: {_summary(*unchanged)}")
         if best[0].form != ORIGINAL:
@@ -101,6 +101,12 @@ def _cells(figures: Figures) -> list[str]:
         f"{figures.largest_error:.2g}",
         f"{figures.worst_cosine:.5f}",
     ]
+
+
+def is_close(figures: Figures, min_cosine: float) -> bool:
+    """A classifier's scores can keep their cosine while its answers change, so both must hold."""
+    agreeing = 1 if figures.top_class_percent is None else figures.top_class_percent / 100
+    return min(figures.worst_cosine, agreeing) >= min_cosine
 
 
 def _best(results: Results) -> tuple[Trial, Figures]:
