@@ -17,6 +17,7 @@ LARGEST_TEXT_FILE = 16 * 2**20
 CONFIG = "config.json"
 LABELS = "labels.txt"
 PREPROCESSOR = "preprocessor_config.json"
+PROCESSOR = "processor_config.json"
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 MLMODEL = "MLmodel"
@@ -32,7 +33,16 @@ TRANSFORMER_CONFIGS = tuple(
 )
 PROMPTS_CONFIG = "config_sentence_transformers.json"
 SENTENCE_FILES = (MODULES, POOLING, *TRANSFORMER_CONFIGS, PROMPTS_CONFIG)
-ALL_FILES = (CONFIG, LABELS, MLMODEL, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, *SENTENCE_FILES)
+PROCESSOR_FILES = (PREPROCESSOR, PROCESSOR)
+ALL_FILES = (
+    CONFIG,
+    LABELS,
+    MLMODEL,
+    *PROCESSOR_FILES,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    *SENTENCE_FILES,
+)
 STATED_SETTINGS = "stated settings"  # in a version's `ignored`, in place of a file's name
 
 

@@ -12,7 +12,7 @@ from inference.errors import BadRequest
 from inference.tasks.files import (
     CONFIG,
     MODULES,
-    PREPROCESSOR,
+    PROCESSOR_FILES,
     TOKENIZER,
     TOKENIZER_CONFIG,
     Folder,
@@ -32,7 +32,6 @@ TOKENIZER_FILES = (
     *(TOKENIZER_CONFIG, "special_tokens_map.json", "added_tokens.json", "merges.txt"),
 )
 # Newer repositories keep the image processor's settings within the second.
-PROCESSOR_FILES = (PREPROCESSOR, "processor_config.json")
 SENTENCE_MODULES = ("Transformer", "Pooling", "Dense", "Normalize")
 PLAIN_NAME = re.compile(r"\w[\w.-]*")
 

@@ -29,7 +29,7 @@ from models_app.models import (
 )
 
 # Raise this when the batching proof or the tasks' settings would come out differently.
-RULES_EDITION = 3
+RULES_EDITION = 4
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,12 @@ from inference.schema.option_kinds import Choice, Flag, Group, ListOf, Number, O
 from inference.schema.signature import Port, Signature
 from inference.tasks.detection import detr_files, yolo_metadata
 from inference.tasks.detection.layouts import LAYOUTS, Layout
-from inference.tasks.files import CONFIG, PREPROCESSOR, Folder, ignored_in
+from inference.tasks.files import CONFIG, PROCESSOR_FILES, Folder, ignored_in
 from inference.tasks.image.preprocessor_config import EDGE, RESAMPLINGS
 from inference.tasks.image.settings import (
     BOXES,
     COLOURS,
     LOGITS,
-    PROCESSOR,
     InputSettings,
     fit_input,
     image_port,
@@ -104,7 +103,7 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
         yolo_metadata.refuse_other_tasks(metadata, signature)
         with blaming(METADATA):
             found = STATED.clean(yolo_metadata.settings(metadata, input_size(port)), "its settings")
-        ignored = [PREPROCESSOR] if folder.find(PREPROCESSOR) else []
+        ignored = [name for name in PROCESSOR_FILES if folder.find(name)]
     else:
         is_enough = stated.keys() >= {"layout", "mean", "std"} and stated.keys() & {*SIDES, *EDGES}
         missing = "" if is_enough else "layout, a size, mean and std"
@@ -123,7 +122,7 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
     fit_input(settings, port)
     _fit_size(settings, port, layout)
     names, unused = _names(folder, metadata, settings.pop("labels", None), output, layout)
-    ignored += [*unused, *([PROCESSOR] if folder.find(PROCESSOR) else [])]
+    ignored += unused
     found = settings | {"output": output.name, "names": names, "ignored": ignored}
     return cast(DetectionSettings, found)
 

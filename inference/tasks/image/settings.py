@@ -7,7 +7,15 @@ from typing import Any, NotRequired, TypedDict, cast
 from inference.errors import BadRequest, blaming
 from inference.schema.option_kinds import Choice, Flag, Group, Number, Numbers, Option, Text
 from inference.schema.signature import Port, Signature
-from inference.tasks.files import CONFIG, MODULES, PREPROCESSOR, STATED_SETTINGS, Folder, ignored_in
+from inference.tasks.files import (
+    CONFIG,
+    MODULES,
+    PREPROCESSOR,
+    PROCESSOR,
+    STATED_SETTINGS,
+    Folder,
+    ignored_in,
+)
 from inference.tasks.heads import is_image_embedding
 from inference.tasks.image import pooling, preprocessor_config
 from inference.tasks.image.preprocessor_config import EDGE, RESAMPLINGS
@@ -16,7 +24,6 @@ from inference.tasks.text.sentence_config import SentenceConfig
 from inference.wording import quote_all
 
 LOGITS, BOXES = "logits", "pred_boxes"
-PROCESSOR = "processor_config.json"  # It may hold image settings too, which we do not read.
 USUAL_EMBEDDINGS = ("image_embeds", pooling.POOLER)
 RESIZING = {"shortest_edge", "height", "width"}
 CROPPING = {"crop_height", "crop_width"}
@@ -86,8 +93,6 @@ def resolve(folder: Folder, signature: Signature, stated: Mapping[str, Any]) -> 
     _fit_size(settings, input_size(port), port)
     modules = _from_modules(folder, signature, stated)
     scores, embedding = _outputs(folder, signature, modules | dict(stated))
-    if folder.find(PROCESSOR):
-        ignored.append(PROCESSOR)
     in_vain = set() if scores else {"output", "scores"}
     if embedding:
         settings = _pooling(folder, embedding, modules | settings)
@@ -207,17 +212,30 @@ def read_preprocessor(
 
     `missing` says what must be stated to do without a file that is refused, if anything.
     """
-    if not folder.find(PREPROCESSOR):
-        return {}, []
+    present = [name for name in (PREPROCESSOR, PROCESSOR) if folder.find(name)]
     try:
-        given, model_type = folder.json(PREPROCESSOR), folder.json(CONFIG).get("model_type")
-        with blaming(PREPROCESSOR):
+        file, given = _processor_settings(folder)
+        if file not in present:
+            return {}, present
+        model_type = folder.json(CONFIG).get("model_type")
+        with blaming(file):
             found = kinds.clean(read(given, model_type), "its settings")
     except BadRequest as error:
         if not missing:
-            return {}, [PREPROCESSOR]
+            return {}, present
         raise BadRequest(f"{error}. To do without it, state {missing}") from None
-    return found, ignored_in(PREPROCESSOR, preprocessor_config.ignored_keys(given))
+    unread = [name for name in present if name != file]
+    return found, [*unread, *ignored_in(file, preprocessor_config.ignored_keys(given))]
+
+
+def _processor_settings(folder: Folder) -> tuple[str, dict[str, Any]]:
+    """As in transformers, those that are nested in PROCESSOR come before PREPROCESSOR's."""
+    nested = folder.json(PROCESSOR).get("image_processor")
+    if nested is None:
+        return PREPROCESSOR, folder.json(PREPROCESSOR)
+    if not isinstance(nested, dict):
+        raise BadRequest(f"image_processor, in {PROCESSOR}, must be an object")
+    return PROCESSOR, nested
 
 
 def _from_file(folder: Folder, stated: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -52,7 +52,7 @@ class SentenceConfig:
         self._modules: list[dict[str, Any]] = folder.json(files.MODULES, list)
         if not all(isinstance(each, dict) for each in self._modules):
             raise BadRequest(f"{files.MODULES} must hold an array of objects")
-        self._kinds = [str(each.get("type")).rpartition(".")[2] for each in self._modules]
+        self._kinds = [_kind(str(each.get("type"))) for each in self._modules]
         self.normalizes = self._kinds[-1:] == ["Normalize"]
         self._model: dict[str, Any] = folder.json(files.PROMPTS_CONFIG)
         self.transformer_file, self.transformer = self._find_transformer_config()
@@ -178,6 +178,15 @@ class SentenceConfig:
             )
         self.ignored += ignored_in(name, others)
         return str(modes[0])
+
+
+def _kind(name: str) -> str:
+    """A class that is not the library's keeps its whole name, so that ours never stands in for it.
+
+    A Transformer's does not, as the exported graph does its work.
+    """
+    short = name.rpartition(".")[2]
+    return short if name.startswith(LIBRARY) or short == "Transformer" else name
 
 
 def _other_keys(config: Mapping[str, Any], known: set[str]) -> list[str]:

@@ -6,7 +6,7 @@ import pytest
 
 from inference.schema.signature import Port
 from tests.support import models
-from tests.tasks.versions import IDS, MEAN, OWN
+from tests.tasks.versions import HIDDEN, IDS, MEAN, OWN
 
 
 @pytest.mark.parametrize(
@@ -72,6 +72,17 @@ def test_what_has_no_effect_on_text_is_listed(text):
         "tokenizer_config.json: split_special_tokens",
         "tokenizer_config.json: a\\x00",
     ]
+
+
+@pytest.mark.parametrize(("place", "name"), [(1, "own.Pooling"), (2, "own.Normalize")])
+def test_our_module_does_not_stand_in_for_one_with_other_code(text, place, name):
+    files = models.sentence_files("mean", "Normalize")
+    modules = json.loads(files["modules.json"])
+    modules[place]["type"] = name
+    files["modules.json"] = modules
+    assert repr(name) in text(files)["problem"]
+    with_own_vector = HIDDEN | {"sentence_embedding": ("N", 4)}
+    assert text(files, with_own_vector)["output"] == "sentence_embedding"
 
 
 def test_a_stated_setting_that_the_model_overrides_is_listed(settings):
