@@ -3,10 +3,11 @@
 import json
 import math
 import shlex
-from typing import Any
+from typing import Any, NamedTuple
 
 from inference.catalogue.served_version import ServedVersion
-from inference.codecs.columns import Table
+from inference.codecs.exchange import Target
+from inference.schema.categories import Categories
 from inference.schema.signature import Port, Signature
 from inference.schema.synthetic_inputs import made_up_shapes
 
@@ -15,48 +16,67 @@ MOST_VALUES_INLINE = 200
 KEY_HEADER = '{"Authorization": "Bearer " + os.environ["KEY"]}'
 
 
-def _shapes(signature: Signature) -> list[tuple[Port, list[int]]]:
-    takes_images = any(len(port.shape or ()) > 3 for port in signature.inputs.values())
-    return list(made_up_shapes(signature, rows=1, size=64 if takes_images else 4))
+class SampleInput(NamedTuple):
+    port: Port
+    shape: list[int]
+    value: Any  # fills the tensor; a list is one row of it
+
+    @property
+    def axes(self) -> list[int]:
+        """Returns the lengths of the JSON arrays that repeat the value, from the outside in."""
+        outer = [1] if self.port.container.startswith("sequence") else []
+        if self.port.key:
+            return outer
+        return outer + (self.shape[:-1] if isinstance(self.value, list) else self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(max(size, 1) for size in self.shape)
 
 
-def _single(port: Port) -> Any:
-    value = SAMPLE_VALUES[port.element.kind]
+def sample_inputs(target: Target, signature: Signature | None = None) -> list[SampleInput]:
+    """`signature` is for a protocol that sees the model's inputs in other shapes."""
+    signature = signature or target.signature
+    # A convolution over an image or a sound needs more than a few steps along each axis.
+    may_convolve = any(len(port.shape or ()) > 2 for port in signature.inputs.values())
+    inputs = []
+    for port, shape in made_up_shapes(signature, rows=1, size=64 if may_convolve else 4):
+        if target.table and port.name in target.table.layout and (port.sizes or ())[1:] == (-1,):
+            shape[1] = len(target.table.layout[port.name])  # The names settle a free width.
+        row = [_cell(port, each) for each in target.categories.get(port.name, [None])]
+        inputs.append(SampleInput(port, shape, row if 1 < len(row) == shape[-1] else row[0]))
+    return inputs
+
+
+def _cell(port: Port, categories: Categories | None) -> Any:
+    value = categories.values[0] if categories else SAMPLE_VALUES[port.element.kind]
     return {"1": value} if port.key else value
 
 
-def _axes(port: Port, shape: list[int]) -> list[int]:
-    outer = [1] if port.container.startswith("sequence") else []
-    return outer if port.key else outer + shape
-
-
-def sample_expression(signature: Signature) -> str:
+def sample_expression(target: Target) -> str:
     """Returns a Python expression for the body, which stays short however large the tensors are."""
     members = []
-    for port, shape in _shapes(signature):
-        text = "True" if port.element.kind == "boolean" else json.dumps(_single(port))
-        for size in reversed(_axes(port, shape)):
+    for each in sample_inputs(target):
+        text = repr(each.value)
+        for size in reversed(each.axes):
             text = f"[{text}]" if size == 1 else f"[{text}] * {size}"
-        members.append(f"{json.dumps(port.name, ensure_ascii=not port.name.isprintable())}: {text}")
+        name = each.port.name
+        members.append(f"{json.dumps(name, ensure_ascii=not name.isprintable())}: {text}")
     return "{" + ", ".join(members) + "}"
 
 
-def sample_body(signature: Signature, most_values: int = MOST_VALUES_INLINE) -> str | None:
+def sample_body(target: Target, most_values: int = MOST_VALUES_INLINE) -> str | None:
     """Returns the body as JSON, unless it would have more values than that."""
-    shapes = _shapes(signature)
-    if sum(math.prod(max(size, 1) for size in shape) for _, shape in shapes) > most_values:
+    inputs = sample_inputs(target)
+    if sum(each.size for each in inputs) > most_values:
         return None
     body = {}
-    for name, value, axes in sample_recipe(signature):
-        for size in reversed(axes):
+    for each in inputs:
+        value = each.value
+        for size in reversed(each.axes):
             value = [value] * size
-        body[name] = value
+        body[each.port.name] = value
     return json.dumps(body)
-
-
-def sample_recipe(signature: Signature) -> list[tuple[str, Any, list[int]]]:
-    """Returns each input's name, the one value that fills it, and its sizes."""
-    return [(port.name, _single(port), _axes(port, shape)) for port, shape in _shapes(signature)]
 
 
 def curl(url: str, key: str | None) -> str:
@@ -73,39 +93,39 @@ def task_calls(base: str, served: ServedVersion, key: str | None) -> dict[str, s
     return commands
 
 
-def curl_rows(url: str, table: Table, key: str | None, wrapper: str = "") -> str:
-    rows = [{name: _single(port) for name, port in table.columns.items()}]
+def curl_rows(url: str, target: Target, key: str | None, wrapper: str = "") -> str:
+    columns, known = target.require_table().columns, target.column_categories
+    rows = [{name: _cell(port, known.get(name)) for name, port in columns.items()}]
     return f"{curl(url, key)} -d {shlex.quote(json.dumps({wrapper: rows} if wrapper else rows))}"
 
 
-def curl_command(url: str, signature: Signature, key: str | None) -> str:
+def curl_command(url: str, target: Target, key: str | None) -> str:
     command = curl(url, key)
-    if body := sample_body(signature):
+    if body := sample_body(target):
         return f"{command} -d {shlex.quote(body)}"
-    program = f"import json; print(json.dumps({sample_expression(signature)}))"
+    program = f"import json; print(json.dumps({sample_expression(target)}))"
     return f"python3 -c {shlex.quote(program)} | {command} -d @-"
 
 
-def python_snippet(url: str, signature: Signature, needs_key: bool) -> str:
+def python_snippet(url: str, target: Target, needs_key: bool) -> str:
     lines = ["import os"] if needs_key else []
     lines += ["import requests", "", "reply = requests.post(", f"    {json.dumps(url)},"]
     if needs_key:
         lines.append(f"    headers={KEY_HEADER},")
-    lines += [f"    json={sample_expression(signature)},", ")", "print(reply.json())"]
+    lines += [f"    json={sample_expression(target)},", ")", "print(reply.json())"]
     return "\n".join(lines)
 
 
-def triton_snippet(
-    address: str, is_tls: bool, model: str, version: str, signature: Signature, needs_key: bool
-) -> str | None:
+def triton_snippet(address: str, is_tls: bool, target: Target, needs_key: bool) -> str | None:
     """Returns None if the protocol cannot express the model."""
-    shapes = _shapes(signature)
+    signature, model, version = target.view.signature, target.model, target.version
+    samples = sample_inputs(target, signature)
     outputs = [name for name, port in signature.outputs.items() if port.fits_v2]
-    if not outputs or not all(port.fits_v2 for port, _ in shapes):
+    if not outputs or not all(each.port.fits_v2 for each in samples):
         return None
     inputs = [
-        f"    tensor({port.name!r}, {shape}, {port.element.v2_name!r}, {_single(port)!r}),"
-        for port, shape in shapes
+        f"    tensor({port.name!r}, {shape}, {port.element.v2_name!r}, {value!r}),"
+        for port, shape, value in samples
     ]
     tls = ", ssl=True" if is_tls else ""
     headers = f", headers={KEY_HEADER}" if needs_key else ""

@@ -25,6 +25,7 @@ from inference.engine.batch_policy import BatchPolicy
 from inference.engine.devices import Placement, find_cuda, find_placement
 from inference.engine.spec import ModelSpec, content_number
 from inference.errors import BadRequest, LoadFailed, Unavailable
+from inference.schema.categories import InputCategories, by_input
 from inference.schema.options import Options, StoredOptions
 from inference.schema.pipelines.definition import Definition, step_title
 from inference.schema.pipelines.fitting import StepModel, make_plan
@@ -219,6 +220,18 @@ class ServedVersion:
             pixel_limit=settings.IMAGE_PIXEL_LIMIT,
             purpose=describe_purpose(self.record.adapters, self.model, self.label),
             triton_config=self.record.triton_config.get("config", {}),
+            categories=self._find_categories(),
+        )
+
+    def _find_categories(self) -> InputCategories:
+        if not self.steps:
+            return self.signature.categories
+        return by_input(
+            (link.tensor, found)
+            for step in self.plan.steps
+            for link in step.links
+            if (found := self.steps[step.index].target.categories.get(link.port))
+            and link.tensor in self.signature.inputs
         )
 
     def _is_proved(self) -> bool:

@@ -14,6 +14,7 @@ from inference.codecs.json.budget import memory_of
 from inference.codecs.json.writer import memory_to_dump
 from inference.engine.ticket import NO_PRIORITY
 from inference.errors import BadRequest, Blank, TooLarge
+from inference.schema.categories import Categories, InputCategories
 from inference.schema.signature import Signature, Tensors
 from inference.schema.triton.messages import StoredConfig
 from inference.schema.triton.queueing import QueuePolicy
@@ -40,6 +41,8 @@ class Target:
     reply_limit: int | None = None  # --run-memory-limit
     pixel_limit: int = 2**31  # --image-pixel-limit
     purpose: str = ""  # tells a caller who has asked for the wrong thing what to send, and where
+    triton_config: StoredConfig = field(default_factory=dict)
+    categories: InputCategories = field(default_factory=dict)  # A pipeline has those of its steps.
 
     @cached_property
     def table(self) -> Table | None:
@@ -55,7 +58,16 @@ class Target:
             )
         return self.table
 
-    triton_config: StoredConfig = field(default_factory=dict)
+    @cached_property
+    def column_categories(self) -> dict[str, Categories]:
+        """Returns the categories of each named column that has any."""
+        layout = self.table.layout if self.table else {}
+        return {
+            column: found
+            for name, columns in self.categories.items()
+            for column, found in zip(layout.get(name, ()), columns, strict=False)
+            if found
+        }
 
     @cached_property
     def view(self) -> TritonView:

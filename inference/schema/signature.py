@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, NotRequired, Self, TypedDict
 
 from inference.errors import BadRequest
+from inference.schema.categories import Categories, InputCategories
 from inference.schema.element_types import BY_NAME, Array, ElementType
 from inference.schema.options import OwnOptions
 from inference.schema.packed_strings import PackedStrings
@@ -126,6 +127,7 @@ class StoredSignature(TypedDict):
     blank_rules: NotRequired[dict[str, Any] | None]
     axis_names: NotRequired[list[str] | None]
     output_shapes: NotRequired[dict[str, list[int]]]
+    categories: NotRequired[dict[str, list[dict[str, Any] | None]]]
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,7 @@ class Signature:
     axis_names: list[str] | None = None
     # A session's `output_shape`. Exporters often declare sizes wrongly, so only these are checked.
     output_shapes: dict[str, list[int]] = field(default_factory=dict)
+    categories: InputCategories = field(default_factory=dict)
 
     @cached_property
     def required_inputs(self) -> frozenset[str]:
@@ -222,6 +225,10 @@ class Signature:
             "blank_rules": asdict(self.blank_rules) if self.blank_rules else None,
             "axis_names": self.axis_names,
             "output_shapes": self.output_shapes,
+            "categories": {
+                name: [asdict(each) if each else None for each in columns]
+                for name, columns in self.categories.items()
+            },
         }
 
     @classmethod
@@ -237,4 +244,8 @@ class Signature:
             BlankRules(**rules) if rules else None,
             stored.get("axis_names"),
             stored.get("output_shapes", {}),
+            {
+                name: [Categories(**each) if each else None for each in columns]
+                for name, columns in stored.get("categories", {}).items()
+            },
         )

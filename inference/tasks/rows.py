@@ -117,8 +117,12 @@ class RowsExchange(Exchange):
             self.ignored = list(dict.fromkeys([*self.ignored, *exchange.ignored]))
             return exchange.row_outputs(exchange.run(runs))
         table, names = self.target.require_table(), self.target.signature.output_names
+        cells = dict(rows.columns)
+        # An encoder may take a category with other spaces round it for an unknown one, in silence.
+        for name, categories in self.target.column_categories.items():
+            cells[name] = categories.respell(cells[name])
         try:
-            outputs = dict(zip(names, runs.run(table.feeds(rows.columns), names), strict=True))
+            outputs = dict(zip(names, runs.run(table.feeds(cells), names), strict=True))
         except Blank as error:
             raise table.naming(error) from None
         if isinstance(self.reply, JsonReply) and len(rows) == len(self.batch):

@@ -177,6 +177,6 @@ def _banner(urls: dict[str, str], named: list[str]) -> Iterator[str]:
     if shown := [served for served in callable_by_url if served.model in named] or callable_by_url:
         url = f"{base}/api/sessions/{shown[0].model}/{shown[0].label}"
         calls = task_calls(base, shown[0], key).values()
-        yield f"\n  {next(iter(calls), None) or curl_command(url, shown[0].signature, key)}\n"
+        yield f"\n  {next(iter(calls), None) or curl_command(url, shown[0].target, key)}\n"
     else:
         yield f"\n  {curl(f'{base}/api/sessions', key)}\n"

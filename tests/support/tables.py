@@ -41,3 +41,10 @@ def mlmodel(specs, params=None, **flavor):
 
 def saved(content, text):
     return models.zipped({"model/model.onnx": content, "model/MLmodel": text})
+
+
+def one_hot(categories):
+    """Gives zeros for any other text, as OneHotEncoder(handle_unknown="ignore") does."""
+    encoder = node("OneHotEncoder", "plan", "y", cats_strings=categories, domain="ai.onnx.ml")
+    ports = [tensor("plan", ["N"], models.STRING)], [tensor("y", ["N", len(categories)])]
+    return build([encoder], *ports, domains=["ai.onnx.ml"])

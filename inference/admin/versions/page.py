@@ -1,7 +1,6 @@
 """What a version's page shows."""
 
 import json
-import math
 from datetime import UTC, datetime
 
 from django.conf import settings
@@ -16,12 +15,14 @@ from inference.admin.versions.task_settings import found_tasks, in_effect, other
 from inference.api import samples
 from inference.catalogue.served_version import ServedVersion
 from inference.codecs.columns import Table
+from inference.codecs.exchange import Target
 from inference.codecs.tables import RECORDS_KEY
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.cluster_status import ClusterStatus
 from inference.operations.pipelines.guard import pipelines_needing
 from inference.operations.sessions.ignored import ignored_by, ignored_in_config
-from inference.schema.signature import Signature
+from inference.schema.categories import Categories
+from inference.schema.signature import Port, Signature
 from inference.schema.triton.messages import config_of
 from inference.serving.quarantine import read_incidents
 from inference.tasks.row_inputs import row_inputs, takes_rows
@@ -73,10 +74,10 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
             "state": state_of(served, status),
             "options": json.dumps(served.options.to_json(), indent=2, ensure_ascii=False),
             "recent_errors": [error_row(each) for each in errors[:MOST_ERRORS]],
-            "sample": samples.sample_body(signature, MOST_VALUES_SHOWN),
-            "recipe": _recipe(signature),
+            "sample": samples.sample_body(served.target, MOST_VALUES_SHOWN),
+            "recipe": _recipe(served.target),
             "tasks": served.tasks,
-            "columns": table.columns.values() if (table := _table(served)) else (),
+            "columns": _row_fields(served),
             "file_columns": row_inputs(served.target) if takes_rows(served.target) else None,
             "needs_key": settings.ANONYMOUS == "none",
             "calls": _calls(request, served),
@@ -84,10 +85,11 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
     return context
 
 
-def _recipe(signature: Signature) -> str:
+def _recipe(target: Target) -> str:
     """The page's script makes a large sample from this, which would freeze it as text in a box."""
-    recipe = samples.sample_recipe(signature)
-    count = sum(math.prod(max(size, 1) for size in axes) for _, _, axes in recipe)
+    inputs = samples.sample_inputs(target)
+    recipe = [(each.port.name, each.value, each.axes) for each in inputs]
+    count = sum(each.size for each in inputs)
     return json.dumps(recipe) if MOST_VALUES_SHOWN < count <= MOST_VALUES_MADE_UP else ""
 
 
@@ -116,27 +118,27 @@ def _table(served: ServedVersion) -> Table | None:
     return table if table and (table.is_renamed or len(kinds) > 1 or kinds == ["string"]) else None
 
 
+def _row_fields(served: ServedVersion) -> list[tuple[Port, Categories | None]]:
+    table, known = _table(served), served.target.column_categories
+    return [(port, known.get(name)) for name, port in table.columns.items()] if table else []
+
+
 def _calls(request: HttpRequest, served: ServedVersion) -> list[tuple[str, str]]:
     url = request.build_absolute_uri(f"/api/sessions/{served.model}/{served.label}")
-    needs_key, signature = settings.ANONYMOUS == "none", served.signature
+    needs_key, target = settings.ANONYMOUS == "none", served.target
     key, base = "$KEY" if needs_key else None, request.build_absolute_uri("/").rstrip("/")
     rows: dict[str, str] = {}
-    if table := _table(served):
+    if _table(served):
         invocations = f"{base}{task_address(served.model, served.label)}/invocations"
-        rows["curl, with rows"] = samples.curl_rows(url, table, key)
-        rows["curl, as for MLflow"] = samples.curl_rows(invocations, table, key, RECORDS_KEY)
+        rows["curl, with rows"] = samples.curl_rows(url, target, key)
+        rows["curl, as for MLflow"] = samples.curl_rows(invocations, target, key, RECORDS_KEY)
     calls: dict[str, str | None] = {
         **samples.task_calls(base, served, key),
         **rows,
-        "curl": samples.curl_command(url, signature, key),
-        "Python": samples.python_snippet(url, signature, needs_key),
+        "curl": samples.curl_command(url, target, key),
+        "Python": samples.python_snippet(url, target, needs_key),
         "tritonclient": samples.triton_snippet(
-            request.get_host(),
-            request.is_secure(),
-            served.model,
-            served.label,
-            served.target.view.signature,
-            needs_key,
+            request.get_host(), request.is_secure(), target, needs_key
         ),
     }
     return [(name, text) for name, text in calls.items() if text]

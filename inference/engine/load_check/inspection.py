@@ -13,6 +13,7 @@ import onnxruntime as ort
 from google.protobuf.message import DecodeError
 
 from inference.engine.load_check.blank_flow import find_blank_rules
+from inference.engine.load_check.category_flow import find_categories
 from inference.engine.report import Facts
 from inference.errors import LoadFailed
 from inference.schema.element_types import BY_RUNTIME_NAME, ELEMENT_TYPES, UNSUPPORTED
@@ -186,6 +187,7 @@ def read_signature(session: ort.InferenceSession, model: onnx.ModelProto) -> Sig
     return replace(
         ports,
         blank_rules=find_blank_rules(model, ports, nested.keys()),
+        categories=find_categories(model, ports),
         axis_names=sorted({_text(axis.dim_param) for axis in axes if axis.dim_param}),
     )
 

@@ -32,6 +32,12 @@ def _recheck(version: Version) -> None:
     reason = SessionFindings.of(
         report, preset.options if preset else None, own, version.triton_config
     ).unmerged_because
+    # An earlier release did not read the columns' categories.
+    signature = version.session.signature
+    if categories := report.stored_signature.get("categories"):
+        signature = {**signature, "categories": categories}
     with changing():
         save_derived(OPERATOR, version, report, tasks)
-        Session.objects.filter(version=version, preset=preset).update(unmerged_because=reason)
+        Session.objects.filter(version=version, preset=preset).update(
+            unmerged_because=reason, signature=signature
+        )

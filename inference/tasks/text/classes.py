@@ -96,7 +96,7 @@ class ClassesTask(HeadTask):
             "truncation": Flag("transformers' name for `truncate`."),
         }
     )
-    example = {"inputs": "The ferry was on time, and the crew was kind."}
+    example = {"inputs": "Very good."}
     row_inputs = ("text",)
     prompt = "The ferry was on time, and the crew was kind."
     verb = "Classify"

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.servers import ROOT, clean_environment
 from inference.codecs.table_files import bodies
 from inference.tasks import rows
-from tests.support import heads, models, text
+from tests.support import heads, models, tables, text
 from tests.support.clients import ok, refused
 from tests.support.table_files import ARROW, PARQUET, arrow, parquet
 
@@ -145,3 +145,11 @@ def test_a_server_that_gets_no_file_does_not_import_pyarrow(tmp_path):
     script = "import sys, ortsite.wsgi, inference.api.urls; sys.exit('pyarrow' in sys.modules)"
     environment = clean_environment({"ONNX_SERVER_DATA_DIR": str(tmp_path)})
     subprocess.run([sys.executable, "-c", script], env=environment, cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize("categories", [["basic", "family"], [" basic", " family"]])
+@pytest.mark.parametrize("header", ["id,plan", "id, plan"])
+def test_spaces_round_a_category_do_not_make_it_unknown(api, categories, header):
+    name, body = api.serve(tables.one_hot(categories)), f"{header}\n1, basic\n2,family \n3,other\n"
+    reply = api.post(f"/api/sessions/{name}/1", content=body, headers={"Content-Type": "text/csv"})
+    assert ok(reply) == {"y": [[1, 0], [0, 1], [0, 0]]}

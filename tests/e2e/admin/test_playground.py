@@ -16,6 +16,10 @@ def upload_files(page, folder, files):
 def test_a_row_is_run_from_a_form_and_kept_as_an_example(page, api, tmp_path):
     content, pipeline, frame = models.churn()
     name = upload_files(page, tmp_path, {"model.onnx": content})
+    offered = page.get_by_label("plan", exact=True).evaluate(
+        "field => [...field.list.options].map(option => option.value)"
+    )
+    assert offered == ["basic", "family", "žluť"]
     for column, cell in {"plan": "žluť", "calls": "0", "spend": "80"}.items():
         page.get_by_label(column, exact=True).fill(cell)
     page.get_by_label("age", exact=True).fill("61,5")
