@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace import sampling
 from opentelemetry.trace import get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from inference.monitoring.tracing.sampler import TRACEPARENT, Sampler
+from inference.monitoring.tracing.sampler import Sampler, ids_in
 from inference.monitoring.tracing.tracer import start_tracer
 from inference.monitoring.tracing.variables import is_wanted, sampler_from
 from tests.support.tracing import traceparent
@@ -30,7 +30,7 @@ def headers(draw):
 def test_the_sampler_agrees_with_the_sdk(header, ratio, follows_parent):
     context = TraceContextTextMapPropagator().extract({"traceparent": header})
     parent = get_current_span(context).get_span_context()
-    assert bool(TRACEPARENT.fullmatch(header)) == parent.is_valid
+    assert ids_in(header) == ((parent.trace_id, parent.span_id) if parent.is_valid else None)
     if parent.is_valid or ratio in (0, 1):
         kind = sampling.ParentBasedTraceIdRatio if follows_parent else sampling.TraceIdRatioBased
         theirs = kind(ratio).should_sample(context, parent.trace_id or 1, "")
@@ -101,6 +101,13 @@ def test_a_setting_that_cannot_be_followed_leaves_it_off_and_is_logged(started, 
     assert tracer is None
     assert "Tracing is off" in log
     assert words in log
+    assert "hunter2" not in log
+
+
+def test_a_malformed_header_for_the_collector_is_reported_but_not_quoted(started):
+    tracer, log = started(OTEL_EXPORTER_OTLP_HEADERS="Authorization: Bearer hunter2")
+    tracer.close()
+    assert "leaves out a header for the collector" in log
     assert "hunter2" not in log
 
 

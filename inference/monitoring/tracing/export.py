@@ -16,17 +16,10 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import (
-    SpanContext,
-    SpanKind,
-    Status,
-    StatusCode,
-    TraceFlags,
-    get_current_span,
-)
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags, TraceState
 
 from inference import VERSION
+from inference.monitoring.tracing.sampler import ids_in
 from inference.monitoring.tracing.spans import Attributes, Span, Trace
 from inference.system.pacing import paced
 
@@ -36,6 +29,15 @@ STATUSES = {False: Status(StatusCode.UNSET), True: Status(StatusCode.ERROR)}
 
 # It warns of each malformed header, and quotes it, so any stranger could write to the log.
 logging.getLogger("opentelemetry.trace").setLevel(logging.ERROR)
+
+
+def _without_the_header(record: logging.LogRecord) -> bool:
+    """The SDK quotes a header for the collector that it cannot read, and that is often a secret."""
+    record.msg, record.args = "Tracing leaves out a header for the collector: write name=value", ()
+    return True
+
+
+logging.getLogger("opentelemetry.util.re").addFilter(_without_the_header)
 
 
 class OtlpDestination:
@@ -52,18 +54,18 @@ class OtlpDestination:
         resource = Resource.create(ours).merge(OTELResourceDetector().detect())
         self._resource = _OneResource(resource.attributes, resource.schema_url)
         self._scope = _OneScope("ortsite", VERSION)
-        self._ids, self._propagator = RandomIdGenerator(), TraceContextTextMapPropagator()
+        self._ids = RandomIdGenerator()
         self._processor = BatchSpanProcessor(_PacedExporter())
 
     def send(self, trace: Trace) -> None:
-        ids, caller = self._ids, self._caller_of(trace)
+        ids, caller = self._ids, _caller_of(trace)
         trace_id = caller.trace_id if caller else ids.generate_trace_id()
         state = caller.trace_state if caller else None
         to_epoch = time.time_ns() - time.perf_counter_ns()
         contexts: dict[Span | None, SpanContext | None] = {None: caller}
         for span in (trace, *trace.spans):
             contexts[span] = SpanContext(trace_id, ids.generate_span_id(), False, SAMPLED, state)
-            finished = ReadableSpan(
+            finished = _FinishedSpan(
                 span.name,
                 contexts[span],
                 contexts[span.parent],
@@ -77,17 +79,26 @@ class OtlpDestination:
             )
             self._processor.on_end(finished)
 
-    def _caller_of(self, trace: Trace) -> SpanContext | None:
-        if not trace.headers["traceparent"]:
-            return None
-        context = get_current_span(self._propagator.extract(trace.headers)).get_span_context()
-        return context if context.is_valid else None
-
     def close(self) -> None:
         """The SDK would wait half a minute for a collector that does not answer."""
         closing = threading.Thread(target=self._processor.shutdown, daemon=True)
         closing.start()
         closing.join(CLOSING_SECONDS)
+
+
+def _caller_of(trace: Trace) -> SpanContext | None:
+    """The SDK's propagator would take longer over this than the rest of `send` does."""
+    if not (ids := ids_in(trace.traceparent)):
+        return None
+    state = TraceState.from_header([trace.tracestate]) if trace.tracestate else None
+    return SpanContext(*ids, True, SAMPLED, state)
+
+
+class _FinishedSpan(ReadableSpan):
+    """The encoder asks each span for these, and the SDK's would work them out each time."""
+
+    events = links = ()
+    dropped_attributes = dropped_events = dropped_links = 0
 
 
 class _OneResource(Resource):

@@ -10,9 +10,17 @@ from random import Random
 TRACEPARENT = re.compile(
     r"(?!ff|00.{53}.)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:-.*)?"
 )
+TRACE, CALLER_SPAN = slice(3, 35), slice(36, 52)
 LOW_HALF_OF_TRACE = slice(19, 35)
 LAST_FLAGS = slice(54, 55)
 SAMPLED = frozenset("13579bdf")
+
+
+def ids_in(traceparent: str | None) -> tuple[int, int] | None:
+    """Returns the ids of the trace and of the caller's span, or None for a malformed header."""
+    if not (traceparent and TRACEPARENT.fullmatch(traceparent)):
+        return None
+    return int(traceparent[TRACE], 16), int(traceparent[CALLER_SPAN], 16)
 
 
 class Sampler:

@@ -65,13 +65,17 @@ class Span:
 class Trace(Span):
     """The span of a whole call. A front end begins it, and the data plane ends it."""
 
-    __slots__ = ("_decoding_from", "_send", "_was_queued", "headers")
+    __slots__ = ("_decoding_from", "_send", "_was_queued", "traceparent", "tracestate")
 
     def __init__(
-        self, protocol: str, headers: dict[str, str], send: Callable[[Trace], None]
+        self,
+        attributes: Attributes,
+        traceparent: str | None,
+        tracestate: str | None,
+        send: Callable[[Trace], None],
     ) -> None:
-        super().__init__("infer", perf_counter_ns(), attributes={"ortsite.protocol": protocol})
-        self.headers, self._send = headers, send
+        super().__init__("infer", perf_counter_ns(), 0, attributes)
+        self.traceparent, self.tracestate, self._send = traceparent, tracestate, send
         self._decoding_from, self._was_queued = 0, False
 
     def decoded(self, start: int, is_queued: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from inference.monitoring.tracing import variables
 from inference.monitoring.tracing.sampler import Sampler
-from inference.monitoring.tracing.spans import Trace
+from inference.monitoring.tracing.spans import Attributes, Trace
 
 logger = logging.getLogger(__name__)
 
@@ -34,10 +34,8 @@ class Tracer:
             traceparent = None
         if not self._takes(traceparent):
             return None
-        headers = {"traceparent": traceparent or "", "tracestate": tracestate or ""}
-        trace = Trace(protocol, headers, self._send)
-        trace.attributes["ortsite.request_id"] = request_id
-        return trace
+        attributes: Attributes = {"ortsite.protocol": protocol, "ortsite.request_id": request_id}
+        return Trace(attributes, traceparent, tracestate, self._send)
 
 
 def start_tracer() -> Tracer | None:
