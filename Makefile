@@ -35,9 +35,9 @@ test-big: .venv/installed-dev
 test-real: .venv/installed-dev
 	ORTSITE_TEST_REQUIRE=hub $(BIN)/pytest -m real $(ARGS)
 
-# This compares answers with MLflow's own server, and follows docs/training.md with three trainers.
+# This compares answers with MLflow's own server, sends it traces, and follows docs/training.md.
 test-mlflow: .venv/installed-dev .bench/mlflow/installed
-	ORTSITE_TEST_REQUIRE=mlflow $(BIN)/pytest tests/real/test_mlflow.py tests/real/test_training.py $(ARGS)
+	ORTSITE_TEST_REQUIRE=mlflow $(BIN)/pytest $(addprefix tests/real/,test_mlflow.py test_training.py test_traces.py) $(ARGS)
 
 # The cuda12 image has an older ONNX Runtime. This runs it on the CPU, ahead of the installed one.
 CUDA12_RUNTIME := $(shell sed -n '/AS cuda12/{n;s/.*RUNTIME=//p;}' docker/Dockerfile)

@@ -18,7 +18,9 @@ def traces():
         spans = sorted(trace.spans, key=lambda span: (span.start, span.end))
         sent.append(SimpleNamespace(root=trace, names=[span.name for span in spans]))
 
-    return SimpleNamespace(sent=sent, begin=lambda: Trace({"ortsite.protocol": "http"}, None, None, send))
+    return SimpleNamespace(
+        sent=sent, begin=lambda: Trace({"ortsite.protocol": "http"}, None, None, send)
+    )
 
 
 def send(worker, traces, request):
