@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from django.conf import settings
+from django.contrib.sessions.backends.db import SessionStore
 from django.db import Error as DatabaseError
 from django.db import connection
 
@@ -89,6 +90,7 @@ class HostLeader:
         cluster_status.forget_old_hosts()
         history.forget_old_usage()
         forget_revoked_keys()
+        SessionStore.clear_expired()  # Django leaves the rows of ended logins to its host.
         load_checker().sweep(paced(specs_of(self._catalogue().sessions)), spare_recent=True)
         # It may wait for an upload, or for a store that is down, and changes must not wait for it.
         if not self._sweeper.is_alive():

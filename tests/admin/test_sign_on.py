@@ -18,6 +18,8 @@ from joserfc.jwk import OctKey
 from benchmarks.servers import free_port
 from inference.admin.sign_on.provider import Provider
 from inference.errors import ServerError
+from inference.lifecycle.host_leader import HostLeader
+from inference.lifecycle.startup import current_worker
 from models_app.models import Change, Identity
 from ortsite import flags, sign_on
 from tests.support import openid
@@ -59,8 +61,8 @@ def configure(**changes):
 
 
 def begin(client, destination=""):
-    token = client.get("/admin/login/").cookies["csrftoken"]
-    form = {"csrfmiddlewaretoken": token, "next": destination}
+    client.get("/admin/login/")
+    form = {"csrfmiddlewaretoken": client.cookies["csrftoken"], "next": destination}
     return client.post("/admin/oidc/", data=form).headers["Location"]
 
 
@@ -254,6 +256,23 @@ def test_a_login_returns_to_its_page_on_this_site(provider, visitor, wanted, exp
     assert timedelta(hours=7) < ends - timezone.now() <= timedelta(hours=8)
 
 
+def test_a_login_that_is_only_begun_is_soon_forgotten(provider, visitor, site):
+    def left(client):
+        return Session.objects.get(pk=client.cookies["sessionid"]).expire_date - timezone.now()
+
+    begin(stranger := visitor())
+    begin(local := visitor())
+    assert left(stranger) <= timedelta(hours=1)
+    assert local.log_in("admin", site.password)
+    begin(local)
+    assert left(local) > timedelta(days=13)
+
+    row = Session.objects.filter(pk=stranger.cookies["sessionid"])
+    row.update(expire_date=timezone.now())
+    HostLeader(current_worker().follower.current)._sweep()
+    assert (row.exists(), is_in(local)) == (False, True)
+
+
 def test_the_code_is_bound_to_its_login(provider, visitor):
     assert httpx.URL(begin(visitor())).params["code_challenge_method"] == "S256"
 
@@ -295,7 +314,7 @@ def test_the_local_administrator_logs_in_while_the_provider_is_down(provider, vi
 
 
 def test_the_check_passes_for_right_settings(provider):
-    assert Provider(settings.SIGN_ON).check() is None
+    assert Provider(settings.SIGN_ON).check()
 
 
 @pytest.mark.parametrize(

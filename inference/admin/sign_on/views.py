@@ -5,11 +5,12 @@ import threading
 from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth.views import LoginView
+from django.dispatch import receiver
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from inference.admin.sign_on.provider import Provider
 
 logger = logging.getLogger(__name__)
+
+PENDING_SECONDS = 3600  # Authlib keeps a login's state for as long.
 
 # Anyone may start a login, and a provider that hangs must not take the threads of inferences.
 _turns = threading.BoundedSemaphore(8)
@@ -59,7 +62,16 @@ def _step(view: Callable[[HttpRequest, Provider], str]) -> Callable[[HttpRequest
 def begin(request: HttpRequest, provider: Provider) -> str:
     destination = LoginView().get_redirect_url(request) or reverse("admin:index")
     callback = request.build_absolute_uri(reverse("sign_on_callback"))
-    return provider.begin(request, callback, destination)
+    page = provider.begin(request, callback, destination)
+    if not request.user.is_authenticated:  # A stranger's row must not stay for two weeks.
+        request.session.set_expiry(PENDING_SECONDS)
+    return page
+
+
+@receiver(auth.user_logged_in)
+def _end_pending(request: HttpRequest, **details: Any) -> None:
+    """Someone who turns back at the provider, and uses a password, gets a whole login."""
+    request.session.set_expiry(None)
 
 
 @require_GET
