@@ -21,6 +21,10 @@ jobs:
       - name: Use the runner's Chrome, as Ubuntu's Chromium is a snap
         run: command -v chromium || sudo ln -s "$(command -v google-chrome)" /usr/local/bin/chromium
       - run: .ci/run
+      - name: Install an OpenID provider, for which the test makes its own settings
+        run: |
+          echo "glewlwyd glewlwyd/config_type select No configuration" | sudo debconf-set-selections
+          sudo DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends dbconfig-no-thanks glewlwyd
       - run: make test-long test-cuda12
         env: { ORTSITE_TEST_REQUIRE: "programs,hub" }
       - name: Check that the tag is the project's version

@@ -88,9 +88,10 @@ def _sign_on_works() -> bool:
         from inference.admin.sign_on.provider import Provider  # Its libraries take a while.
 
         try:
-            Provider(settings.SIGN_ON).check()
+            is_tried = Provider(settings.SIGN_ON).check()
         except ServerError as error:
             print(f"single sign-on: not usable: {error}")
             return False
-        print(f"single sign-on: answers ({settings.SIGN_ON.issuer})")
+        doubt = "" if is_tried else ", but only a login can try the client's id and secret"
+        print(f"single sign-on: answers ({settings.SIGN_ON.issuer}){doubt}")
     return True

@@ -10,7 +10,7 @@ from authlib.integrations.django_client import OAuth, OAuthError
 from django.http import HttpRequest
 from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
-from requests import RequestException
+from requests import HTTPError, RequestException
 
 from inference.admin.sign_on.config import SignOn, is_protected
 from inference.errors import Forbidden, Unavailable
@@ -64,8 +64,11 @@ class Provider:
             claims = self._verified_claims(request)
         return self._person(claims), started["destination"]
 
-    def check(self) -> None:
-        """Finds what is wrong with the settings, as far as that can be done with no person."""
+    def check(self) -> bool:
+        """Raises what is wrong with the settings, as far as that can be found with no person.
+
+        Returns False if the provider would not look at the client's id and secret.
+        """
         with _explaining():
             self._discover()
             KeySet.import_key_set(self.client.fetch_jwk_set())
@@ -78,6 +81,12 @@ class Provider:
                         "the provider refuses ONNX_SERVER_OIDC_CLIENT_ID or "
                         "ONNX_SERVER_OIDC_CLIENT_SECRET"
                     ) from None
+            except HTTPError as error:
+                # Some want the redirect address first, and only a browser's request gives that.
+                if error.response is not None and error.response.status_code == 400:
+                    return False
+                raise
+        return True
 
     def _discover(self) -> None:
         metadata = self.client.load_server_metadata()

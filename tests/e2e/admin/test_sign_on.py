@@ -1,9 +1,10 @@
 import time
+from contextlib import ExitStack
 
 import pytest
 
 from benchmarks.servers import free_port, nginx, ortsite
-from tests.support import needs, openid
+from tests.support import glewlwyd, needs, openid
 from tests.support.clients import command
 from tests.support.pages import log_in
 
@@ -60,6 +61,52 @@ def test_people_sign_on_behind_nginx(browser, provider, start):
         assert f"{ada} at {provider.url}" in page.locator(".field-known_as").inner_text()
         assert "publisher" in page.locator(".field-group_list").inner_text()
     assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.long
+def test_people_sign_on_through_glewlwyd(browser, start, tmp_path):
+    def arrive(name):
+        """Returns the page of a new browser, once the provider has sent it back."""
+        page = stack.enter_context(browser.new_page(base_url=server.url))
+        page.set_default_timeout(60_000)
+        page.goto("/admin/")
+        page.get_by_role("button", name="Use single sign-on").click()
+        page.get_by_placeholder("Your username").fill(name)
+        page.get_by_placeholder("Your password").fill(glewlwyd.PASSWORD)
+        page.get_by_role("button", name="OK", exact=True).click()
+        page.get_by_role("button", name="Continue").click()
+        page.wait_for_url(f"{server.url}/**")
+        return page
+
+    def may_upload(page):
+        reply = page.request.get("/admin/models_app/version/add/", max_redirects=0)
+        return {200: True, 403: False}[reply.status]
+
+    with ExitStack() as stack:
+        provider = stack.enter_context(glewlwyd.running_glewlwyd(tmp_path / "provider"))
+        port = free_port()
+        variables = provider.register(f"http://127.0.0.1:{port}") | {
+            "ONNX_SERVER_OIDC_VIEWERS": "Staff",
+            "ONNX_SERVER_OIDC_PUBLISHERS": "Data Science",
+        }
+        report = command("doctor", "--data-dir", tmp_path / "doctor", environment=variables).stdout
+        assert f"answers ({provider.issuer}), but only a login can try" in report
+        server = start("--http-port", str(port), "--log-level", "debug", environment=variables)
+
+        provider.add("ada", ["Sales", "Data Science"])
+        first = arrive("ada")
+        assert first.locator("#user-tools strong").inner_text() == "ada@example.com"
+        assert may_upload(first)
+
+        provider.move("ada", ["Staff"])
+        assert (may_upload(arrive("ada")), may_upload(first)) == (False, False)
+
+        provider.move("ada", ["Sales"])
+        arrive("ada").get_by_text("You are in no group").wait_for()
+        first.goto("/admin/")
+        assert "/admin/login/" in first.url
+    log = server.log.read_text()
+    assert not [each for each in ("Traceback", glewlwyd.SECRET, "eyJ") if each in log]
 
 
 @pytest.mark.long
