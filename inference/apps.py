@@ -10,7 +10,7 @@ PAGES = (
     "examples",
     "keys",
     "models",
-    "people",
+    "people.model_admins",
     "presets",
     "sessions",
     "versions.model_admin",
@@ -33,5 +33,5 @@ class AdminConfig(admin_apps.AdminConfig):
         apps.get_app_config("auth").verbose_name = "People"
         for page in PAGES:
             import_module(f"inference.admin.{page}")
-        create_groups = import_module("inference.admin.people").create_groups
+        create_groups = import_module("inference.admin.people.roles").create_groups
         post_migrate.connect(create_groups, sender=apps.get_app_config("models_app"))

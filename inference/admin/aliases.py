@@ -12,12 +12,13 @@ from django.views.decorators.http import require_POST
 
 from inference.admin.base import actor, page_of, sentence
 from inference.admin.charts import charts_context
+from inference.admin.editing.consent import Consent, consent_to_pruning
 from inference.admin.editing.forms import OperationForm
 from inference.admin.editing.pages import OperationAdmin
 from inference.admin.editing.removals import Removal
 from inference.admin.editing.submissions import Submission, current_state, hidden_field
 from inference.catalogue.callers import Caller
-from inference.errors import BadRequest, Conflict, ServerError
+from inference.errors import BadRequest, ServerError
 from inference.monitoring.cluster_status import ClusterStatus
 from inference.monitoring.shadow_results import shadow_results
 from inference.operations.aliases import (
@@ -31,7 +32,7 @@ from inference.operations.aliases import (
     roll_back,
 )
 from inference.operations.checks.gates import Finding
-from inference.operations.preconditions import Repeated, State
+from inference.operations.preconditions import State
 from inference.operations.retention import surplus_after
 from inference.operations.states import state_of
 from inference.serving.shadows import AS_SHADOW
@@ -94,7 +95,7 @@ class AliasForm(OperationForm):
         if wanted := self.request.GET.get("version"):
             ended = [role for role in ROLES if str(self.initial.get(role)) == wanted]
             self.suggest({"version": wanted, **dict.fromkeys(ended)})
-        if (end := self.request.POST.get("end", "")) in ROLES:
+        if (end := self.data.get("end", "")) in ROLES:
             self.data = self.request.POST.copy()
             self.data[end] = ""
 
@@ -109,16 +110,19 @@ class AliasForm(OperationForm):
         alias = given["version"].model.aliases.filter(name=given["name"]).first()
         return alias and state_of(alias)
 
+    def consent_needed(self) -> Consent | None:
+        given, caller = self.cleaned_data, actor(self.request)
+        model = given["version"].model
+        if not model.keep_versions:
+            return None
+        name = given.get("name") or self.instance.name
+        destination = Destination(given["version"], given.get("split"), shadow=given.get("shadow"))
+        doomed = surplus_after(model.name, lambda: point_alias(caller, name, destination))
+        return consent_to_pruning(doomed)
+
     def perform(self, caller: Caller) -> Alias:
         given = self.cleaned_data
         version, name = given["version"], given.get("name") or self.instance.name
-        if not self.instance.pk and self.current_state():
-            raise Conflict(self._exists())
-        if version.model.keep_versions:
-            destination = Destination(version, split=given.get("split"), shadow=given.get("shadow"))
-            self.confirm_pruning(
-                surplus_after(version.model.name, lambda: point_alias(caller, name, destination))
-            )
         split, shadow = (
             given.get(role) and Share(given[role].label, given[f"{role}_percent"]) for role in ROLES
         )
@@ -132,17 +136,15 @@ class AliasForm(OperationForm):
         if self.instance.pk:
             super().show_conflict()
         else:
-            self.add_error(None, self._exists())
+            model, name = self.cleaned_data["version"].model, quote(self.cleaned_data["name"])
+            text = f"The model {model} already has the alias {name}; move it on its own page"
+            self.add_error(None, text)
 
     def show_refusal(self, error: ServerError) -> None:
         if isinstance(error, Refused):
             self.findings = error.failed
             error = BadRequest("the alias has not moved, because a check failed.")
         super().show_refusal(error)
-
-    def _exists(self) -> str:
-        model, name = self.cleaned_data["version"].model, quote(self.cleaned_data["name"])
-        return f"The model {model} already has the alias {name}; move it on its own page"
 
 
 def _shadow_error(alias: Alias) -> str | None:
@@ -206,12 +208,10 @@ class AliasAdmin(OperationAdmin):
     def rollback(self, request: HttpRequest, pk: int) -> HttpResponse:
         alias = self.record_for(request, pk, "change_alias")
         try:
-            moved = Submission(request.POST).perform(
+            moved = Submission(request).perform(
                 lambda: roll_back(actor(request), alias.model.name, alias.name),
                 lambda: current_state(alias, state_of),
             )
-        except Repeated:
-            raise
         except ServerError as error:
             messages.error(request, sentence(error))
         else:

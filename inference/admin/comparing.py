@@ -4,9 +4,8 @@ from typing import Any
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
 
-from inference.admin.base import actor, sentence
+from inference.admin.base import actor, render_page, sentence
 from inference.errors import ServerError
 from inference.operations.checks.comparing import compare_versions
 from inference.operations.lookups import find_default
@@ -27,8 +26,9 @@ class CompareForm(forms.Form):
             self.fields[f"{side}_preset"] = presets
 
 
-def compare_page(request: HttpRequest, model: Model, context: dict[str, Any]) -> HttpResponse:
+def compare_page(request: HttpRequest, model: Model) -> HttpResponse:
     form = CompareForm(model, request.POST or None, initial=request.GET.dict())
+    context: dict[str, Any] = {}
     if form.is_valid():
         sides = [(form.cleaned_data[side], form.cleaned_data[f"{side}_preset"]) for side in "ab"]
         try:
@@ -37,4 +37,4 @@ def compare_page(request: HttpRequest, model: Model, context: dict[str, Any]) ->
         except ServerError as error:
             form.add_error(None, sentence(error))
     context |= {"title": f"Compare versions of {model}", "form": form, "model": model}
-    return TemplateResponse(request, "admin/ortsite/compare.html", context)
+    return render_page(request, "compare.html", context)

@@ -9,11 +9,12 @@ from django.contrib import admin
 from django.db.models import OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
 from django.utils import timezone
 
+from inference.admin.base import render_page
 from inference.admin.charts import key_charts_context
-from inference.admin.editing.forms import Consent, OperationForm
+from inference.admin.editing.consent import Consent
+from inference.admin.editing.forms import OperationForm
 from inference.admin.editing.pages import OperationAdmin
 from inference.admin.editing.removals import Removal
 from inference.catalogue.callers import Caller
@@ -39,11 +40,11 @@ class NewKeyForm(OperationForm):
             raise forms.ValidationError("This names no model. Leave it empty to allow all.")
         return names
 
+    def consent_needed(self) -> Consent | None:
+        doubts = ", and ".join(self._doubts())
+        return Consent(fingerprint(doubts), "Make the key anyway.", doubts) if doubts else None
+
     def perform(self, caller: Caller) -> ApiKey:
-        if doubts := list(self._doubts()):
-            self.confirm(
-                Consent(fingerprint(doubts), "Make the key anyway."), ", and ".join(doubts)
-            )
         key, secret = create_key(caller, **self.cleaned_data)
         key.secret = secret  # type: ignore[attr-defined]  # for the one page that shows it
         return key
@@ -123,12 +124,7 @@ class KeyAdmin(OperationAdmin):
         self, request: HttpRequest, obj: Any, post_url_continue: Any = None
     ) -> HttpResponse:
         """The key is not shown as a message, which Django would put in a cookie."""
-        context = {
-            **self.admin_site.each_context(request),
-            "title": f"The key {obj.name}",
-            "key": obj,
-        }
-        return TemplateResponse(request, "admin/ortsite/new_key.html", context)
+        return render_page(request, "new_key.html", {"title": f"The key {obj.name}", "key": obj})
 
     def removal(self, key: ApiKey) -> Removal:
         return Removal(
@@ -138,7 +134,8 @@ class KeyAdmin(OperationAdmin):
                 "This cannot be undone.",
             ],
             f"The key {key} is revoked.",
-            verb="Revoke",
+            ["It is revoked already."] if key.revoked_at else [],
+            "Revoke",
         )
 
     @admin.display(description="Scope", ordering="scope")

@@ -8,12 +8,12 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
 from django.utils.html import format_html_join
 
-from inference.admin.base import link_to
+from inference.admin.base import link_to, listed
 from inference.admin.comparing import compare_page
+from inference.admin.editing.consent import Consent, consent_to_pruning
 from inference.admin.editing.forms import OperationForm
 from inference.admin.editing.pages import OperationAdmin
 from inference.admin.editing.removals import Removal
-from inference.admin.editing.submissions import listed
 from inference.catalogue.callers import Caller
 from inference.operations import versions
 from inference.operations.retention import surplus_after
@@ -21,13 +21,14 @@ from models_app.models import Model
 
 
 class ModelForm(OperationForm):
-    def perform(self, caller: Caller) -> Model:
+    def consent_needed(self) -> Consent | None:
         name, given = self.instance.name, versions.MODEL_CHANGE.clean(self.cleaned_data, "the form")
         model = Model.objects.filter(name=name)
-        self.confirm_pruning(
-            surplus_after(name, lambda: model.update(keep_versions=given["keep_versions"]))
-        )
-        return versions.change_model(caller, name, given)
+        doomed = surplus_after(name, lambda: model.update(keep_versions=given["keep_versions"]))
+        return consent_to_pruning(doomed)
+
+    def perform(self, caller: Caller) -> Model:
+        return versions.change_model(caller, self.instance.name, self.cleaned_data)
 
 
 @admin.register(Model)
@@ -55,7 +56,7 @@ class ModelAdmin(OperationAdmin):
 
     def compare(self, request: HttpRequest, pk: int) -> HttpResponse:
         model = self.record_for(request, pk, "view_model run_version")
-        return compare_page(request, model, self.admin_site.each_context(request))
+        return compare_page(request, model)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

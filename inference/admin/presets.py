@@ -6,15 +6,15 @@ from django.contrib import admin
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
+from inference.admin.base import listed, named
 from inference.admin.editing.forms import OperationForm
 from inference.admin.editing.pages import OperationAdmin
 from inference.admin.editing.removals import Removal
-from inference.admin.editing.submissions import listed
 from inference.admin.option_fields import SEPARATOR, fields_for, flatten, nest
 from inference.catalogue.callers import Caller
 from inference.operations.presets import delete_preset, save_preset
 from inference.schema.options import PRESET_OPTIONS
-from models_app.models import Preset
+from models_app.models import DEFAULT_PRESET, Preset, Version
 
 OPTION_FIELDS = dict(fields_for(PRESET_OPTIONS))
 GROUP_TITLES = {"session_options": "Session options", "cuda_options": "CUDA options"}
@@ -72,12 +72,22 @@ class PresetAdmin(OperationAdmin):
         return ["name", "settings"] if obj else []
 
     def removal(self, preset: Preset) -> Removal:
-        users = _users(preset)
+        consequences, obstacles = ["Its options are deleted for good."], []
+        stopped = Version.objects.filter(session=None, last_session__preset=preset.name)
+        if names := [str(each) for each in stopped.select_related("model")]:
+            consequences.append(
+                f"It was last used by {named('stopped version', names)}. Serving such a version "
+                f"again gives it the preset {DEFAULT_PRESET}."
+            )
+        if users := _users(preset):
+            obstacles.append(f"It is in use by {users}. Choose another preset there first.")
+        if preset.name == DEFAULT_PRESET:
+            obstacles = ["It is the default preset, so it can be changed but not deleted."]
         return Removal(
             lambda caller: delete_preset(caller, preset.name),
-            ["Its options are deleted for good. No served version uses it."],
+            consequences,
             f"The preset {preset} is deleted.",
-            [f"It is in use by {users}. Choose another preset there first."] if users else [],
+            obstacles,
         )
 
     def settings(self, preset: Preset) -> str:

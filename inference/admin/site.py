@@ -1,5 +1,6 @@
 """The admin site. Its home page is the dashboard."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.apps import apps
@@ -10,6 +11,10 @@ from django.middleware.csrf import get_token
 from django.template.response import TemplateResponse
 from django.urls import path
 from django.views.decorators.cache import never_cache
+
+from inference.admin.base import actor
+from inference.admin.editing.submissions import requiring_hidden_field
+from inference.operations.changes import record
 
 ORDER = [
     "Model",
@@ -30,8 +35,12 @@ class Site(admin.AdminSite):
     index_title = "Overview"
     site_url = None
 
+    def admin_view(self, view: Callable[..., HttpResponse], cacheable: bool = False) -> Any:  # type: ignore[override]
+        return super().admin_view(requiring_hidden_field(view), cacheable)
+
     def index(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
-        from inference.admin.dashboard import dashboard_context  # It needs the apps to be loaded.
+        # The dashboard's imports register pages with this site, which must exist by then.
+        from inference.admin.dashboard import dashboard_context
 
         may_see = request.user.has_perm("models_app.view_version")
         return super().index(request, dashboard_context(request) if may_see else None)
@@ -63,9 +72,6 @@ class Site(admin.AdminSite):
         return found
 
     def password_change(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:  # type: ignore[override]
-        from inference.admin.base import actor
-        from inference.operations.changes import record
-
         response = super().password_change(request, extra_context)
         if response.status_code == 302:
             record(actor(request), "change password", request.user.get_username())

@@ -1,6 +1,6 @@
 """What stopping or deleting a version would do to those who rely on it."""
 
-from inference.admin.editing.submissions import listed
+from inference.admin.base import listed
 from inference.operations.lookups import find_default
 from inference.operations.names import aliases_returning_to, aliases_using
 from inference.operations.pipelines.guard import pipelines_needing

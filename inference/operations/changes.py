@@ -39,6 +39,15 @@ def changing() -> Iterator[None]:
     _publish(snapshot.publish)
 
 
+@contextmanager
+def rehearsing() -> Iterator[None]:
+    """Undoes the block's changes to the records, which only show what a change would lead to."""
+    with transaction.atomic():
+        take_lock()
+        yield
+        transaction.set_rollback(True)
+
+
 def take_lock() -> None:
     """Keeps every other change waiting until the open transaction ends."""
     Revision.objects.update(token=random_id())

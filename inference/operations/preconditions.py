@@ -7,22 +7,22 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from inference.errors import Conflict, PreconditionFailed
+from inference.errors import PreconditionFailed
 from models_app.models import Change
 
 type State = Mapping[str, object]  # what can be changed of a record, as JSON
 
 
-class Repeated(Conflict):
-    """The same form has been submitted before, and has had its effect."""
+class Repeated(Exception):
+    """The same form has been submitted before. It has had its effect, so this is no refusal."""
 
 
 def refuse_repeat(submission: int | None) -> None:
     if submission and (first := Change.objects.filter(submission=submission).last()):
-        error = Repeated(f"That was done already, and only once: {first.action} {first.target}")
+        text = f"That was done already, and only once: {first.action} {first.target}."
         if first.action == "add key":
-            error.adding("A key is shown once. If you did not copy it, revoke it and add another")
-        raise error
+            text += " A key is shown once. If you did not copy it, revoke it and add another."
+        raise Repeated(text)
 
 
 def fingerprint(*values: object) -> str:
@@ -36,6 +36,7 @@ class Precondition:
     read: Callable[[], State | None]  # It gives None if there is no such record.
     why_refused: Callable[[State | None], str]  # It gives "" for a state that is as expected.
     submission: int | None = None  # The record of each change is marked with it.
+    confirm: Callable[[], None] | None = None  # It raises unless the author agrees to what follows.
     has_acted: bool = field(default=False, init=False)
     result: State | None = field(default=None, init=False)  # the state that the changes left
 
@@ -43,6 +44,8 @@ class Precondition:
         refuse_repeat(self.submission)
         if reason := self.why_refused(self.read()):
             raise PreconditionFailed(reason)
+        if self.confirm:
+            self.confirm()
 
     @contextmanager
     def required(self) -> Iterator[None]:
@@ -58,7 +61,7 @@ _current: ContextVar[Precondition | None] = ContextVar("precondition", default=N
 
 @contextmanager
 def enforced() -> Iterator[None]:
-    """Is for `changing`. Only an operation's first change is checked, as it alters the state."""
+    """Needs the lock. Only an operation's first change is checked, as it alters the state."""
     condition = _current.get()
     if condition is None:
         yield

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 
-from django.db import transaction
-
 from inference.catalogue.callers import Caller
-from inference.operations.changes import changing, record, take_lock
+from inference.operations.changes import changing, record, rehearsing
 from inference.operations.lookups import find_default, get_model
 from inference.operations.names import aliases_needing, retire
 from inference.operations.pipelines.guard import needed_versions
@@ -28,28 +26,29 @@ def prune(actor: Caller, name: str) -> None:
         free_content(digest)
 
 
-def surplus(model: Model) -> list[Version]:
-    """Returns the versions that the model has no place for."""
+def surplus(model: Model, adding: str | None = None) -> list[Version]:
+    """Returns the versions that the model has no place for, once it serves the label `adding`."""
     if model.keep_versions is None:
         return []
-    served = model.versions.filter(session__isnull=False).values_list("label", flat=True)
-    default, newest = find_default(model.name), served and latest(served)
+    served = [*model.versions.filter(session__isnull=False).values_list("label", flat=True)]
+    places = model.keep_versions
+    if adding:
+        served.append(adding)
+        places -= 0 if model.versions.filter(label=adding).exists() else 1
+    default, newest = find_default(model.name), latest(served) if served else None
     needed = {newest, *needed_versions(model.name)}
     return [
         version
-        for version in model.versions.order_by("-id")[model.keep_versions :]
+        for version in model.versions.order_by("-id")[places:]
         if version != default and version.label not in needed and not aliases_needing(version)
-    ]
+    ][::-1]
 
 
-def surplus_after(name: str, change: Callable[[], object]) -> list[str]:
-    """Returns the versions that a change to the records would leave no place for, and undoes it."""
-    with transaction.atomic():
-        take_lock()
+def surplus_after(name: str, change: Callable[[], object]) -> list[Version]:
+    """Returns the versions that a change to the records would leave no place for."""
+    with rehearsing():
         change()
-        doomed = [str(version) for version in surplus(get_model(name))]
-        transaction.set_rollback(True)
-    return doomed[::-1]
+        return surplus(get_model(name))
 
 
 def remove_version(actor: Caller, version: Version, reason: str = "") -> None:

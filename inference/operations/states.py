@@ -2,12 +2,24 @@
 
 from functools import singledispatch
 
-from inference.operations import aliases, examples, keys
+from django.contrib.auth.models import Group, User
+
+from inference.operations import aliases, examples, keys, people
 from inference.operations.names import aliases_needing
 from inference.operations.notes import notes_of
 from inference.operations.preconditions import State
 from inference.operations.sessions.choices import session_settings
-from models_app.models import Alias, ApiKey, Example, Model, Preset, Session, Version
+from models_app.models import (
+    Alias,
+    ApiKey,
+    Change,
+    Example,
+    Model,
+    Optimisation,
+    Preset,
+    Session,
+    Version,
+)
 
 
 @singledispatch
@@ -32,6 +44,12 @@ def notes_state(version: Version) -> State:
 
 def settings_state(version: Version) -> State:
     return {"digest": version.digest, **version.stated}
+
+
+def answer_state(version: Version) -> State:
+    """Returns what the version's answers depend on."""
+    session = version.serving and session_settings(version.serving)
+    return {**settings_state(version), "session": session}
 
 
 @state_of.register
@@ -67,3 +85,19 @@ def _example(example: Example) -> State:
 @state_of.register
 def _key(key: ApiKey) -> State:
     return keys.describe(key) | {"revoked": key.revoked_at is not None}
+
+
+@state_of.register
+def _optimisation(job: Optimisation) -> State:
+    return {"ended": job.finished_at is not None}
+
+
+@state_of.register
+def _person(subject: User | Group) -> State:
+    return people.describe(subject)
+
+
+def password_state(user: User) -> State:
+    """A page holds its state in the clear, so nothing here is derived from the password."""
+    last = Change.objects.filter(action="change password", target=user.username).first()
+    return {"username": user.username, "password changed at": last and last.at.isoformat()}

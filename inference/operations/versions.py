@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 
 from inference.catalogue.callers import Caller
 from inference.catalogue.loading import obtain_content
@@ -98,7 +97,14 @@ def add_version(
     own = kept_own if session else own or kept_own
     if own is kept_own and chosen != kept_preset:
         own.pop("preset", None)
-    around = partial(_keeping_default, actor, name, label, may_be_first)
+
+    @contextmanager
+    def around() -> Iterator[None]:
+        if session and settings_to_keep(find_version(name, label)) != settings_to_keep(known):
+            raise Conflict(f"{known} {RACE}")  # What it keeps would undo that change.
+        with _keeping_default(actor, name, label, may_be_first):
+            yield
+
     added = Serving(
         actor,
         name,

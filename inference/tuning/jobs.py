@@ -50,6 +50,8 @@ def start_job(
         if not Version.objects.filter(pk=version.pk, digest=version.digest).exists():
             raise Conflict(f"{version} {RACE}")
         _check_room(version)
+        for old in displaced_jobs(version):
+            old.delete()
         job = Optimisation.objects.create(
             version=version,
             digest=version.digest,
@@ -59,10 +61,13 @@ def start_job(
         )
         rows = (OptimisationInput(job=job, **each._asdict()) for each in checked)
         OptimisationInput.objects.bulk_create(rows, batch_size=50)
-        old = version.optimisations.values_list("pk", flat=True)[MOST_KEPT:]
-        Optimisation.objects.filter(pk__in=list(old)).delete()
         record(actor, "start optimisation", version, None, {"id": job.pk, "inputs": len(checked)})
     return job
+
+
+def displaced_jobs(version: Version) -> list[Optimisation]:
+    """Returns those that the version has no place for once another starts."""
+    return list(version.optimisations.defer("ranges", "trials")[MOST_KEPT - 1 :])
 
 
 def _check_room(version: Version) -> None:

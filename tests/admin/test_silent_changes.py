@@ -11,6 +11,7 @@ from tests.support.forms import Page
 from tests.support.registry import move, uploaded
 
 UPLOAD = "/admin/models_app/version/add/"
+PRUNING = "/admin/models_app/version/pruning/"
 
 
 def labels(api, name):
@@ -70,7 +71,7 @@ def test_keep_versions_names_what_it_will_delete_and_what_it_has(admin, api):
     assert f"Delete the versions {name}/3, {name}/4 for good" in page.text
     assert labels(api, name) == "12345"
     page = page.submit(consent=page.boxes["consent"])
-    assert f"has deleted the versions {name}/4, {name}/3" in page.text
+    assert f"has deleted the versions {name}/3, {name}/4" in page.text
 
     page = Page.of(admin, Alias.objects.get(model__name=name)).submit(end="split")
     assert labels(api, name) == "125"
@@ -78,7 +79,12 @@ def test_keep_versions_names_what_it_will_delete_and_what_it_has(admin, api):
 
     files = {"upload": ("model.onnx", models.times(6))}
     page = Page.open(admin, UPLOAD).submit(name=name, files=files)
-    assert f"deleted the version {name}/5" in page.text
+    assert "Nothing is saved yet" in page.text
+    asked = admin.get(PRUNING, params={"name": name}).text
+    assert f"Delete the version {name}/5 for good" in asked
+    assert labels(api, name) == "15"
+    consent = re.search(r'name="consent" value="(\w+)"', asked)[1]
+    assert f"deleted the version {name}/5" in page.submit(files=files, consent=consent).text
     assert labels(api, name) == "16"
 
 
@@ -151,3 +157,11 @@ def test_a_viewer_sees_no_changes_of_people_and_no_names_of_keys(admin, api, sit
         assert client.get(f"{changes}?actor__contains=ort_").status_code == 400
     assert "example.com" in Page.of(admin, of_user).text
     assert site.key[:12] in Page.of(admin, of_alias).text
+
+
+def test_deleting_a_preset_names_the_stopped_versions_that_would_lose_it(admin, api):
+    name, preset = uploaded(api, "1", "2"), api.preset()
+    ok(api.patch(f"/api/models/{name}/versions/2", json={"preset": preset}))
+    ok(api.delete(f"/api/sessions/{name}/2"))
+    page = Page.of(admin, Preset.objects.get(name=preset), "delete")
+    assert f"last used by the stopped version {name}/2" in page.text

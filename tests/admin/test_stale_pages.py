@@ -1,15 +1,18 @@
 """A form acts only on the state that its page showed, and only once."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
 from django.contrib.auth.models import Group, Permission, User
 
+from inference.api.http.messages import BINARY
 from inference.operations import aliases
+from inference.operations.sessions import serving
 from models_app.models import Alias, ApiKey, Change, Example, Model, Preset, Session, Version
 from tests.support import models, registry
-from tests.support.clients import new_name, ok
+from tests.support.clients import new_name, ok, refused
 from tests.support.forms import Page
 from tests.support.registry import move, uploaded
 
@@ -224,3 +227,62 @@ def test_a_confirmation_covers_only_what_it_named(admin, api):
     assert deleted in page.submit().text
     assert REPEATED in page.submit().text
     assert not Model.objects.filter(name=name).exists()
+
+
+def test_a_split_can_be_ended_after_a_conflict(admin, api):
+    name = uploaded(api, "1", "2")
+    ok(move(api, name, "1", split={"version": "2", "percent": 10}))
+    page = Page.of(admin, production(name))
+    ok(move(api, name, "1", split={"version": "2", "percent": 20}))
+    page = page.submit(end="split")
+    assert STALE in page.text
+    assert "with no split" in page.submit(end="split").text
+
+
+def overtaken_by(change):
+    """Makes someone else's change come while the next upload is being checked."""
+    check = serving.check_session
+
+    def check_and_be_overtaken(*arguments):
+        with mock.patch.object(serving, "check_session", check), ThreadPoolExecutor() as other:
+            other.submit(change).result().raise_for_status()
+        return check(*arguments)
+
+    return mock.patch.object(serving, "check_session", check_and_be_overtaken)
+
+
+def test_consent_to_an_uploads_deletions_covers_no_others(admin, api):
+    name, files = uploaded(api, "1", "2"), {"upload": ("model.onnx", models.times(9))}
+    ok(api.patch(f"/api/models/{name}", json={"keep_versions": 1}))
+    page = Page.open(admin, "/admin/models_app/version/add/")
+    asked = admin.get("/admin/models_app/version/pruning/", params={"name": name}).text
+    consent = re.search(r'value="(\w+)"', asked)[1]
+    with overtaken_by(lambda: api.upload(name, models.times(3), "3")):
+        page = page.submit(name=name, version="9", files=files, consent=consent)
+    assert "Nothing is saved yet" in page.text
+    assert ok(api.get(f"/api/models/{name}"))["versions"] == ["1", "3"]
+
+
+def test_a_repeated_upload_undoes_no_change_of_preset_that_came_meanwhile(api):
+    name = uploaded(api, "1")
+    path = f"/api/models/{name}/versions/1"
+    with overtaken_by(lambda: api.patch(path, json={"preset": "cpu"})):
+        refused(api.upload(name, models.times(1), "1"), 409, "someone else")
+    assert version(name, "1").session.preset.name == "cpu"
+
+
+def test_an_example_is_saved_only_with_the_answer_that_was_shown(admin, api):
+    name = uploaded(api, "1")
+    page = f"/admin/models_app/version/{version(name, '1').pk}"
+    headers = {"X-CSRFToken": admin.cookies["csrftoken"], "Content-Type": BINARY}
+
+    def post(action, **query):
+        return admin.post(f"{page}/{action}/", params=query, content='{"x": [1]}', headers=headers)
+
+    stale = Page(admin, post("run")).values
+    ok(api.patch(f"/api/models/{name}/versions/1", json={"preset": "cpu"}))
+    assert "Run it again" in post("keep", **stale).text
+    fresh = Page(admin, post("run")).values
+    assert "example-1" in post("keep", **fresh).text
+    assert REPEATED in post("keep", **fresh).text
+    assert Example.objects.filter(model__name=name).count() == 1

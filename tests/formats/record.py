@@ -20,6 +20,7 @@ import numpy as np
 from benchmarks.servers import clean_environment, ortsite
 from tests.support import models
 from tests.support.clients import Api, ok
+from tests.support.forms import Page
 from tests.support.models import build, node, tensor
 from tests.support.postgres import find_binaries, running_postgres
 
@@ -81,8 +82,7 @@ def fill(api, command, folder):
     keys = {"first": api.key, "limited": command("key", "limited", "--model", "shop")}
     keys["revoked"] = command("key", "revoked")
     assert api.log_in("admin", PASSWORD)
-    form = {"post": "yes", "csrfmiddlewaretoken": api.cookies["csrftoken"]}
-    assert api.post("/admin/models_app/apikey/3/delete/", data=form).status_code == 302
+    assert "revoked" in Page.open(api, "/admin/models_app/apikey/3/delete/").submit().text
     for _ in range(CALLS):
         ok(api.run("shop", {"x": [1]}, "1"))
     time.sleep(7)  # The counts reach the database every five seconds.

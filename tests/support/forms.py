@@ -32,11 +32,13 @@ class Page(HTMLParser):
         """Those of the last form, which is the page's main one."""
         return self.forms[-1][1]
 
-    def submit(self, form=-1, files=None, **edits):
+    def post(self, form=-1, files=None, follow_redirects=False, **edits):
         action, values = self.forms[form]
         url, data = action or self.url, values | edits
-        reply = self._client.post(url, data=data, files=files, follow_redirects=True)
-        return Page(self._client, reply)
+        return self._client.post(url, data=data, files=files, follow_redirects=follow_redirects)
+
+    def submit(self, form=-1, files=None, **edits):
+        return Page(self._client, self.post(form, files, follow_redirects=True, **edits))
 
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)

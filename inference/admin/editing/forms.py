@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 from django import forms
 from django.contrib import messages
@@ -11,40 +11,70 @@ from django.forms.utils import ErrorDict
 from django.http import HttpRequest, QueryDict
 
 from inference.admin.base import actor, sentence
+from inference.admin.editing.consent import Consent, report_pruning
 from inference.admin.editing.submissions import (
     Difference,
     Submission,
     current_state,
     hidden_field,
-    listed,
 )
 from inference.catalogue.callers import Caller
 from inference.errors import Conflict, PreconditionFailed, ServerError
-from inference.operations.preconditions import Repeated, State, fingerprint
+from inference.operations.preconditions import State, fingerprint
 from inference.operations.states import state_of
-from inference.wording import plural
-
-CONSENT = "consent"
 
 
-class Consent(NamedTuple):
-    """A box to tick. Its token stands for just what the text says."""
+class OperationForm(forms.ModelForm):  # type: ignore[type-arg]
+    """Validating this form performs it, so that the operation's refusal shows as a form error.
 
-    token: str
-    text: str
-
-
-class GuardedForm(forms.ModelForm):  # type: ignore[type-arg]
-    """Knows the state that its page showed. Its template includes `guard.html`."""
+    It knows the state that its page showed, if its template includes `guard.html`.
+    """
 
     request: HttpRequest
     state: Callable[[Any], State] = staticmethod(state_of)
     differences: list[Difference] = []
-    _renewed: GuardedForm | None = None
+    consent: Consent | None = None
+    _renewed: OperationForm | None = None
+    _suggested: Mapping[str, Any] = {}
+
+    @classmethod
+    def for_request(cls, request: HttpRequest) -> type[Self]:
+        return type(cls.__name__, (cls,), {"request": request})
+
+    @classmethod
+    def for_page(cls, request: HttpRequest, record: Model | None = None, **more: Any) -> Self:
+        """Is for a page of our own. Django's pages make their forms themselves."""
+        data = request.POST if request.method == "POST" else None
+        return cls.for_request(request)(data, instance=record, **more)
+
+    def perform(self, caller: Caller) -> Any:
+        """Does the operation, and returns the record that it saved."""
+        raise NotImplementedError
+
+    def outcome(self) -> str:
+        return f"The {self.instance._meta.verbose_name} {self.instance} is saved."
+
+    def consent_needed(self) -> Consent | None:
+        """It is asked before the operation, and again under the operation's lock."""
+        return None
+
+    def current_state(self) -> State | None:
+        return current_state(self.instance, self.state) if self.instance.pk else None
+
+    def suggest(self, values: Mapping[str, Any]) -> None:
+        """Fills fields in as if the user had."""
+        self._suggested = {name: self.initial.get(name) for name in values}
+        self.initial = {**self.initial, **values}
+
+    def stored_value(self, name: str) -> Any:
+        if name in self._suggested:
+            return self._suggested[name]
+        field = self.fields[name]
+        return field.prepare_value(self.get_initial_for_field(field, name))
 
     @cached_property
     def submission(self) -> Submission:
-        return Submission(cast(QueryDict, self.data))
+        return Submission(self.request)
 
     @cached_property
     def edited(self) -> set[str]:
@@ -52,23 +82,19 @@ class GuardedForm(forms.ModelForm):  # type: ignore[type-arg]
         stored = self.submission.fields
         return {each.name for each in self if _fingerprint(each.value()) != stored.get(each.name)}
 
-    def stored_value(self, name: str) -> Any:
-        field = self.fields[name]
-        return field.prepare_value(self.get_initial_for_field(field, name))
-
     def hidden_field(self) -> str:
         """A form that comes back with an error still stands for the state that it first showed."""
         if self._renewed:
             return self._renewed.hidden_field()
-        if self.submission:
+        if self.is_bound:
             return self.submission.hidden_field()
         if not self.instance.pk:
             return hidden_field()
         stored = {name: _fingerprint(self.stored_value(name)) for name in self.fields}
         return hidden_field(self.state(self.instance), stored)
 
-    def current_state(self) -> State | None:
-        return current_state(self.instance, self.state) if self.instance.pk else None
+    def show_refusal(self, error: ServerError) -> None:
+        self.add_error(None, sentence(error))
 
     def show_conflict(self) -> None:
         """Keeps what was edited and renews the rest, so that saving again undoes nothing else."""
@@ -90,65 +116,30 @@ class GuardedForm(forms.ModelForm):  # type: ignore[type-arg]
         self._bound_fields_cache: dict[str, forms.BoundField] = {}
         self.add_error(None, "Nothing was saved, because this has changed since you opened it.")
 
-
-class OperationForm(GuardedForm):
-    """Validating this form performs it, so that the operation's refusal shows as a form error."""
-
-    consent: Consent | None = None
-    _suggested: Mapping[str, Any] = {}
-
-    @classmethod
-    def for_page(cls, request: HttpRequest, record: Model | None = None, **more: Any) -> Self:
-        """Is for a page of our own. Django's pages make their forms themselves."""
-        own: type[Self] = type(cls.__name__, (cls,), {"request": request})
-        return own(request.POST if request.method == "POST" else None, instance=record, **more)
-
-    def perform(self, caller: Caller) -> Any:
-        """Does the operation, and returns the record that it saved."""
-        raise NotImplementedError
-
-    def outcome(self) -> str:
-        return f"The {self.instance._meta.verbose_name} {self.instance} is saved."
-
-    def suggest(self, values: Mapping[str, Any]) -> None:
-        """Fills fields in as if the user had."""
-        self._suggested = {name: self.initial.get(name) for name in values}
-        self.initial = {**self.initial, **values}
-
-    def stored_value(self, name: str) -> Any:
-        return self._suggested[name] if name in self._suggested else super().stored_value(name)
-
-    def confirm(self, consent: Consent, reason: str) -> None:
-        """Returns only if the user has ticked just this box."""
-        self.consent = consent
-        if self.data.get(CONSENT) != consent.token:
-            raise Conflict(f"nothing is saved yet, as {reason}.")
-
-    def confirm_pruning(self, doomed: list[str]) -> None:
-        if doomed:
-            text = f"Delete the {plural('version', len(doomed))} {listed(doomed)} for good."
-            reason = '"Keep versions" would delete something'
-            self.confirm(Consent(fingerprint(doomed), text), reason)
-
-    def show_refusal(self, error: ServerError) -> None:
-        self.add_error(None, sentence(error))
-
     def _post_clean(self) -> None:
+        is_edit = bool(self.instance.pk)
+        is_due = not self.errors and (not is_edit or self.edited)
         try:
-            saved = self.submission.perform(self._perform_if_valid, self.current_state)
-        except Repeated:
-            raise
+            saved = self.submission.perform(
+                self._perform_as_edited if is_due else lambda: self.instance,
+                self.current_state,
+                self._confirm if is_due else None,
+            )
         except PreconditionFailed:
             self.show_conflict()
         except ServerError as error:
             self.show_refusal(error)
         else:
             if not self.errors:
-                self._report(saved)
+                self.instance = saved
+                self._report(is_edit)
 
-    def _perform_if_valid(self) -> Any:
-        if self.errors or (self.instance.pk and not self.edited):
-            return self.instance
+    def _confirm(self) -> None:
+        self.consent = self.consent_needed()
+        if self.consent and self.data.get("consent") != self.consent.token:
+            raise Conflict(f"nothing is saved yet, as {self.consent.reason}.")
+
+    def _perform_as_edited(self) -> Any:
         for name, field in self.fields.items():
             if not isinstance(field, forms.CharField):
                 continue
@@ -159,13 +150,12 @@ class OperationForm(GuardedForm):
                 self.cleaned_data[name] = text.replace("\r\n", "\n")
         return self.perform(actor(self.request))
 
-    def _report(self, saved: Any) -> None:
-        is_edit, self.instance = bool(self.instance.pk), saved
-        if is_edit and self.submission and not self.submission.changes().exists():
+    def _report(self, is_edit: bool) -> None:
+        if is_edit and not self.submission.changes().exists():
             messages.info(self.request, "Nothing was changed, as it is like that already.")
         elif text := self.outcome():
             messages.success(self.request, text)
-        self.submission.report_pruning(self.request)
+        report_pruning(self.request, self.submission)
 
 
 def _fingerprint(value: object) -> str:

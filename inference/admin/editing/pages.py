@@ -12,9 +12,8 @@ from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, path
 
 from inference.admin.base import list_of
-from inference.admin.editing.removals import Removal, removal_page
-from inference.admin.editing.submissions import Submission
-from inference.operations.preconditions import Repeated, refuse_repeat
+from inference.admin.editing.removals import Removal, gone, removal_page
+from inference.operations.preconditions import Repeated
 
 FILTER_ENDINGS = ("", "__exact", "__id__exact", "__isnull")
 
@@ -37,22 +36,25 @@ class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         try:
             return view()
         except Repeated as repeat:
-            messages.info(request, f"{repeat.message}.")
-            record = pk and self.get_object(request, str(pk))
-            return HttpResponseRedirect(
-                self.page_after_saving(record) if record else list_of(self.model)
-            )
+            messages.info(request, str(repeat))
+        record = pk and self.get_object(request, str(pk))
+        return HttpResponseRedirect(
+            self.page_after_saving(record) if record else list_of(self.model)
+        )
 
     def record_for(self, request: HttpRequest, pk: int, permission: str) -> Any:
         """Checks the permission for a page of our own, which Django does not do."""
-        if not request.user.has_perms([f"models_app.{each}" for each in permission.split()]):
+        needed = [f"{self.opts.app_label}.{each}" for each in permission.split()]
+        if not request.user.has_perms(needed):
             raise PermissionDenied
         return get_object_or_404(self.get_queryset(request), pk=pk)
 
     def own_page(self, action: str, view: Callable[..., HttpResponse]) -> URLPattern:
-        name = f"models_app_{self.opts.model_name}_{action}"
+        name = f"{self.opts.app_label}_{self.opts.model_name}_{action}"
 
         def page(request: HttpRequest, pk: int) -> HttpResponse:
+            if request.POST and not self.get_object(request, str(pk)):
+                return self.once(request, lambda: gone(request, self.model, list_of(self.model)))
             return self.once(request, lambda: view(request, pk), pk)
 
         return path(f"<int:pk>/{action}/", self.admin_site.admin_view(page), name=name)
@@ -60,7 +62,7 @@ class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     def get_form(
         self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
     ) -> Any:
-        form = super().get_form(request, obj, change, **kwargs)
+        form = super().get_form(request, obj, change=change, **kwargs)
         form.request = request  # type: ignore[attr-defined]  # The class is made for this request.
         return form
 
@@ -88,11 +90,8 @@ class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             if not self.has_delete_permission(request, record):
                 raise PermissionDenied
             if record:
-                context = self.admin_site.each_context(request)
-                return removal_page(request, record, self.removal, context)
-            refuse_repeat(Submission(request.POST).id)
-            messages.warning(request, f"That {self.opts.verbose_name} is gone already.")
-            return HttpResponseRedirect(list_of(self.model))
+                return removal_page(request, record, self.removal)
+            return gone(request, self.model, list_of(self.model))
 
         return self.once(request, view)
 
@@ -112,6 +111,11 @@ class OperationAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: Any) -> None:
         pass
+
+    def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        """The operation has recorded a Change, so Django's own log is not kept."""
+
+    log_change = log_addition
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: Any) -> None:
         pass

@@ -1,14 +1,17 @@
 """The page on which a pipeline is put together."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 
 from django import forms
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
-from django.template.response import TemplateResponse
 
-from inference.admin.base import label_field, name_field, page_of
-from inference.admin.editing.forms import OperationForm
+from inference.admin.base import page_of, render_page
+from inference.admin.editing.consent import Consent
+from inference.admin.editing.new_versions import NewVersionForm, name_field
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.lifecycle.startup import current_worker
@@ -21,28 +24,46 @@ from models_app.models import Origin, Version
 PERMISSIONS = ("models_app.add_version", "models_app.view_version")
 
 
-class PipelineForm(OperationForm):
+class PipelineForm(NewVersionForm):
     name = name_field("Pipeline name")
-    version = label_field()
     definition = forms.CharField(
         widget=forms.Textarea({"rows": 14, "spellcheck": "false", "aria-label": "Definition"}),
         error_messages={"required": "Add at least one step."},
     )
     _is_new = False
 
-    class Meta:
-        model = Version
-        fields: list[str] = []
+    @contextmanager
+    def _staged(self) -> Iterator[Staged]:
+        with staging() as stage:
+            stage.add(
+                FILE, io.BytesIO(self.cleaned_data["definition"].replace("\r\n", "\n").encode())
+            )
+            yield Staged(stage.finish(), Origin.UPLOAD)
+
+    @cached_property
+    def _original(self) -> Version | None:
+        """Returns the version that this is an unchanged copy of, which must not become another."""
+        newest = Version.objects.filter(model__name=self.model_name).last()
+        if self.cleaned_data["version"] or not newest:
+            return None
+        with self._staged() as staged:
+            return newest if newest.digest == staged.content.digest else None
+
+    def consent_needed(self) -> Consent | None:
+        return None if self._original else super().consent_needed()
 
     def perform(self, caller: Caller) -> Version:
-        version, self._is_new = _save(caller, **self.cleaned_data)
-        return version
+        if self._original:
+            return self._original
+        with self._staged() as staged:
+            added, self._is_new = versions.add_version(caller, self.model_name, self.label, staged)
+        return added
 
     def outcome(self) -> str:
         return f"Version {self.instance} is {'served' if self._is_new else 'there already'}."
 
 
-def editor_page(request: HttpRequest, context: dict[str, object]) -> HttpResponse:
+def editor_page(request: HttpRequest) -> HttpResponse:
     """With `?from=`, it starts as a copy of that version."""
     if not request.user.has_perms(PERMISSIONS):
         raise PermissionDenied
@@ -52,8 +73,8 @@ def editor_page(request: HttpRequest, context: dict[str, object]) -> HttpRespons
     form = PipelineForm.for_page(request, initial=_initial(request), use_required_attribute=False)
     if form.is_valid():
         return HttpResponseRedirect(page_of(form.instance))
-    context |= {"title": "Make a pipeline", "form": form, "models": sorted(catalogue.versions)}
-    return TemplateResponse(request, "admin/ortsite/pipeline.html", context)
+    context = {"title": "Make a pipeline", "form": form, "models": sorted(catalogue.versions)}
+    return render_page(request, "pipeline.html", context)
 
 
 def _initial(request: HttpRequest) -> dict[str, str]:
@@ -63,17 +84,6 @@ def _initial(request: HttpRequest) -> dict[str, str]:
         return {}
     definition = {part: copied.pipeline[part] for part in ("inputs", "outputs", "steps")}
     return {"name": copied.model.name, "definition": as_file(definition).decode()}
-
-
-def _save(caller: Caller, name: str, version: str, definition: str) -> tuple[Version, bool]:
-    with staging() as stage:
-        stage.add(FILE, io.BytesIO(definition.encode()))
-        staged = Staged(stage.finish(), Origin.UPLOAD)
-        # A copy that was left as it is must not become another version.
-        newest = Version.objects.filter(model__name=name).last()
-        if not version and newest and newest.digest == staged.content.digest:
-            return newest, False
-        return versions.add_version(caller, name, version or versions.next_label(name), staged)
 
 
 def _choices(catalogue: Catalogue, model: str, version: str | None) -> dict[str, object]:

@@ -1,89 +1,28 @@
-"""The upload form, and a version's page."""
+"""The list of versions, and the routes and permissions of a version's pages."""
 
-from functools import cached_property
 from typing import Any
 
-from django import forms
 from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 from django.utils.decorators import method_decorator
 from django.views.decorators.http import require_POST
 
-from inference.admin.base import label_field, name_field, page_of, sentence
-from inference.admin.editing.forms import OperationForm
+from inference.admin.base import page_of, sentence
 from inference.admin.editing.pages import OperationAdmin
 from inference.admin.editing.removals import Removal
-from inference.admin.editing.submissions import Submission
 from inference.admin.pipelines.editor import editor_page
 from inference.admin.stopping import consequences_of_stopping, obstacles_to_stopping
-from inference.admin.versions import downloading, notes, playground, scoring
+from inference.admin.versions import downloading, notes, playground, scoring, upload_form
 from inference.admin.versions.optimising import optimise_page
 from inference.admin.versions.page import version_context
 from inference.admin.versions.task_settings import settings_page
-from inference.admin.versions.uploads import StagingHandler
-from inference.catalogue.callers import Caller
 from inference.errors import ServerError
 from inference.operations import versions
-from inference.operations.ingest.staging import Content, Staged
-from inference.operations.lookups import get_version
 from inference.wording import shorten, size_text
-from models_app.models import DEFAULT_PRESET, Model, Origin, Preset, Version
-
-
-class FilesInput(forms.FileInput):
-    allow_multiple_selected = True
-
-
-class UploadForm(OperationForm):
-    upload = forms.Field(
-        label="Model file",
-        widget=FilesInput,
-        help_text="Drop or choose an .onnx file, and add its external data, tokenizer or labels. "
-        "You can also drop its folder, or a zip or tar of that.",
-    )
-    name = name_field("Model name")
-    version = label_field()
-    preset = forms.ModelChoiceField(
-        Preset.objects.all(),
-        required=False,
-        empty_label=f"{DEFAULT_PRESET}, or the one that it has",
-    )
-    _is_new = False
-
-    class Meta:
-        model = Version
-        fields: list[str] = []
-
-    def clean_upload(self) -> Content:
-        (handler,) = self.request.upload_handlers
-        assert isinstance(handler, StagingHandler)
-        try:
-            return handler.content()
-        except ServerError as error:
-            raise forms.ValidationError(sentence(error)) from None
-
-    @cached_property
-    def submission(self) -> Submission:
-        content = self.cleaned_data.get("upload") if self.is_bound else None
-        return Submission(self.request.POST, content.digest if content else "")
-
-    def perform(self, caller: Caller) -> Version:
-        given = self.cleaned_data
-        name, preset = given["name"], given["preset"] and given["preset"].name
-        label = given["version"] or versions.next_label(name)
-        staged = Staged(given["upload"], Origin.UPLOAD)
-        self._is_new = versions.add_version(caller, name, label, staged, preset)[1]
-        return get_version(name, label)
-
-    def outcome(self) -> str:
-        if self._is_new:
-            return f"Version {self.instance} is served."
-        if self.submission.changes().exists():
-            preset = self.instance.session.preset or "none"
-            return f"Version {self.instance} was already there. Its preset is now {preset}."
-        return f"Version {self.instance} is already there. Nothing was changed."
+from models_app.models import Preset, Version
 
 
 class ServedFilter(admin.SimpleListFilter):
@@ -136,14 +75,15 @@ class VersionAdmin(OperationAdmin):
     ) -> Any:
         if obj:
             return super().get_form(request, obj, change, **kwargs)
-        return type("UploadForm", (UploadForm,), {"request": request})
+        return upload_form.UploadForm.for_request(request)
 
     def get_urls(self) -> list[URLPattern]:
         return [
-            path(
-                "pipeline/",
-                self.admin_site.admin_view(self.pipeline),
-                name="models_app_version_pipeline",
+            *(
+                path(
+                    f"{name}/", self.admin_site.admin_view(view), name=f"models_app_version_{name}"
+                )
+                for name, view in {"pipeline": self.pipeline, "pruning": self.pruning}.items()
             ),
             self.own_page("run", self.run),
             self.own_page("score", self.score),
@@ -168,16 +108,20 @@ class VersionAdmin(OperationAdmin):
         return playground.keep(request, self.record_for(request, pk, "run_version add_example"))
 
     def pipeline(self, request: HttpRequest) -> HttpResponse:
-        context = self.admin_site.each_context(request)
-        return self.once(request, lambda: editor_page(request, context))
+        return self.once(request, lambda: editor_page(request))
+
+    def pruning(self, request: HttpRequest) -> HttpResponse:
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        return upload_form.pruning(request)
 
     def settings(self, request: HttpRequest, pk: int) -> HttpResponse:
         version = self.record_for(request, pk, "change_version")
-        return settings_page(request, version, self.admin_site.each_context(request))
+        return settings_page(request, version)
 
     def annotate(self, request: HttpRequest, pk: int) -> HttpResponse:
         version = self.record_for(request, pk, "change_version")
-        return notes.notes_page(request, version, self.admin_site.each_context(request))
+        return notes.notes_page(request, version)
 
     def files(self, request: HttpRequest, pk: int) -> Any:
         """As with keys, only those who may add versions may take one's weights."""
@@ -185,10 +129,10 @@ class VersionAdmin(OperationAdmin):
 
     def optimise(self, request: HttpRequest, pk: int) -> HttpResponse:
         version = self.record_for(request, pk, "view_version")
-        return optimise_page(request, version, self.admin_site.each_context(request))
+        return optimise_page(request, version)
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return [] if obj else list(UploadForm.base_fields)
+        return [] if obj else ["upload", "name", "version", "preset"]
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
@@ -196,9 +140,7 @@ class VersionAdmin(OperationAdmin):
     def add_view(
         self, request: HttpRequest, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
-        pruned = Model.objects.filter(keep_versions__isnull=False)
-        kept = dict(pruned.values_list("name", "keep_versions"))
-        return super().add_view(request, form_url, {"title": "Upload a model", "kept": kept})
+        return super().add_view(request, form_url, {"title": "Upload a model"})
 
     def page_after_saving(self, version: Version) -> str:
         return page_of(version)
@@ -216,7 +158,7 @@ class VersionAdmin(OperationAdmin):
             lambda caller: versions.delete_version(caller, name, label, force=True, stop=True),
             [
                 *consequences_of_stopping(version),
-                "Its files, notes and history are deleted for good.",
+                "Its files, notes, history and optimisations are deleted for good.",
             ],
             f"Version {version} is deleted.",
             obstacles_to_stopping(version),

@@ -7,10 +7,9 @@ from typing import Any
 from django import forms
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.template.response import TemplateResponse
 from django.utils.text import smart_split, unescape_string_literal
 
-from inference.admin.base import page_of
+from inference.admin.base import page_of, render_page
 from inference.admin.editing.forms import OperationForm
 from inference.catalogue.callers import Caller
 from inference.operations.notes import annotate, notes_of
@@ -79,12 +78,12 @@ def shown_notes(version: Version) -> dict[str, list[tuple[str, str]]]:
     return {"tags": list(notes["tags"].items()), "metrics": metrics}
 
 
-def notes_page(request: HttpRequest, version: Version, context: dict[str, object]) -> HttpResponse:
+def notes_page(request: HttpRequest, version: Version) -> HttpResponse:
     form = NotesForm.for_page(request, version)
     if form.is_valid():
         return HttpResponseRedirect(page_of(version))
-    context |= {"title": f"Notes on {version}", "form": form, "version": version}
-    return TemplateResponse(request, "admin/ortsite/notes.html", context)
+    context = {"title": f"Notes on {version}", "form": form, "version": version}
+    return render_page(request, "notes.html", context)
 
 
 def search(versions: QuerySet[Version], text: str) -> QuerySet[Version]:

@@ -8,27 +8,24 @@ from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.shortcuts import get_object_or_404
-from django.template.response import TemplateResponse
+from django.urls import reverse
 from django.utils.text import capfirst
 
-from inference.admin.base import actor, page_of, sentence
+from inference.admin.base import actor, page_of, render_page, sentence
+from inference.admin.editing.new_versions import NewVersionForm
+from inference.admin.editing.removals import Removal, gone, removal_page
 from inference.admin.editing.submissions import Submission, hidden_field
+from inference.catalogue.callers import Caller
 from inference.errors import Forbidden, ServerError
-from inference.operations.preconditions import Repeated, refuse_repeat
 from inference.operations.versions import next_label
 from inference.tasks.table import supported
 from inference.tuning import jobs
 from inference.tuning.inputs import LINE, MOST_INPUTS, Input, read_file, read_lines, task_for
 from inference.tuning.saving import needs_preset
-from models_app.models import LONGEST_NAME, Optimisation, Version, validate_name
+from models_app.models import Optimisation, Version
 
 # It runs the version, and its whole purpose is to add another.
 PERMISSIONS = ("models_app.run_version", "models_app.add_version")
-ENDINGS = {
-    "cancel": (jobs.cancel_job, "is cancelled. The trials that it has finished can be saved"),
-    "delete": (jobs.delete_job, "is deleted, with its results"),
-}
 
 
 def _number(name: str, kind: type[forms.IntegerField], **more: Any) -> forms.Field:
@@ -47,46 +44,65 @@ class StartForm(forms.Form):
     )
 
 
-class SaveForm(forms.Form):
+class SaveForm(NewVersionForm):
     trial = forms.IntegerField(min_value=0, error_messages={"required": "Choose a row to save."})
-    version = forms.CharField(required=False, max_length=LONGEST_NAME, validators=[validate_name])
+
+    def __init__(self, *args: Any, job: Optimisation, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._job = job
+
+    @property
+    def model_name(self) -> str:
+        return self._job.version.model.name
+
+    def perform(self, caller: Caller) -> Version:
+        self._trial = jobs.get_trial(self._job, number := self.cleaned_data["trial"])
+        if needs_preset(self._trial) and not self.request.user.has_perm("models_app.add_preset"):
+            raise Forbidden("a batch size is saved in a new preset, and you may not add presets")
+        return jobs.save_choice(caller, self._job, number, self.label)
+
+    def outcome(self) -> str:
+        return f"Version {self.instance} is served: {self._trial}. No alias points at it yet."
 
 
-def optimise_page(request: HttpRequest, version: Version, context: dict[str, Any]) -> HttpResponse:
-    action, may_change = request.POST.get("action"), request.user.has_perms(PERMISSIONS)
-    if request.method == "POST" and not may_change:
+def optimise_page(request: HttpRequest, version: Version) -> HttpResponse:
+    """With `?end=`, it is the page that cancels or deletes the job that `?job=` names."""
+    action, ending = request.POST.get("action"), ENDINGS.get(request.GET.get("end", ""))
+    if (request.method == "POST" or ending) and not request.user.has_perms(PERMISSIONS):
         raise PermissionDenied
     every = version.optimisations.all()
     number = request.POST.get("job") or request.GET.get("job", "")
-    submission = Submission(request.POST)
-    refuse_repeat(submission.id)  # The job may be what the first press has deleted.
-    job = get_object_or_404(every, pk=int(number[:18])) if number.isdecimal() else every.first()
+    job = (every.filter(pk=int(number[:18])) if number.isdecimal() else every).first()
+    if not job and (number or ending) and action != "start":
+        return gone(request, Optimisation, request.path)
+    if job and ending:
+        return removal_page(request, job, ending)
     start = StartForm(request.POST if action == "start" else None)
-    save = SaveForm(request.POST if action == "save" else None)
-    try:
-        if start.is_valid():
-            _start(request, version, start.cleaned_data)  # A version has one job at a time.
+    if start.is_valid():
+        try:
+            _start(request, version, start.cleaned_data)
             return HttpResponseRedirect(request.path)
-        if job and save.is_valid():
-            added = submission.perform(lambda: _save(request, job, save.cleaned_data))
-            submission.report_pruning(request)
-            return HttpResponseRedirect(page_of(added))
-        if job and action in ENDINGS:
-            end, outcome = ENDINGS[action]
-            submission.perform(lambda: end(actor(request), job))
-            messages.success(request, f"{capfirst(str(job))} {outcome}.")
-            return HttpResponseRedirect(request.path)
-    except Repeated:
-        raise
-    except ServerError as error:
-        context["problem"] = sentence(error)
+        except ServerError as error:
+            start.add_error(None, sentence(error))
+    save = job and SaveForm.for_request(request)(
+        request.POST if action == "save" else None, job=job
+    )
+    if save and save.is_valid():
+        return HttpResponseRedirect(page_of(save.instance))
+    context = _context(request, version, job) | {"start": start, "save": save}
+    return render_page(request, "optimise.html", context)
+
+
+def _context(request: HttpRequest, version: Version, job: Optimisation | None) -> dict[str, Any]:
+    may_change, displaced = request.user.has_perms(PERMISSIONS), _displaced(version)
     tasks, trials = supported(version.adapters), jobs.trials_of(job) if job else []
-    context |= {
+    return {
         "title": f"Optimise {version}",
         "version": version,
-        "shown": hidden_field(),
+        "shown": hidden_field({"results to delete": displaced}),
+        "displaced": displaced,
         "job": job,
-        "others": every.defer("ranges", "trials").exclude(pk=job.pk if job else 0),
+        "others": version.optimisations.defer("ranges", "trials").exclude(pk=job.pk if job else 0),
         "trials": trials,
         "done": sum(each.is_over for each in trials),
         "has_classes": any(
@@ -95,8 +111,6 @@ def optimise_page(request: HttpRequest, version: Version, context: dict[str, Any
         "may_change": may_change,
         "may_save": may_change and job and job.finished_at and any(each.figures for each in trials),
         "may_start": may_change and not jobs.unfinished_jobs().filter(version=version).exists(),
-        "start": start,
-        "save": save,
         "next_label": next_label(version.model.name),
         "examples": version.model.examples.count(),
         "takes_text": bool(task_for(version.adapters, LINE)),
@@ -104,7 +118,6 @@ def optimise_page(request: HttpRequest, version: Version, context: dict[str, Any
         "most_inputs": MOST_INPUTS,
         "most_bytes": settings.REQUEST_PAYLOAD_LIMIT,
     }
-    return TemplateResponse(request, "admin/ortsite/optimise.html", context)
 
 
 def _start(request: HttpRequest, version: Version, given: dict[str, Any]) -> None:
@@ -115,14 +128,48 @@ def _start(request: HttpRequest, version: Version, given: dict[str, Any]) -> Non
         for file in request.FILES.getlist("files"):
             yield from read_file(file.name or "", file.read())
 
-    jobs.start_job(actor(request), version, inputs(), given)
+    displaced = _displaced(version)
+    Submission(request).perform(
+        lambda: jobs.start_job(actor(request), version, inputs(), given),
+        lambda: {"results to delete": _displaced(version)},
+    )
+    if displaced:
+        messages.warning(request, f"The results of {displaced} are deleted, to make room.")
 
 
-def _save(request: HttpRequest, job: Optimisation, given: dict[str, Any]) -> Version:
-    trial = jobs.get_trial(job, given["trial"])
-    if needs_preset(trial) and not request.user.has_perm("models_app.add_preset"):
-        raise Forbidden("a batch size is saved in a new preset, and you may not add presets")
-    label = given["version"] or next_label(job.version.model.name)
-    added = jobs.save_choice(actor(request), job, given["trial"], label)
-    messages.success(request, f"Version {added} is served: {trial}. No alias points at it yet.")
-    return added
+def _displaced(version: Version) -> str:
+    return ", ".join(map(str, jobs.displaced_jobs(version)))
+
+
+def _home(job: Optimisation) -> str:
+    return reverse("admin:models_app_version_optimise", args=[job.version_id])
+
+
+def _cancellation(job: Optimisation) -> Removal:
+    kept = "The trials that it has finished can be saved."
+    return Removal(
+        lambda caller: jobs.cancel_job(caller, job),
+        ["It cannot be resumed, as its inputs are deleted.", kept],
+        f"{capfirst(str(job))} is cancelled. {kept}",
+        ["It has ended already."] if job.finished_at else [],
+        "Cancel",
+        subject=f"{job} of {job.version}",
+        home=_home(job),
+    )
+
+
+def _deletion(job: Optimisation) -> Removal:
+    consequences = [
+        "Its figures are deleted for good, and none of its rows can be saved any more.",
+        "Versions that were saved from it are kept.",
+    ]
+    return Removal(
+        lambda caller: jobs.delete_job(caller, job),
+        consequences if job.finished_at else ["It has not ended, and is stopped.", *consequences],
+        f"{capfirst(str(job))} is deleted, with its results.",
+        subject=f"{job} of {job.version}",
+        home=_home(job),
+    )
+
+
+ENDINGS = {"cancel": _cancellation, "delete": _deletion}

@@ -10,18 +10,20 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from inference.admin.base import actor, sentence
-from inference.admin.editing.submissions import Submission, hidden_field
+from inference.admin.editing.submissions import Submission, current_state, hidden_field
 from inference.admin.versions import previews
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.codecs.exchange import Target
 from inference.codecs.json.writer import dumps
 from inference.codecs.sessions import SessionsExchange
-from inference.errors import BadRequest, ServerError
+from inference.errors import BadRequest, Conflict, PreconditionFailed, ServerError
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.access_log import request_id
 from inference.operations.checks.evaluating import target_of
 from inference.operations.examples import next_name, save_example, usual_rule
+from inference.operations.preconditions import Repeated
+from inference.operations.states import answer_state
 from inference.schema.element_types import BY_DTYPE
 from inference.serving.call import Address, Failure
 from inference.tasks.stored_requests import StoredRequest
@@ -77,7 +79,7 @@ def run(request: HttpRequest, version: Version) -> HttpResponse:
     context: dict[str, object] = {
         "seconds": time.perf_counter() - started,
         "size": len(answer.body),
-        "shown": hidden_field(),
+        "shown": hidden_field(answer_state(version)),
     }
     if isinstance(answer.exchange, TaskExchange):
         preview = answer.exchange.preview(answer.outputs)
@@ -108,11 +110,16 @@ def keep(request: HttpRequest, version: Version) -> HttpResponse:
         else:
             stored = StoredRequest("", body.decode(errors="surrogateescape"))
         chosen = None if task else given.getlist("output"), given.get("check"), tolerance
-        example, _ = Submission(given).perform(
+        example, _ = Submission(request).perform(
             lambda: save_example(
                 actor(request), version, next_name(version), stored, *chosen, replace=False
-            )
+            ),
+            lambda: current_state(version, answer_state),
         )
+    except Repeated as repeat:
+        return _refusal(request, Conflict(str(repeat)))
+    except PreconditionFailed as error:
+        return _refusal(request, Conflict(f"{error.message} Run it again."))
     except ServerError as error:
         return _refusal(request, error)
     return render(request, "admin/ortsite/notice.html", {"example": example})

@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 from django import forms
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.template.response import TemplateResponse
 
-from inference.admin.base import page_of
+from inference.admin.base import page_of, render_page
 from inference.admin.editing.forms import OperationForm
 from inference.admin.option_fields import SEPARATOR, fields_for, flatten, nest
 from inference.catalogue.callers import Caller
@@ -76,9 +75,7 @@ class SettingsForm(OperationForm):
         return f"The settings of {self.instance} are saved, and in effect."
 
 
-def settings_page(
-    request: HttpRequest, version: Version, context: dict[str, object]
-) -> HttpResponse:
+def settings_page(request: HttpRequest, version: Version) -> HttpResponse:
     form = SettingsForm.for_page(request, version)
     if form.is_valid():
         return HttpResponseRedirect(page_of(version))
@@ -92,7 +89,5 @@ def settings_page(
         is_filled = any(field.value() for field in fields)
         is_open = task in found or is_filled or len(found + others) == 1
         sections.append(Section(task, problem, fields, is_open))
-    context |= {"title": f"Tasks of {version}", "form": form, "sections": sections}
-    return TemplateResponse(
-        request, "admin/ortsite/task_settings.html", context | {"version": version}
-    )
+    context = {"title": f"Tasks of {version}", "form": form, "sections": sections}
+    return render_page(request, "task_settings.html", context | {"version": version})

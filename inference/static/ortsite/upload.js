@@ -31,7 +31,7 @@ function add(pairs) {
   const stem = model?.includes("/") ? model.split("/")[0] : model?.replace(/(\.tar)?\.[^.]*$/, "");
   if (stem && stem !== "model") form.elements.name.value ||= stem.replace(/[^\w.-]+/g, "-");
   showChosen();
-  warnOfPruning();
+  askAboutPruning();
 }
 
 async function filesIn(entry) {
@@ -57,21 +57,13 @@ takeDrops(files, (transfer) => {
   Promise.all(reads).then((found) => add(found.flat()), (error) => showProblems([`That could not be read: ${error.message}`]));
 });
 
-const kept = new Map(Object.entries(JSON.parse(document.getElementById("kept").textContent)));
-function warnOfPruning() {
-  const count = kept.get(form.elements.name.value.trim());
-  const textContent = `This model keeps its last ${count}. A new version deletes the older ones, unless an alias or a pipeline needs them.`;
-  Object.assign(document.getElementById("pruning"), { textContent, hidden: !count });
-}
-form.addEventListener("input", warnOfPruning);
-warnOfPruning();
-
 // The page stays as it is, so that the chosen files are not lost.
 function showProblems(texts) {
   const note = (text) => Object.assign(document.createElement("p"), { className: "errornote", textContent: text });
   document.getElementById("problems").replaceChildren(...texts.map(note));
   form.elements._save.disabled = false;
   sending.hidden = true;
+  if (texts.length) askAboutPruning();
 }
 
 function problemsIn(request) {
@@ -94,6 +86,7 @@ async function whyBrokenOff() {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
+  if (consentBox()?.checked === false) return showProblems(['"Keep versions" would delete something. Tick the box that names it, and save again.']);
   const request = new XMLHttpRequest();
   request.upload.onprogress = ({ loaded, total }) => {
     Object.assign(bar, { max: total, value: loaded });

@@ -40,4 +40,4 @@ def test_aliases_and_sessions_change_through_the_same_operations(page, api):
     page.goto("/admin/models_app/preset/?q=auto")
     page.get_by_role("link", name="auto", exact=True).click()
     page.get_by_role("button", name="Delete").click()
-    expect(page.locator(".errornote")).to_contain_text("It is in use by")
+    expect(page.locator(".errornote")).to_contain_text("It is the default preset")

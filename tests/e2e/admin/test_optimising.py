@@ -28,7 +28,7 @@ def test_a_user_optimises_a_version_on_photos_and_saves_a_row(browser, page, ser
     expect(page.locator(".errornote")).to_contain_text("'<b>.json': ")
 
     choose(page, {f"{at}.png": each for at, each in enumerate(photos(8))})
-    expect(page.get_by_role("button", name="Cancel")).to_be_visible()
+    expect(page.get_by_role("link", name="Cancel")).to_be_visible()
     expect(page.locator("#state")).to_have_text("done", timeout=280_000)
     expect(page.locator("#job")).to_contain_text("none of them among the 4 used for calibration")
     row = page.get_by_role("radio", name="static int8, as now")
@@ -48,9 +48,9 @@ def test_a_user_optimises_a_version_on_photos_and_saves_a_row(browser, page, ser
         viewer.goto(address)
         expect(viewer.locator("#state")).to_have_text("done")
         expect(viewer.locator("#content button")).to_have_count(0)
-        token = viewer.locator("#job [name=csrfmiddlewaretoken]").input_value()
-        form = {"action": "delete", "csrfmiddlewaretoken": token}
-        assert viewer.request.post(address, form=form).status == 403
+        assert viewer.request.get(f"{address}?end=delete").status == 403
     page.goto(address)
-    page.get_by_role("button", name="Delete these results").click()
+    page.get_by_role("link", name="Delete these results").click()
+    page.get_by_role("button", name="Delete").click()
+    expect(page.locator(".messagelist")).to_contain_text("is deleted, with its results")
     expect(page.locator("#job")).to_have_count(0)

@@ -29,6 +29,9 @@ def test_each_group_may_do_its_own_part_and_no_more(browser, page, server, api):
         .removesuffix("change/")
     )
 
+    page.goto("/admin/models_app/apikey/add/")
+    shown = {"shown": page.locator("[name=shown]").input_value()}
+
     def statuses(visitor):
         token = next(
             each["value"] for each in visitor.context.cookies() if each["name"] == "csrftoken"
@@ -43,7 +46,8 @@ def test_each_group_may_do_its_own_part_and_no_more(browser, page, server, api):
         assert {visitor.request.get(each).status for each in pages} == {200}
         posts = (f"{version}run/", f"{version}keep/", f"{alias}rollback/")
         gets = ("/admin/models_app/version/add/", "/admin/models_app/apikey/", "/admin/auth/user/")
-        replies = [visitor.request.post(url, data='{"x": [1]}', headers=headers) for url in posts]
+        sent = {"data": '{"x": [1]}', "headers": headers, "params": shown}
+        replies = [visitor.request.post(url, **sent) for url in posts]
         return [reply.status for reply in (*replies, *map(visitor.request.get, gets))]
 
     expected = {"viewer": [403] * 6, "publisher": [200] * 4 + [403] * 2, "administrator": [200] * 6}

@@ -10,6 +10,7 @@ from benchmarks.servers import ORTSITE, ortsite
 from tests.support import models, needs
 from tests.support.clients import Api, command, eventually, ok, refused
 from tests.support.disks import fill, small_disk
+from tests.support.forms import Page
 from tests.support.postgres import find_binaries, running_postgres
 from tests.support.watching import doubles
 
@@ -38,8 +39,7 @@ def serve(tmp_path):
 
 
 def revoke(api):
-    form = {"post": "yes", "csrfmiddlewaretoken": api.cookies["csrftoken"]}
-    return api.post("/admin/models_app/apikey/2/delete/", data=form)
+    return Page.open(api, "/admin/models_app/apikey/2/delete/").post()
 
 
 def add_key(api, expiry):
