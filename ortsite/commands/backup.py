@@ -14,15 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from django.apps import apps
-from django.conf import settings
 from django.core import serializers
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db.models import Model as Record
 
 from inference.catalogue import snapshot
 from inference.errors import BadRequest, Conflict
-from inference.lifecycle.spool import PREFIX
-from inference.system.folders import held_folder
+from inference.lifecycle.spool import folder_for_links
 from inference.wording import quote_all, size_text
 from models_app import store
 from models_app.models import Host, Optimisation, OptimisationInput, Revision, StorePlace, Version
@@ -65,7 +63,7 @@ def run(arguments: Namespace) -> None:
     update_tables()
     if not any(table._default_manager.exists() for table in (Version, apps.get_model("auth.User"))):
         raise BadRequest("there is nothing to back up; check --data-dir and DATABASE_URL")
-    with held_folder(settings.DATA_DIR / "uploads", PREFIX) as held:
+    with folder_for_links() as held:
         records, damaged = _gather(held)
         manifest = {
             "format": FORMAT,

@@ -1,12 +1,15 @@
 import json
+import shutil
 import tarfile
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from django.conf import settings
 
 from inference.errors import Conflict
+from inference.lifecycle import spool
 from models_app import store
 from models_app.models import Version
 from ortsite.commands import backup
@@ -73,3 +76,12 @@ def test_damaged_files_are_named_and_all_else_is_written(api, tmp_path):
     assert {good, bad} <= names
     assert Version.objects.get(model__name=good).digest in whole
     assert version.digest not in whole
+
+
+def test_what_a_killed_backup_held_is_cleared_wherever_uploads_go(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(settings, "UPLOAD_DIR", tmp_path / "elsewhere")
+    with spool.folder_for_links() as held:
+        shutil.copytree(held.parent, tmp_path / "left")
+    shutil.move(tmp_path / "left", held.parent)  # It is as it was, but no one has its lock.
+    spool.clear_abandoned()
+    assert not held.parent.exists()
