@@ -19,6 +19,7 @@ from inference.errors import ServerError
 from inference.wording import quote, suggestion
 from ortsite import flags
 from ortsite.client.output import plain
+from ortsite.flag_values import seconds, whole
 from ortsite.owner import become_owner
 from ortsite.registry.arguments import add_commands
 from ortsite.scoring import arguments as scoring
@@ -81,14 +82,14 @@ def build_parser() -> tuple[ArgumentParser, list[str]]:
     )
     tune.add_argument(
         "--seconds",
-        type=flags.seconds,
+        type=seconds,
         default=2,
         metavar="S",
         help="for timing each trial (default: 2)",
     )
     tune.add_argument(
         "--concurrency",
-        type=flags.whole(1, 1024),
+        type=whole(1, 1024),
         default=16,
         metavar="N",
         help="callers at once (default: 16)",
@@ -119,7 +120,9 @@ def main() -> None:
         flags.choose_server(arguments)
     flags.export(arguments)
     if arguments.command == "doctor" and arguments.model_dir:
-        _use_scratch_data()
+        scratch = tempfile.mkdtemp(prefix="ortsite-")
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        flags.use_scratch_data(scratch)
     is_local = not getattr(arguments, "url", None)
     if is_local:
         become_owner(flags.DATA_DIR.value(), is_server=arguments.command == "serve")
@@ -131,15 +134,6 @@ def main() -> None:
     as_json = getattr(arguments, "json", False)
     with _failures_explained(as_json), _django() if is_local else nullcontext():
         resolve_name(arguments.run)(arguments)
-
-
-def _use_scratch_data() -> None:
-    """Keeps the command away from the user's data folder, database and store."""
-    folder = tempfile.mkdtemp(prefix="ortsite-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    os.environ[flags.DATA_DIR.variable] = folder
-    for name in ("DATABASE_URL", flags.STORE.variable, flags.FLAGS["model_upload_dir"].variable):
-        os.environ.pop(name, None)
 
 
 @contextmanager

@@ -58,12 +58,10 @@ def _fetched(source: str, may_install: bool) -> Iterator[tuple[Path, str]]:
     import django
 
     with tempfile.TemporaryDirectory(prefix="ortsite-") as data:
-        os.environ[flags.DATA_DIR.variable] = data
+        flags.use_scratch_data(data)
         if not flags.CONVERTER_DIR.value():
             kept = platformdirs.user_cache_path("ortsite") / "converter"
             os.environ[flags.CONVERTER_DIR.variable] = str(kept)
-        for name in ("DATABASE_URL", flags.FLAGS["model_upload_dir"].variable):
-            os.environ.pop(name, None)
         django.setup()
         from inference.operations.ingest.staging import staging
         from ortsite.hub.fetching import fetch

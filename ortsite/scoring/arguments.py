@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from ortsite import flags
+from ortsite.flag_values import seconds, whole
 
 
 def add_arguments(score: ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_arguments(score: ArgumentParser) -> None:
     score.add_argument("--column", metavar="NAME", help="that has the texts (default: text)")
     score.add_argument("--parameters", default="{}", metavar="JSON", help="of a task for texts")
     score.add_argument(
-        "--rows-per-run", type=flags.whole(1, 2**20), metavar="N",
+        "--rows-per-run", type=whole(1, 2**20), metavar="N",
         help="the most rows that the model is given at once",
     )  # fmt: skip
     score.add_argument(
@@ -32,6 +32,6 @@ def add_arguments(score: ArgumentParser) -> None:
         help="in CSV, put no apostrophe before a text that a spreadsheet would run",
     )  # fmt: skip
     score.add_argument(
-        "--retry-seconds", type=flags.seconds, default=300, metavar="S",
+        "--retry-seconds", type=seconds, default=300, metavar="S",
         help="for which a server may refuse every call (default: 300)",
     )  # fmt: skip

@@ -1,10 +1,13 @@
 import os
+import re
 from argparse import Namespace
 
 import pytest
 
 from benchmarks.servers import ROOT
+from inference.api.urls import urlpatterns
 from ortsite import flags
+from ortsite.flag_values import size, url_path
 
 
 @pytest.mark.parametrize(
@@ -12,7 +15,7 @@ from ortsite import flags
     [("1024", 1024), ("512MiB", 2**29), ("2 GB", 2 * 10**9), ("1.5k", 1536), ("7b", 7)],
 )
 def test_sizes_take_units(text, expected):
-    assert flags.size(text) == expected
+    assert size(text) == expected
 
 
 @pytest.mark.parametrize(("priority", "expected"), [("", 1), ("env", 2)])
@@ -37,15 +40,14 @@ def test_every_flag_is_documented():
 
 @pytest.mark.parametrize("path", ["/v3/api-docs", "/v2/api-docs/", "api-docs"])
 def test_swagger_may_have_any_path_that_is_free(path):
-    assert flags.url_path(path) == path.strip("/")
+    assert url_path(path) == path.strip("/")
 
 
-@pytest.mark.parametrize(
-    "path", ["/v2", "/v1", "/v2/models/docs", "/v1/embeddings", "/admin/x", "/models/x"]
-)
-def test_swagger_may_not_hide_a_route(path):
-    with pytest.raises(ValueError, match="does not use already"):
-        flags.url_path(path)
+def test_swagger_may_not_hide_a_route():
+    routes = {re.sub(r"<.*?>|:predict", "x", str(each.pattern)) for each in urlpatterns}
+    for path in (*routes, "/v1", "/admin/x"):
+        with pytest.raises(ValueError, match="does not use already"):
+            url_path(path)
 
 
 def warnings(monkeypatch, capsys, variables, **given):
