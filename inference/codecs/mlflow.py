@@ -24,14 +24,14 @@ from inference.codecs.instances import (
 from inference.codecs.json.budget import BYTES_A_VALUE
 from inference.codecs.json.document import open_document
 from inference.codecs.json.readers import ARRAYS, OBJECTS, Reader
-from inference.codecs.json.writer import PIECE, dumps, memory_to_dump
+from inference.codecs.json.writer import dumps, memory_to_dump
+from inference.codecs.predict import write_records
 from inference.codecs.shapes import check_unknown_keys
 from inference.codecs.table_files.formats import by_start
 from inference.codecs.tables import RECORDS_KEY, SPLIT_KEY, check_row_lengths, from_split
 from inference.errors import BadRequest
 from inference.schema.option_kinds import AnyJson, Body, refusal
 from inference.schema.packed_strings import unpacked
-from inference.system.pacing import CODEC_STRETCH_SECONDS, paced
 from inference.wording import quote_all
 
 # Among a version's settings for a table: whether its MLmodel describes "columns" or "tensors".
@@ -143,19 +143,11 @@ def write_predictions(target: Target, outputs: Sequence[Any], is_frame: bool = T
     columns = _as_columns(outputs) if kind == "columns" or (is_frame and not kind) else None
     if columns is None:
         return dumps({"predictions": dict(zip(names, outputs, strict=True))})
-    rows = len(columns[0])
-    step = max(PIECE // max(sum(np.size(column[:1]) for column in columns), 1), 1)
-    pieces = (
-        _records(names, [column[at : at + step] for column in columns])
-        for at in range(0, rows, step)
-    )
-    written = paced(pieces, CODEC_STRETCH_SECONDS) if rows > step else pieces
-    return b'{"predictions":[%b]}' % b",".join(written)
+    return write_records(dict(zip(names, columns, strict=True)), _cells)
 
 
-def _records(names: Sequence[str], columns: Sequence[Any]) -> bytes:
-    cells = (each.tolist() if isinstance(each, np.ndarray) else each for each in columns)
-    return dumps([dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)])[1:-1]
+def _cells(column: Any) -> Any:
+    return column.tolist() if isinstance(column, np.ndarray) else column
 
 
 def _widened(output: Any) -> Any:

@@ -1,7 +1,7 @@
 """The bodies of TensorFlow Serving's REST `predict`, which KServe's v1 protocol shares."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -120,9 +120,20 @@ def write_reply(form: str, names: Sequence[str], outputs: Sequence[Any]) -> byte
         raise BadRequest(
             f"the outputs have no rows in common ({found}), so send `{COLUMNS}` and not `{ROWS}`"
         )
-    rows = next(iter(counts.values()), 0) or 0
-    step = max(PIECE // max(sum(np.size(output[:1]) for output in named.values()), 1), 1)
-    pieces = (_write_rows(named, range(at, min(at + step, rows))) for at in range(0, rows, step))
+    return write_records(named, _cells)
+
+
+def write_records(columns: Mapping[str, Any], cells: Callable[[Any], Sequence[Any]]) -> bytes:
+    """Writes an object for each row, in pieces. `cells` takes a slice of a column apart."""
+
+    def write_piece(start: int) -> bytes:
+        parts = (cells(column[start : start + step]) for column in columns.values())
+        records = [dict(zip(columns, row, strict=True)) for row in zip(*parts, strict=True)]
+        return dumps(records)[1:-1]
+
+    rows = len(next(iter(columns.values()), ()))
+    step = max(PIECE // max(sum(np.size(column[:1]) for column in columns.values()), 1), 1)
+    pieces = map(write_piece, range(0, rows, step))
     written = paced(pieces, CODEC_STRETCH_SECONDS) if rows > step else pieces
     return b'{"predictions":[%b]}' % b",".join(written)
 
@@ -132,13 +143,10 @@ def _count_rows(output: Any) -> int | None:
     return len(output) if has_rows else None
 
 
-def _write_rows(named: dict[str, Any], rows: range) -> bytes:
+def _cells(column: Any) -> Any:
     """A cell stays an array, if of no axes, so that it has the digits of its own type."""
-    cells = (
-        [output[at, ...] if isinstance(output, np.ndarray) else output[at] for at in rows]
-        for output in named.values()
-    )
-    return dumps([dict(zip(named, row, strict=True)) for row in zip(*cells, strict=True)])[1:-1]
+    is_array = isinstance(column, np.ndarray)
+    return [column[at, ...] for at in range(len(column))] if is_array else column
 
 
 def _as_sent(name: str, output: Any) -> Any:
