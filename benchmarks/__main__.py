@@ -40,7 +40,7 @@ def parse_arguments() -> Namespace:
     parser = ArgumentParser("make bench", description=f"The models are kept in {MODEL_DIR}.")
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(ALL_CASES)}")
     parser.add_argument("--wide", action="store_true", help="other types, shapes and sizes")
-    parser.add_argument("--scale", action="store_true", help="start-up, memory, uploads and lists")
+    parser.add_argument("--scale", action="store_true", help="memory, loading, uploads and lists")
     parser.add_argument(
         "--housekeeping",
         action="store_true",

@@ -1,4 +1,4 @@
-"""What is not a rate: start-up, memory, loading, a large upload, and long lists."""
+"""What is not a rate: memory, loading, a large upload, and long lists."""
 
 import re
 import statistics
@@ -57,7 +57,6 @@ def log_in(server: servers.Ortsite, client: httpx.Client) -> None:
 
 
 def measure_scale(model_dir: Path, folder: Path) -> Iterator[Row]:
-    yield from _start_up(folder)
     yield from _loading(models.ensure(model_dir, "minilm"), folder)
     with servers.ortsite(folder / "data") as server, client_for(server) as client:
         yield from _memory(server, client, model_dir)
@@ -70,15 +69,6 @@ def measure_scale(model_dir: Path, folder: Path) -> Iterator[Row]:
 def measure_beside(model_dir: Path, folder: Path) -> Iterator[Row]:
     with servers.ortsite(folder / "beside") as server, client_for(server) as client:
         yield from _beside_a_slow_model(server, client, model_dir)
-
-
-def _start_up(folder: Path) -> Iterator[Row]:
-    for which in ("First", "Later"):
-        started = time.perf_counter()
-        with servers.ortsite(folder / "start", "--example", "--anonymous", "infer") as server:
-            url = f"{server.url}/api/sessions/example/1"
-            httpx.post(url, json={"x": [[1, 2, 3, 4]]}, timeout=60).raise_for_status()
-            yield f"{which} start, to the first answer", f"{time.perf_counter() - started:.1f} s"
 
 
 def _loading(minilm: Path, folder: Path) -> Iterator[Row]:

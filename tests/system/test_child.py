@@ -2,12 +2,11 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import psutil
 import pytest
 
-from benchmarks.servers import ROOT
+from benchmarks.servers import ROOT, has_ended
 from inference.errors import LoadFailed, Unavailable
 from inference.system.child import call_in_child, fork_server
 from inference.system.fork_server import ForkServer
@@ -19,11 +18,6 @@ MIB = 2**20
 
 def call(function, seconds=60, memory=None, /, **arguments):
     return call_in_child(f"{FUNCTIONS}:{function}", arguments, seconds, memory)
-
-
-def is_alive(pid):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
 
 
 def hanging(path):
@@ -101,7 +95,7 @@ def test_a_server_that_is_killed_takes_its_children_blames_no_model_and_is_repla
         (server := child.parent()).kill()
         with pytest.raises(Unavailable, match="try again"):
             hung.result()
-    assert not is_alive(child.pid)
+    assert has_ended(child)
     assert call("describe")["server"] != server.pid
 
 
@@ -111,10 +105,10 @@ def test_the_server_and_its_children_end_with_a_caller_that_is_killed(tmp_path):
     with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT) as caller:
         try:
             child = hanging(tmp_path / "pid")
-            family = [child.pid, child.ppid()]
+            family = [child, child.parent()]
         finally:
             caller.kill()
-    eventually(lambda: not any(map(is_alive, family)))
+    eventually(lambda: all(map(has_ended, family)))
 
 
 def printed_by_child(server, path):
