@@ -39,6 +39,11 @@ class ServerError(Exception):
             self.args = (_join(str(self), sentence),)
         return self
 
+    def detach(self) -> Self:
+        """Drops what leads back to the request, whose body would else stay until a collection."""
+        self.__traceback__ = self.__context__ = self.__cause__ = None
+        return self
+
     def as_json(self) -> dict[str, str]:
         return {"error": self.message, "error_type": self.error_type}
 

@@ -38,10 +38,6 @@ class Invocations(MlflowView, TakesTableFiles):
     bodies = {"POST": INVOCATION}
     parameters = {"POST": table_files.OPTIONS}
 
-    def receive(self) -> int:
-        self._received = self.request.body()
-        return len(self._received)
-
     def decode(self, target: Target) -> Exchange:
         body = self._take_received()
         for_file = numbered(target, body) if self.table_format else target

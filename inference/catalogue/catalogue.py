@@ -162,6 +162,11 @@ class Catalogue:
     def resolve(self, model: str, version: str | None, caller: Caller) -> ServedVersion:
         return self.route(model, version, caller).main
 
+    def resolve_all(self, model: str, version: str | None, caller: Caller) -> list[ServedVersion]:
+        """Returns the version that is named, or with no name, all that the model has served."""
+        served = self.resolve(model, version, caller)
+        return [served] if version else list(self.versions[model].values())
+
     def _why_no_route(self, model: str, version: str | None, caller: Caller) -> str:
         if model not in self.versions:
             if caller.may_use(model) and (failure := folder_notes.failure_of(model)):

@@ -94,7 +94,7 @@ class HostLeader:
         load_checker().sweep(paced(specs_of(self._catalogue().sessions)), spare_recent=True)
         # It may wait for an upload, or for a store that is down, and changes must not wait for it.
         if not self._sweeper.is_alive():
-            self._sweeper = threading.Thread(target=_sweep_store, daemon=True)
+            self._sweeper = threading.Thread(target=_sweep_store, name="sweeper", daemon=True)
             self._sweeper.start()
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from inference.errors import BadRequest, unexpected
@@ -106,6 +107,20 @@ class String(Option):
 
     def value_schema(self) -> Schema:
         return {"type": "string", **self.constraints}
+
+
+class Moment(Option):
+    def clean(self, value: Any, where: str) -> datetime:
+        try:
+            moment = datetime.fromisoformat(value)
+            if moment.tzinfo:
+                return moment.astimezone(UTC)
+        except TypeError, ValueError, OverflowError:
+            pass
+        raise refusal(where, "a time with its zone, such as 2030-01-31T12:00:00Z", value)
+
+    def value_schema(self) -> Schema:
+        return {"type": "string", "format": "date-time"}
 
 
 @dataclass(frozen=True)

@@ -325,9 +325,7 @@ class DataPlane:
         trace: Trace | None,
         nanoseconds: int = 0,
     ) -> Failure:
-        error = as_server_error(cause)
-        # These lead back to the request, whose body would then stay until the next collection.
-        error.__traceback__ = error.__context__ = error.__cause__ = None
+        error = as_server_error(cause).detach()
         if isinstance(error, NoRoom):  # Callers have filled the memory, and not this version.
             served = None
         if isinstance(error, WrongInputs | WrongTask) and served and served.tasks:

@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> None:
         recheck_versions()
         named = _serve_files(arguments.files, arguments.example)
         _prepare(entries)
-    load_checker().sweep(specs_of(Catalogue(snapshot.read(), 0, None).sessions), spare_recent=False)
+    load_checker().sweep(specs_of(Catalogue(snapshot.read()).sessions), spare_recent=False)
     listeners.listen(sockets)
     os.set_inheritable(data_folder.mark_running(), True)
     urls = {protocol: listeners.url(protocol, sock) for protocol, sock in sockets.items()}
@@ -155,7 +155,7 @@ def _first_run() -> tuple[str, str] | None:
 def _banner(urls: dict[str, str], named: list[str]) -> Iterator[str]:
     base = urls.get("http") or urls["https"]
     credentials = _first_run()
-    sessions = Catalogue(snapshot.read(), 0, None).sessions
+    sessions = Catalogue(snapshot.read()).sessions
     yield f"\nortsite is listening on {', '.join(urls.values())}\n"
     yield f"  Admin:     {base}/admin/"
     if credentials:

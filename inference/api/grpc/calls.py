@@ -91,8 +91,7 @@ class Rpc:
             current_worker().plane.refuse(
                 error, metadata.caller, metadata.id, metadata.begin_trace()
             )
-        error.__traceback__ = None
-        return self._logged(error)
+        return self._logged(error.detach())
 
     def _logged(self, error: ServerError) -> ServerError:
         if access_log.IS_ON:

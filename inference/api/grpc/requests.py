@@ -50,10 +50,7 @@ class Request(ABC):
         try:
             return self._perform()
         except Exception as error:
-            # These lead back to the message, which would then stay until the next collection.
-            failure = as_server_error(error)
-            failure.__traceback__ = failure.__context__ = failure.__cause__ = None
-            return self.reply_to_error(failure)
+            return self.reply_to_error(as_server_error(error).detach())
 
     @abstractmethod
     def _attempt(self) -> Reply | None: ...

@@ -35,6 +35,10 @@ class Asked:
     def served(self) -> ServedVersion:
         return self.catalogue.resolve(self.request.name, self.request.version or None, self.caller)
 
+    def listed(self) -> list[ServedVersion]:
+        request = self.request
+        return self.catalogue.resolve_all(request.name, request.version or None, self.caller)
+
 
 def server_live(request: object) -> Fields:
     return {"live": True}
@@ -56,11 +60,7 @@ def model_ready(asked: Asked) -> Fields:
 
 
 def model_metadata(asked: Asked) -> Fields:
-    served = asked.served()
-    labels = (
-        [served.label] if asked.request.version else list(asked.catalogue.versions[served.model])
-    )
-    return descriptions.describe_metadata(served, labels)
+    return descriptions.describe_metadata(asked.served(), asked.listed())
 
 
 def model_config(asked: Asked) -> Fields:
@@ -68,13 +68,8 @@ def model_config(asked: Asked) -> Fields:
 
 
 def model_statistics(asked: Asked) -> Fields:
-    request, catalogue = asked.request, asked.catalogue
-    if request.version:
-        sessions = [asked.served()]
-    elif request.name:
-        sessions = list(catalogue.versions[asked.served().model].values())
-    else:
-        sessions = list(catalogue.visible_to(asked.caller))
+    is_named = asked.request.name or asked.request.version
+    sessions = asked.listed() if is_named else asked.catalogue.visible_to(asked.caller)
     return {"model_stats": paced(descriptions.statistics(sessions))}
 
 

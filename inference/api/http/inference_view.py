@@ -16,7 +16,7 @@ from inference.serving.call import Address, Answer, Call, Failure, Group
 
 
 class InferenceView[AnExchange: Exchange](ApiView):
-    """Its POST is an InferenceRequest. A subclass supplies `receive` and `decode`."""
+    """Its POST is an InferenceRequest. A subclass supplies `decode`."""
 
     scopes = {**ApiView.scopes, "POST": INFER}
     _opened: Answer[AnExchange] | Call | Failure | None = None
@@ -95,7 +95,8 @@ class InferenceView[AnExchange: Exchange](ApiView):
         return self.authenticate(catalogue), arguments["model"], arguments.get("version"), size
 
     def receive(self) -> int:
-        raise NotImplementedError
+        self._received = self.request.body()
+        return len(self._received)
 
     def decode(self, target: Target) -> AnExchange:
         raise NotImplementedError

@@ -11,12 +11,13 @@ from rest_framework.views import APIView
 
 from inference.api.http.authentication import ApiKeyAuthentication, identify_caller
 from inference.api.http.ignored import report_ignored
+from inference.api.http.lists import yes_or_no
 from inference.api.http.messages import NOBODY, PAYLOAD_LIMIT, ApiRequest, Reply, error_reply
 from inference.catalogue.callers import Caller
 from inference.catalogue.catalogue import Catalogue
 from inference.errors import BadRequest, MethodNotAllowed, NotFound, ServerError
 from inference.monitoring.tracing.spans import Trace
-from inference.schema.option_kinds import Body, Choice, Group
+from inference.schema.option_kinds import Body, Group
 from inference.serving.failures import as_server_error
 from inference.wording import quote
 from models_app.models import Scope
@@ -28,7 +29,7 @@ NO_PARAMETERS = Group()
 
 def forcing(meaning: str) -> dict[str, Group]:
     """Returns the `parameters` of a DELETE that takes ?force=true."""
-    return {"DELETE": Group(fields={"force": Choice(meaning, ("true", "false"))})}
+    return {"DELETE": Group(fields={"force": yes_or_no(meaning)})}
 
 
 class ApiView(APIView):

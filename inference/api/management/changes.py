@@ -8,9 +8,8 @@ import orjson
 from inference.api.http.lists import LONGEST_PAGE, Listing, listing
 from inference.api.http.messages import ApiRequest, Reply
 from inference.api.http.views import ApiView
-from inference.api.management.keys import Moment
 from inference.operations.searching import visible_changes
-from inference.schema.option_kinds import Text
+from inference.schema.option_kinds import Moment, Text
 from models_app.models import Change
 
 USUAL_PAGE = 100

@@ -1,9 +1,7 @@
 """API keys. Each is known by its prefix, as names need not differ."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 from operator import attrgetter
-from typing import Any
 
 from inference.api.http.conditions import ConditionalView
 from inference.api.http.lists import Listing, listing, yes_or_no
@@ -15,29 +13,14 @@ from inference.schema.option_kinds import (
     Body,
     Choice,
     ListOf,
+    Moment,
     Option,
-    Schema,
     String,
     Text,
-    refusal,
 )
 from models_app.models import LONGEST_NAME, ApiKey, Scope
 
 MOST_MODELS = 10_000
-
-
-class Moment(Option):
-    def clean(self, value: Any, where: str) -> datetime:
-        try:
-            moment = datetime.fromisoformat(value)
-            if moment.tzinfo:
-                return moment.astimezone(UTC)
-        except TypeError, ValueError, OverflowError:
-            pass
-        raise refusal(where, "a time with its zone, such as 2030-01-31T12:00:00Z", value)
-
-    def value_schema(self) -> Schema:
-        return {"type": "string", "format": "date-time"}
 
 
 def _limit(meaning: str) -> Option:

@@ -60,10 +60,6 @@ class OneSession(TakesTableFiles, GroupView[Exchange]):
         end_session(request.user, model, version, self.is_forced())
         return json_reply(True)
 
-    def receive(self) -> int:
-        self._received = self.request.body()
-        return len(self._received)
-
     def decode(self, target: Target) -> Exchange:
         request, body = self.request, self._take_received()
         if body[:1] != b"{" and not self.table_format and files.has_files(body):

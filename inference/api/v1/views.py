@@ -25,10 +25,6 @@ DTYPES = {"float32": "FLOAT", "float64": "DOUBLE", "float16": "HALF", "boolean":
 class Predict(InferenceView[Exchange]):
     bodies = {"POST": predict.PREDICT}
 
-    def receive(self) -> int:
-        self._received = self.request.body()
-        return len(self._received)
-
     def decode(self, target: Target) -> Exchange:
         body = self._take_received()
         if predict.may_have_binary(body):
@@ -79,7 +75,7 @@ class Status(embeddings.OpenAiView):
         served = request.catalogue.resolve(model, version, request.user)
         if reason := request.worker.plane.why_unavailable(served):
             raise Unavailable(reason)  # KServe's client takes only this status for "not ready".
-        listed = [served] if version else list(request.catalogue.versions[model].values())
+        listed = request.catalogue.resolve_all(model, version, request.user)
         ours = {"name": name, "ready": True, **_statuses(request, listed)}
         return json_reply(embeddings.describe_model(name, served) | ours)
 

@@ -43,7 +43,7 @@ def _sizes(port: Port) -> tuple[int, ...]:
     return (-1,) if port.sizes is None else port.sizes
 
 
-def describe_metadata(served: ServedVersion, labels: list[str]) -> dict[str, object]:
+def describe_metadata(served: ServedVersion, listed: Iterable[ServedVersion]) -> dict[str, object]:
     inputs, outputs = (
         [
             {"name": port.name, "datatype": port.element.v2_name, "shape": _sizes(port)}
@@ -53,7 +53,7 @@ def describe_metadata(served: ServedVersion, labels: list[str]) -> dict[str, obj
     )
     return {
         "name": served.model,
-        "versions": labels,
+        "versions": [each.label for each in listed],
         "platform": _platform(served),
         "inputs": inputs,
         "outputs": outputs,

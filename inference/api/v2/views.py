@@ -44,8 +44,8 @@ class ServerMetadata(ApiView):
 class ModelMetadata(ApiView):
     def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
         served = request.catalogue.resolve(model, version, request.user)
-        labels = [served.label] if version else list(request.catalogue.versions[model])
-        return json_reply(describe_metadata(served, labels))
+        listed = request.catalogue.resolve_all(model, version, request.user)
+        return json_reply(describe_metadata(served, listed))
 
 
 class ModelReady(ApiView):
@@ -64,8 +64,7 @@ class ModelConfig(ApiView):
 
 class ModelStatistics(ApiView):
     def get(self, request: ApiRequest, model: str, version: str | None = None) -> Reply:
-        served = request.catalogue.resolve(model, version, request.user)
-        chosen = [served] if version else request.catalogue.versions[model].values()
+        chosen = request.catalogue.resolve_all(model, version, request.user)
         return json_reply({"model_stats": long_list(statistics(chosen))})
 
 

@@ -152,8 +152,7 @@ class Peer:
         try:
             return getattr(self, method)(*arguments), None
         except ServerError as error:
-            error.__traceback__ = error.__context__ = error.__cause__ = None
-            return None, error
+            return None, error.detach()
         except Exception:
             logger.exception("A call to a model process failed")
             return None, ServerError("the server failed; its log has the details")
