@@ -127,7 +127,7 @@ SERVING = (
         None,
         "worker processes (default: one a CPU, up to 16)",
     ),
-    Flag("workers", whole(1, 4096), None, "model runs at once, in all (default: one a CPU)"),
+    Flag("workers", whole(1, 4096), None, "a cap on model runs at once, in all (default: none)"),
     Flag("gpu-threads", whole(1, 16), "2", "runs at once on a GPU; each more takes its own memory"),
     Flag("request-timeout", seconds, "55", "seconds that an inference may take, queueing included"),
     Flag("request-payload-limit", size, "128MiB", "the largest request body, other than a model"),

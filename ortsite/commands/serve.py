@@ -20,7 +20,7 @@ from inference.catalogue.callers import OPERATOR
 from inference.catalogue.catalogue import Catalogue
 from inference.catalogue.loading import limits, load_checker
 from inference.catalogue.served_version import specs_of
-from inference.errors import BadRequest, blaming
+from inference.errors import BadRequest, Conflict, blaming
 from inference.operations.changes import published_together, record
 from inference.operations.keys import create_key
 from inference.operations.lookups import find_version
@@ -57,7 +57,9 @@ def run(arguments: Namespace) -> None:
         _join_store()
     with published_together():
         recheck_versions()
-        named = _serve_files(arguments.files, arguments.example)
+        named = _serve_files(arguments.files)
+        if arguments.example:
+            named.append(serve_example())
         _prepare(entries)
     load_checker().sweep(specs_of(Catalogue(snapshot.read()).sessions), spare_recent=False)
     listeners.listen(sockets)
@@ -120,23 +122,31 @@ def _prepare(entries: list[prepare_model.Entry]) -> None:
             logger.warning("%s. It is served as it was", error)
 
 
-def _serve_files(files: list[Path], example: bool) -> list[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        if example:
-            from ortsite.commands.example import write_example  # Importing onnx takes a while.
-
-            files = [*files, write_example(Path(folder))]
-        stems = (file.absolute().name.removesuffix(".gz") for file in files)
-        names = [re.sub(r"[^\w.-]+", "_", Path(stem).stem, flags=re.ASCII) for stem in stems]
-        for name, file in zip(names, files, strict=True):
-            if not name.strip("_"):
-                raise BadRequest(f"{file} needs a name in ASCII; use `ortsite add NAME 1 FILE`")
-            if names.count(name) > 1:
-                raise BadRequest(f"two files would be served as {quote(name)}; use `ortsite add`")
-        for name, file in zip(names, files, strict=True):
-            with blaming(str(file)):
-                add_source(name, FILE_VERSION, file, overwrite=True)
+def _serve_files(files: list[Path]) -> list[str]:
+    stems = (file.absolute().name.removesuffix(".gz") for file in files)
+    names = [re.sub(r"[^\w.-]+", "_", Path(stem).stem, flags=re.ASCII) for stem in stems]
+    for name, file in zip(names, files, strict=True):
+        if not name.strip("_"):
+            raise BadRequest(f"{file} needs a name in ASCII; use `ortsite add NAME 1 FILE`")
+        if names.count(name) > 1:
+            raise BadRequest(f"two files would be served as {quote(name)}; use `ortsite add`")
+    for name, file in zip(names, files, strict=True):
+        with blaming(str(file)):
+            add_source(name, FILE_VERSION, file, overwrite=True)
     return names
+
+
+def serve_example() -> str:
+    """Returns its name. `make run` always asks for it, so it never replaces a user's own model."""
+    from ortsite.commands.example import write_example  # Importing onnx takes a while.
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = write_example(Path(folder))
+        try:
+            add_source(file.stem, FILE_VERSION, file, overwrite=False)
+        except Conflict:
+            logger.warning("--example is passed over, as %s/1 means other content", file.stem)
+    return file.stem
 
 
 def _first_run() -> tuple[str, str] | None:
