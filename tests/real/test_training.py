@@ -30,7 +30,8 @@ def folder(tmp_path_factory):
     needs.mlflow()
     folder = tmp_path_factory.mktemp("laptop")
     with ortsite(tmp_path_factory.mktemp("server") / "data", "--processes", "2") as server:
-        variables = environment() | {"URL": server.url, "KEY": server.key, "HOME": str(folder)}
+        variables = environment() | {"HOME": str(folder)}
+        variables |= {"ONNX_SERVER_URL": server.url, "ONNX_SERVER_API_KEY": server.key}
         variables |= {"XDG_DATA_HOME": str(folder / "share"), "OMP_NUM_THREADS": "1"}
         prelude = f'ortsite() {{ "{sys.executable}" "{ROOT}/manage.py" "$@"; }}\n'
         for file, text in BLOCK.findall((ROOT / "docs" / "training.md").read_text()):
