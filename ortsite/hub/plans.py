@@ -31,7 +31,6 @@ TOKENIZER_FILES = (
     *VOCABULARIES,
     *(TOKENIZER_CONFIG, "special_tokens_map.json", "added_tokens.json", "merges.txt"),
 )
-# Newer repositories keep the image processor's settings within the second.
 SENTENCE_MODULES = ("Transformer", "Pooling", "Dense", "Normalize")
 PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
