@@ -16,6 +16,7 @@ from inference.api.handler import complete, find_view, respond
 from inference.api.http.messages import (
     PAYLOAD_LIMIT,
     STATUS_LINES,
+    TRACEPARENT,
     begin_trace,
     error_reply,
     too_large,
@@ -97,9 +98,10 @@ class Http:
         request, written, traces = view.request, [], []
         ids = [request_id(member.unique.get("HTTP_X_REQUEST_ID")) for member in group]
         if tracer := request.worker.tracer:
-            for member, own_id in zip(group, ids, strict=True):
-                if trace := begin_trace(tracer, member.unique, own_id):
-                    traces.append(trace)
+            takes = tracer.takes
+            for at, member in enumerate(group):
+                if takes(member.unique.get(TRACEPARENT)):
+                    traces.append(begin_trace(tracer, member.unique, ids[at]))
         if not (replies := view.post_group([member.body for member in group], first.form, traces)):
             return None
         for member, own_id, reply in zip(group, ids, replies, strict=True):

@@ -114,5 +114,6 @@ def test_a_malformed_header_for_the_collector_is_reported_but_not_quoted(started
 def test_another_propagator_is_reported_and_the_header_is_then_not_read(started):
     tracer, log = started(OTEL_PROPAGATORS="b3", OTEL_TRACES_SAMPLER="parentbased_always_off")
     assert "Tracing ignores b3 in OTEL_PROPAGATORS" in log
-    assert tracer.begin("http", "id", traceparent(), None) is None
+    assert not tracer.takes(traceparent())
+    assert tracer.begin("http", "id", traceparent(), None).traceparent is None
     tracer.close()

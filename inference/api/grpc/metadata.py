@@ -77,9 +77,10 @@ class Metadata:
 
     def begin_trace(self) -> Trace | None:
         """Each request of a stream has a trace of its own, under the same parent."""
-        if not (tracer := current_worker().tracer):
-            return None
-        return tracer.begin("grpc", self.id, self.text(b"traceparent"), self.text(b"tracestate"))
+        tracer = current_worker().tracer
+        if tracer and tracer.takes(parent := self.text(b"traceparent")):
+            return tracer.begin("grpc", self.id, parent, self.text(b"tracestate"))
+        return None
 
     def seconds_left(self) -> float:
         if (left := self.deadline - time.monotonic()) <= 0:

@@ -28,6 +28,7 @@ from inference.wording import quote, size_text
 JSON = "application/json"  # With a charset, kserve's client would hide an error's text.
 PLAIN_TEXT = "text/plain"
 BINARY = "application/octet-stream"
+TRACEPARENT = "HTTP_TRACEPARENT"
 STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
 PAYLOAD_LIMIT: int = settings.REQUEST_PAYLOAD_LIMIT
 NOBODY = Caller(memory.STRANGER, None, is_anonymous=True)
@@ -58,7 +59,9 @@ class ApiRequest:
         self.method: str = environ["REQUEST_METHOD"]
         self.worker = current_worker()
         tracer = self.worker.tracer
-        self.trace = begin_trace(tracer, environ, self.id) if tracer else None
+        self.trace: Trace | None = None
+        if tracer and tracer.takes(environ.get(TRACEPARENT)):
+            self.trace = begin_trace(tracer, environ, self.id)
         self.catalogue = self.worker.follower.current()
         self.user = NOBODY
         self.is_gone: Callable[[], bool] | None = None  # Only our own worker can tell.
@@ -127,10 +130,9 @@ class ApiRequest:
         return given
 
 
-def begin_trace(tracer: Tracer, environ: WSGIEnvironment, own_id: str) -> Trace | None:
+def begin_trace(tracer: Tracer, environ: WSGIEnvironment, own_id: str) -> Trace:
     """Only an inference is ever ended and sent, which the data plane does."""
-    parent, state = environ.get("HTTP_TRACEPARENT"), environ.get("HTTP_TRACESTATE")
-    return tracer.begin("http", own_id, parent, state)
+    return tracer.begin("http", own_id, environ.get(TRACEPARENT), environ.get("HTTP_TRACESTATE"))
 
 
 def check_size(size: int, largest: int) -> None:

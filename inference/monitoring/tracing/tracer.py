@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable
 from typing import Protocol
 
 from inference.monitoring.tracing import variables
@@ -20,22 +21,24 @@ class Destination(Protocol):
 
 
 class Tracer:
-    """It is safe from any thread."""
+    """It is safe from any thread.
+
+    A front end asks `takes` before it calls `begin`, so other calls pay for no more.
+    """
 
     def __init__(self, sampler: Sampler, destination: Destination, reads_parents: bool) -> None:
-        self._takes, self._send, self.close = sampler.takes, destination.send, destination.close
+        self._send, self.close = destination.send, destination.close
         self._reads_parents = reads_parents
+        self.takes: Callable[[str | None], bool] = (
+            sampler.takes if reads_parents else lambda traceparent: sampler.takes(None)
+        )
 
     def begin(
         self, protocol: str, request_id: str, traceparent: str | None, tracestate: str | None
-    ) -> Trace | None:
-        """Returns None for a call that is not sampled."""
-        if not self._reads_parents:
-            traceparent = None
-        if not self._takes(traceparent):
-            return None
+    ) -> Trace:
         attributes: Attributes = {"ortsite.protocol": protocol, "ortsite.request_id": request_id}
-        return Trace(attributes, traceparent, tracestate, self._send)
+        parent = traceparent if self._reads_parents else None
+        return Trace(attributes, parent, tracestate, self._send)
 
 
 def start_tracer() -> Tracer | None:
