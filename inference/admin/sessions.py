@@ -13,7 +13,6 @@ from inference.admin.editing.pages import OperationAdmin
 from inference.admin.editing.removals import Removal
 from inference.admin.stopping import consequences_of_stopping, obstacles_to_stopping
 from inference.catalogue.callers import Caller
-from inference.operations.names import check_unneeded
 from inference.operations.preconditions import State
 from inference.operations.sessions.choices import settings_to_keep
 from inference.operations.sessions.ending import end_session
@@ -74,14 +73,9 @@ class SessionAdmin(OperationAdmin):
 
     def removal(self, session: Session) -> Removal:
         version = session.version
-
-        def stop(caller: Caller) -> None:
-            check_unneeded(version, force=True)  # Only onnxruntime-server's clients are excused.
-            end_session(caller, version.model.name, version.label, force=True)
-
         kept = "Its files, preset, options and history are kept, and you can serve it again."
         return Removal(
-            stop,
+            lambda caller: end_session(caller, version.model.name, version.label, force=True),
             [*consequences_of_stopping(version), kept],
             f"Version {version} is stopped. {kept}",
             obstacles_to_stopping(version),

@@ -34,7 +34,8 @@ def removal_page(
     """The user's consent covers only the consequences that the page has named."""
 
     def state(record: Model, removal: Removal | None = None) -> State:
-        return {**state_of(record), "consequences": list((removal or plan(record)).consequences)}
+        removal = removal or plan(record)
+        return {**state_of(record), "consequences": [*removal.obstacles, *removal.consequences]}
 
     removal = plan(record)
     shown, back = state(record, removal), removal.home or page_of(record)
