@@ -23,7 +23,7 @@ def consent_to_pruning(doomed: list[Version]) -> Consent | None:
     if not doomed:
         return None
     names = [str(version) for version in doomed]
-    text = f"Delete {named('version', names)} for good."
+    text = f'Delete {named("version", names)} for good, as "Keep versions" leaves no room.'
     return Consent(fingerprint(names), text, '"Keep versions" would delete something')
 
 

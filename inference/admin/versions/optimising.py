@@ -152,7 +152,7 @@ def _cancellation(job: Optimisation) -> Removal:
         ["It cannot be resumed, as its inputs are deleted.", kept],
         f"{capfirst(str(job))} is cancelled. {kept}",
         ["It has ended already."] if job.finished_at else [],
-        "Cancel",
+        "Stop",  # A button that said "Cancel" would read as the way out of this page.
         subject=f"{job} of {job.version}",
         home=_home(job),
     )

@@ -4,7 +4,7 @@
 const pruning = document.getElementById("pruning");
 const uploadForm = pruning.closest("form");
 const consentBox = () => pruning.querySelector("input");
-let lastQuestion;
+let lastQuestion, lastAnswer;
 
 async function askAboutPruning() {
   const { name, version } = uploadForm.elements;
@@ -13,9 +13,8 @@ async function askAboutPruning() {
     .then((reply) => (reply.ok ? reply.text() : null))
     .catch(() => null);
   if (html === null || question !== lastQuestion) return; // The server asks again in any case.
-  const ticked = consentBox()?.checked && consentBox().value;
-  if (ticked && html.includes(ticked)) return;
-  pruning.innerHTML = html; // Our own template, which has escaped the names.
+  if (html === lastAnswer) return; // The box keeps its tick.
+  pruning.innerHTML = lastAnswer = html; // Our own template, which has escaped the names.
 }
 
 uploadForm.addEventListener("input", (event) => event.target.type === "text" && askAboutPruning());
