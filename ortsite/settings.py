@@ -144,7 +144,7 @@ WHITENOISE_USE_FINDERS = True
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000
 
 REST_FRAMEWORK = {
-    "DEFAULT_SCHEMA_CLASS": "inference.api.openapi.operations.TableSchema",
+    "DEFAULT_SCHEMA_CLASS": "inference.api.openapi.generator.TableSchema",
     "DEFAULT_AUTHENTICATION_CLASSES": [],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],

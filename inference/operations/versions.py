@@ -50,7 +50,8 @@ MODEL_CHANGE = Body(
         "keep_versions": Whole(
             "How many of the newest versions are kept; null keeps all.", 1, null="kept"
         ),
-    }
+    },
+    example={"description": "Scores an order.", "min_pass_percent": 100},
 )
 
 

@@ -16,7 +16,7 @@ from models_app.models import Alias
 _SHARE = {"version": Text(), "percent": PERCENT}
 # A null is refused, as a script whose variable is unset would otherwise move without its guard.
 IF_VERSION = Text("Move only if the alias is still at this version.", null="refused")
-CONDITION = Body(fields={"if_version": IF_VERSION}, may_be_empty=True)
+CONDITION = Body(fields={"if_version": IF_VERSION}, example={"if_version": "2"}, may_be_empty=True)
 MOVE = Body(
     fields={
         "version": Text(),
@@ -34,6 +34,7 @@ MOVE = Body(
         "if_version": IF_VERSION,
     },
     required=("version",),
+    example={"version": "2"},
 )
 
 

@@ -25,6 +25,7 @@ SIDES = Body(
         **{side: Group(fields=_SIDE) for side in "ab"},
         "allow_no_examples": Flag("Give the notes alone if the model has no examples, and no 409."),
     },
+    example={"a": {"version": "1"}, "b": {"version": "2"}},
     may_be_empty=True,
 )
 OUTPUT_NAMES = ListOf(longest=1000)
@@ -46,6 +47,7 @@ NEW_EXAMPLE = Body(
         "tolerance": examples.TOLERANCE,
     },
     required=("inputs",),
+    example={"inputs": {"x": [[1, 2, 3, 4]]}},
 )
 
 

@@ -36,6 +36,7 @@ NEW_JOB = Body(
         ),
         "texts": ListOf("Typical texts, for a version that takes text.", String(), MOST_INPUTS),
     },
+    example={"version": "1", "bodies": [{"x": [[1, 2, 3, 4]]}]},
     may_be_empty=True,
     largest=16 * 2**20,
 )

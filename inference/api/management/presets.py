@@ -14,8 +14,15 @@ from inference.schema.options import PRESET_OPTIONS
 from models_app.models import Preset
 
 # The operation checks the options, with the same descriptions, as it does for the admin.
-PRESET_CHANGE = Body(fields={"description": String(), **PRESET_OPTIONS.fields})
-NEW_PRESET = Body(fields={"name": A_NAME, **PRESET_CHANGE.fields}, required=("name",))
+PRESET_CHANGE = Body(
+    fields={"description": String(), **PRESET_OPTIONS.fields},
+    example={"description": "Merges up to 32 rows.", "max_batch_size": 32},
+)
+NEW_PRESET = Body(
+    fields={"name": A_NAME, **PRESET_CHANGE.fields},
+    required=("name",),
+    example={"name": "two-threads", "session_options": {"intra_op_num_threads": 2}},
+)
 
 
 class PresetView(ApiView):

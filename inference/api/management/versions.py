@@ -34,7 +34,10 @@ from inference.tasks.table import STATED
 from models_app.models import Origin, Version
 
 PRESET = Text("By default `auto`, or the one that it has.")
-VERSION_CHANGE = Body(fields={"preset": PRESET, **STATED.fields, **NOTES.fields})
+VERSION_CHANGE = Body(
+    fields={"preset": PRESET, **STATED.fields, **NOTES.fields},
+    example={"description": "Trained on the winter's orders.", "metrics": {"auc": 0.91}},
+)
 # What may come before the model in an upload, so that the version is never without it.
 DETAILS = Body(fields={**STATED.fields, **NOTES.fields, "source": Text()})
 UPLOAD_QUERY = Group(

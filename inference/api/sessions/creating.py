@@ -19,6 +19,7 @@ CREATE = Body(
         "api_key": AnyJson("Only TCP reads the key from here."),
     },
     required=("model", "version"),
+    example={"model": "example", "version": "1"},
 )
 
 

@@ -16,8 +16,10 @@ from inference.wording import quote
 FILE_PREFIX = "file:"
 
 
-def _body(largest: int | None = Body.largest, **fields: Option) -> Body:
-    return Body(fields=fields, takes_others=True, may_be_empty=True, largest=largest)
+def _body(example: dict[str, object], largest: int | None = Body.largest, **fields: Option) -> Body:
+    return Body(
+        fields=fields, example=example, takes_others=True, may_be_empty=True, largest=largest
+    )
 
 
 class Parameters(Group):
@@ -34,9 +36,9 @@ UNLOAD_PARAMETERS = Parameters(
     fields={"unload_dependents": Flag("Also unload an ensemble's steps, unless others need them.")},
     takes_others=True,
 )
-INDEX = _body(ready=Flag("List only those that are ready."))
-LOAD = _body(largest=None, parameters=LOAD_PARAMETERS)
-UNLOAD = _body(parameters=UNLOAD_PARAMETERS)
+INDEX = _body({"ready": True}, ready=Flag("List only those that are ready."))
+LOAD = _body({"parameters": {}}, largest=None, parameters=LOAD_PARAMETERS)
+UNLOAD = _body({"parameters": {"unload_dependents": False}}, parameters=UNLOAD_PARAMETERS)
 
 
 class Index(ApiView):
