@@ -70,6 +70,10 @@ class WrongInputs(BadRequest):
     """A request for tensors has none of the model's inputs, and may be meant for its task."""
 
 
+class MissingColumns(BadRequest):
+    """A file lacks some of the model's columns."""
+
+
 class Blank(BadRequest):
     """A row has a blank (null or NaN) for which the model cannot answer."""
 

@@ -12,7 +12,7 @@ from inference.codecs.mlflow import (
     numbered,
     write_predictions,
 )
-from inference.errors import BadRequest, ServerError
+from inference.errors import BadRequest, MissingColumns, ServerError
 
 # The release of MLflow whose scoring server these routes are compared with.
 MLFLOW_VERSION = "3.19.0"
@@ -43,8 +43,8 @@ class Invocations(MlflowView, TakesTableFiles):
         for_file = numbered(target, body) if self.table_format else target
         try:
             rows = self.decode_table_file(for_file, body, write_predictions, memory_to_write)
-        except BadRequest as error:
-            if for_file is not target and error.message.startswith("missing column"):
+        except MissingColumns:
+            if for_file is not target:
                 target.require_table()  # The file has real names, and this says how to use them.
             raise
         if rows and for_file is not target and any(map(str.isdecimal, rows.ignored)):

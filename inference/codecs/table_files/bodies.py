@@ -16,7 +16,7 @@ from inference.codecs.table_files.batches import Batch, join
 from inference.codecs.table_files.csv_reader import BLOCK, CsvReader
 from inference.codecs.table_files.formats import ARROW_STREAM, Format
 from inference.codecs.table_files.selection import Wanted
-from inference.errors import BadRequest, TooLarge
+from inference.errors import BadRequest, MissingColumns, TooLarge
 from inference.system import memory
 from inference.system.fork_server import ForkServer
 from inference.wording import plural, size_text
@@ -26,6 +26,7 @@ CHILD_SECONDS = 30
 LEAST_ALLOWANCE = 24 * 2**20
 GROWTH = 4  # how many times its bytes a table may take, while it is read and once it is typed
 BLOCK_GROWTH = 40  # for a block of short cells, each of which becomes a Python object
+REFUSALS = {kind.__name__: kind for kind in (MissingColumns, TooLarge)}  # that a child may give
 
 fork_server = ForkServer(f"{CHILD}:main", preload=CHILD, idle_seconds=60)
 
@@ -79,8 +80,7 @@ def _read_in_child(
             memory.hold(len(body) + plain.size)
             return plain if plain.size else pa.py_buffer(body), answer["ignored"]
         if "refusal" in answer:
-            kind = TooLarge if answer["status"] == TooLarge.status else BadRequest
-            raise kind(*answer["refusal"])
+            raise REFUSALS.get(answer["kind"], BadRequest)(*answer["refusal"])
         if allowance == most:
             if "needs_more" in answer:
                 raise _too_large(most)

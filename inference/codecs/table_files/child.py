@@ -48,7 +48,7 @@ def main() -> None:
         batches.clear()
         answer = {"needs_more": True}
     except ServerError as error:
-        answer = {"status": error.status, "refusal": [error.message, error.without_values]}
+        answer = {"kind": type(error).__name__, "refusal": [error.message, error.without_values]}
     with channel.makefile("wb") as reply:
         reply.write(json.dumps(answer).encode() + b"\n")
         if answer.get("size"):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from inference.errors import BadRequest
+from inference.errors import BadRequest, MissingColumns
 from inference.wording import LONGEST_LIST, nearest, plural, quote, quote_all
 
 TEXT = "text"  # the column that a model for texts reads
@@ -138,4 +138,5 @@ def _lacking(
     if not taken:
         message += f". Its header has {quote_all(names) or 'no names'}"
     # What was taken for a header may be a row of values.
-    return BadRequest(message, f"{start}: {quote_all(missing)}")
+    kind = BadRequest if purpose else MissingColumns
+    return kind(message, f"{start}: {quote_all(missing)}")
