@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from inference.codecs.columns import TABLE, column_inputs
-from inference.codecs.exchange import Target, TensorExchange
+from inference.codecs.exchange import Target, TaskSettings, TensorExchange
 from inference.codecs.instances import (
     Decoded,
     fit_rows,
@@ -36,6 +36,7 @@ from inference.wording import quote_all
 
 # Among a version's settings for a table: whether its MLmodel describes "columns" or "tensors".
 SIGNATURE_KIND = "mlflow_signature"
+REPLIES = {"columns": "records", "tensors": "tensors", None: "the form of its request"}
 FORMS = (SPLIT_KEY, RECORDS_KEY, "instances", "inputs")
 NUMBERS = re.compile(rb",?(0[,0-9]{0,100000})\r?\n")  # A first empty name is the index's.
 # Only a model's signature can check more than this describes.
@@ -138,7 +139,7 @@ def write_predictions(target: Target, outputs: Sequence[Any], is_frame: bool = T
     any request into the kind that it describes.
     """
     names = target.signature.output_names
-    kind = target.task_settings.get(TABLE, {}).get(SIGNATURE_KIND)
+    kind = _signature_kind(target.task_settings)
     outputs = [_widened(output) for output in outputs]
     columns = _as_columns(outputs) if kind == "columns" or (is_frame and not kind) else None
     if columns is None:
@@ -148,6 +149,17 @@ def write_predictions(target: Target, outputs: Sequence[Any], is_frame: bool = T
 
 def _cells(column: Any) -> Any:
     return column.tolist() if isinstance(column, np.ndarray) else column
+
+
+def _signature_kind(stored: TaskSettings) -> str | None:
+    return stored.get(TABLE, {}).get(SIGNATURE_KIND)
+
+
+def reply_breaks(old: TaskSettings, new: TaskSettings) -> Iterator[str]:
+    """Says how another version's MLmodel would change the form of the replies."""
+    was, now = REPLIES[_signature_kind(old)], REPLIES[_signature_kind(new)]
+    if was != now:
+        yield f"MLmodel's signature differs, so /invocations would answer with {now}, and not {was}"
 
 
 def _widened(output: Any) -> Any:

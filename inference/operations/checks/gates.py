@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from inference.codecs.columns import Table, column_breaks
 from inference.codecs.exchange import TaskSettings
+from inference.codecs.mlflow import reply_breaks
 from inference.errors import BadRequest, Conflict, ServerError
 from inference.monitoring.cluster_status import ClusterStatus
 from inference.operations.checks import dependents
@@ -71,6 +72,7 @@ def check_replacement(candidate: Candidate, current: Version) -> None:
     lost = list(_lost_tasks(current.adapters, candidate.task_settings))
     table = Table.of(candidate.report.signature, candidate.task_settings)
     lost += column_breaks(target_of(current).table, table)
+    lost += reply_breaks(current.adapters, candidate.task_settings)
     findings = [_suits(candidate.label, current, lost), *_on_answers(candidate, current)]
     if failed := [str(each) for each in findings if not each.passed]:
         raise Conflict(
@@ -177,6 +179,7 @@ def _signature(candidate: Version, current: Version | None) -> Finding:
         return Finding("signature", candidate.label, True, "the alias has no callers yet", [])
     differences = list(breaks(_served_signature(current), _served_signature(candidate)))
     differences += column_breaks(target_of(current).table, target_of(candidate).table)
+    differences += reply_breaks(current.adapters, candidate.adapters)
     differences += _lost_tasks(current.adapters, candidate.adapters)
     return _suits(candidate.label, current, differences)
 

@@ -194,7 +194,7 @@ def test_a_version_whose_columns_differ_fails_the_signature_check(api, content, 
 
 
 def test_a_version_may_gain_names_and_may_keep_them(api):
-    model = Model(api, weighted(), named(), SOURCES["MLmodel"])
+    model = Model(api, weighted(), named(), named(rows="M"))
     assert [ok(model.move(label))["version"] for label in "23"] == ["2", "3"]
 
 
@@ -209,3 +209,12 @@ def test_a_table_too_large_to_parse_at_once_keeps_its_rows_and_columns(api, name
     body = json.dumps([dict(zip(NAMES[::-1], row, strict=True)) for row in cells.tolist()])
     assert len(body) > 4 * 2**20
     assert np.array_equal(ok(api.run(name, body))["y"], cells @ [[10_000], [100], [1]])
+
+
+@pytest.mark.parametrize(
+    ("specs", "form"), [(NAMES, "records"), ([{"type": "tensor", "name": "X"}], "tensors")]
+)
+def test_a_signature_that_changes_the_form_of_mlflow_s_replies_fails_the_check(api, specs, form):
+    model = Model(api, named(), saved(named(), mlmodel(specs)))
+    refused(model.move("2"), 409, f"/invocations would answer with {form}, and not the form")
+    assert ok(model.move("2", override=["signature"]))["version"] == "2"
