@@ -22,6 +22,7 @@ class TritonSettings(TypedDict, total=False):
     options: StoredOptions  # what the config sets, where the session and its preset do not
     max_batch_size: int
     label_files: dict[str, str]  # by output
+    label_counts: dict[str, int]  # by file; a version of format 1 lacks it
     ignored: list[str]
 
 

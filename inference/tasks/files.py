@@ -53,14 +53,18 @@ class Folder:
     names: Collection[str]
 
     def find(self, name: str) -> str | None:
-        """Looks beside the model and at the top, as Hugging Face keeps the model in `onnx/`."""
-        places = ((PurePosixPath(self.entry).parent / name).as_posix(), name)
-        return next((place for place in places if place in self.names), None)
+        return place_of(name, self.entry, self.names)
 
     def json(self, name: str, kind: type = dict) -> Any:
         """Returns an empty value if there is no such file."""
         place = self.find(name)
         return read_json(self.root / place, kind) if place else kind()
+
+
+def place_of(name: str, entry: str, names: Collection[str]) -> str | None:
+    """Looks beside the model and at the top, as Hugging Face keeps the model in `onnx/`."""
+    places = ((PurePosixPath(entry).parent / name).as_posix(), name)
+    return next((place for place in places if place in names), None)
 
 
 def module_files(modules: object) -> list[str]:

@@ -41,6 +41,7 @@ def add(arguments: Namespace) -> None:
     lines += [f"It takes {each}" for each in version.get("takes", ())]
     if version["ignored"]:
         lines.append(f"Ignored: {'; '.join(version['ignored'])}")
+    lines += version.get("hints", ())
     report(arguments, version, *lines)
 
 

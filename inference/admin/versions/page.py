@@ -20,7 +20,7 @@ from inference.codecs.tables import RECORDS_KEY
 from inference.lifecycle.startup import current_worker
 from inference.monitoring.cluster_status import ClusterStatus
 from inference.operations.pipelines.guard import pipelines_needing
-from inference.operations.sessions.ignored import ignored_by, ignored_in_config
+from inference.operations.sessions.ignored import hints_for, ignored_by, ignored_in_config
 from inference.schema.categories import Categories
 from inference.schema.signature import Port, Signature
 from inference.schema.triton.messages import config_of
@@ -53,6 +53,7 @@ def version_context(request: HttpRequest, version: Version) -> dict[str, object]
             for task in found_tasks(version)
         ],
         "ignored": ignored_by(version),
+        "hints": hints_for(version),
         "triton_config": _triton_config(version),
         "ignored_in_config": ignored_in_config(version).items(),
         "notes": shown_notes(version),

@@ -5,7 +5,7 @@ from typing import TypedDict
 from rest_framework import serializers
 
 from inference.operations.notes import notes_of
-from inference.operations.sessions.ignored import ignored_by
+from inference.operations.sessions.ignored import hints_for, ignored_by
 from inference.schema.signature import Signature
 from inference.tasks.table import ADAPTERS
 from models_app.models import Model, Preset, Version
@@ -62,6 +62,9 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
     takes = serializers.SerializerMethodField(
         help_text="In words, what it takes besides tensors and where, or why it does not."
     )
+    hints = serializers.SerializerMethodField(
+        help_text="What to do about files that are not read, or that do not fit the model."
+    )
     tags = serializers.SerializerMethodField()
     metrics = serializers.SerializerMethodField()
 
@@ -73,7 +76,7 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
             *("metadata", "stated", "adapters", "unproved_because", "batching", "ignored"),
             "source",
             "pipeline",
-            *("takes", "description", "tags", "metrics"),
+            *("takes", "hints", "description", "tags", "metrics"),
         ]
 
     def get_served(self, version: Version) -> bool:
@@ -98,6 +101,9 @@ class VersionSerializer(serializers.ModelSerializer[Version]):
 
     def get_ignored(self, version: Version) -> list[str]:
         return ignored_by(version)
+
+    def get_hints(self, version: Version) -> list[str]:
+        return hints_for(version)
 
     def get_takes(self, version: Version) -> list[str]:
         return [

@@ -109,8 +109,8 @@ def read_for_version(folder: Folder, ignored: Iterable[str] = ()) -> TritonSetti
     for name in labels.values():
         if name not in folder.names:
             raise BadRequest(f"{FILE} names the label file {quote(name)}, which is missing")
-        read_labels(folder.root / name)
-    kept: TritonSettings = {"label_files": labels} if labels else {}
+    counts = {name: len(read_labels(folder.root / name)) for name in labels.values()}
+    kept: TritonSettings = {"label_files": labels, "label_counts": counts} if labels else {}
     for name in warmup.data_files(config):
         if name not in folder.names:
             raise fields.Unservable(f"{FILE} names the file {quote(name)}, which is missing")

@@ -1,7 +1,8 @@
-"""Lists the settings that a version has, and that are without effect."""
+"""Lists the settings and the files that a version has, and that are without effect."""
 
 import logging
 
+from inference.catalogue.records import EVERY_OUTPUT
 from inference.operations.ingest import triton_config, triton_keys
 from inference.schema.option_effects import ignored_for_pipeline, ignored_options
 from inference.schema.options import Options, StoredOptions, overlay, resolve
@@ -10,6 +11,7 @@ from inference.schema.triton import fields
 from inference.schema.triton.messages import config_of
 from inference.schema.triton.runtime_options import options_by_field
 from inference.schema.triton.view import TritonView
+from inference.tasks import hints
 from models_app.models import Session, Version
 
 logger = logging.getLogger(__name__)
@@ -21,6 +23,7 @@ OVERRIDDEN = "the session or its preset sets it otherwise"
 def ignored_by(version: Version) -> list[str]:
     from_files = (version.triton_config, *version.adapters.values())
     ignored = [name for each in from_files for name in each.get("ignored", ())]
+    ignored += _unread_files(version)
     if session := version.serving:
         ignored += map(triton_config.as_ignored, _unused_by_session(version, session))
         options = resolve(session.preset.options if session.preset else None, session.option)
@@ -29,6 +32,24 @@ def ignored_by(version: Version) -> list[str]:
         else:
             ignored += ignored_options(options, on_gpu=bool(session.provider_options))
     return list(dict.fromkeys(ignored))
+
+
+def hints_for(version: Version) -> list[str]:
+    """Returns what to do about each of its files that will not do what it seems meant for."""
+    found = list(hints.describe_unread(_unread_files(version)))
+    counts = version.triton_config.get("label_counts", {})
+    for output, file in version.triton_config.get("label_files", {}).items():
+        named = None if output == EVERY_OUTPUT else output
+        signature = Signature.from_json(version.signature)
+        found.append(
+            hints.describe_misfit(file, counts.get(file, 0), named, signature, version.adapters)
+        )
+    return [f"{each}." for each in found if each]
+
+
+def _unread_files(version: Version) -> dict[str, str]:
+    label_files = version.triton_config.get("label_files", {}).values()
+    return hints.unread_files(version.entry, version.files, label_files, version.adapters)
 
 
 def ignored_in_config(version: Version) -> dict[str, str]:

@@ -4,8 +4,9 @@ const playground = document.getElementById("playground");
 let lastBody;
 
 async function send(form, url, body, target) {
+  // A button that is disabled would lose the keyboard's focus.
   const button = form.querySelector("button") ?? {};
-  button.disabled = true;
+  button.ariaDisabled = true;
   // Each reply has a place of its own, so a slow one cannot land beside a later input.
   const place = Object.assign(document.createElement("div"), { textContent: "Running..." });
   target.replaceChildren(place);
@@ -17,10 +18,10 @@ async function send(form, url, body, target) {
     if (!reply.ok) throw new Error(reply.status === 413 ? await reply.text() : `The server said ${reply.status}.`);
     place.innerHTML = await reply.text(); // Our own template, which has escaped the model's text.
   } catch (error) {
-    const note = Object.assign(document.createElement("p"), { className: "errornote", textContent: error.message });
+    const note = Object.assign(document.createElement("p"), { className: "errornote", role: "alert", textContent: error.message });
     place.replaceChildren(note);
   }
-  button.disabled = false;
+  button.ariaDisabled = null;
 }
 
 // A number goes as it was typed, since JavaScript's cannot hold every int64 and a number field
@@ -49,6 +50,7 @@ function bodyOf(form) {
 playground?.addEventListener("submit", (event) => {
   event.preventDefault();
   const form = event.target;
+  if (event.submitter?.ariaDisabled) return;
   if (form.dataset.as) {
     lastBody = bodyOf(form);
     send(form, `${playground.dataset.run}?as=${form.dataset.as}`, lastBody, document.getElementById("answer"));

@@ -6,6 +6,7 @@ const sending = document.getElementById("sending");
 const [caption, bar] = sending.children;
 
 const chosen = new Map(); // by path, so that a file that is exported again replaces itself
+const replaced = new Set(); // A chooser gives no folders, so two files may well have one path.
 const list = Object.assign(document.createElement("ul"), { id: "chosen" });
 files.closest(".form-row").append(list);
 
@@ -14,18 +15,22 @@ function showChosen() {
     const remove = Object.assign(document.createElement("button"), { type: "button", className: "button", textContent: "Remove", ariaLabel: `Remove ${path}` });
     remove.onclick = () => {
       chosen.delete(path);
+      replaced.delete(path);
       showChosen();
       files.focus();
     };
     const row = document.createElement("li");
-    row.append(path, remove);
+    row.append(replaced.has(path) ? `${path} (replaces the earlier one)` : path, remove);
     return row;
   });
   list.replaceChildren(...rows);
 }
 
 function add(pairs) {
-  for (const [path, file] of pairs) chosen.set(path, file);
+  for (const [path, file] of pairs) {
+    if (chosen.has(path)) replaced.add(path);
+    chosen.set(path, file);
+  }
   const paths = [...chosen.keys()];
   const model = paths.find((path) => /\.onnx$/i.test(path)) ?? paths.find((path) => /\.(zip|tar|tgz|gz|bz2|xz)$/i.test(path));
   const stem = model?.includes("/") ? model.split("/")[0] : model?.replace(/(\.tar)?\.[^.]*$/, "");

@@ -1,6 +1,7 @@
 """Uploads in a real browser, and the pages of their versions."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -88,6 +89,25 @@ def test_files_add_up_and_a_dropped_folder_keeps_its_paths(page, api, tmp_path):
         *sorted(files),
         "notes/a%20b.txt",
     ]
+
+
+def test_a_file_that_is_exported_again_must_be_chosen_again_and_hints_follow(page, tmp_path):
+    files = {"model.onnx": b"cut short", "labels.txt": b"a\nb\nc\nd", "<b>.names": b""}
+    models.write(tmp_path, files)
+    page.goto("/admin/models_app/version/add/")
+    page.get_by_label("Model file").set_input_files([tmp_path / name for name in files])
+    page.get_by_label("Model name").fill(new_name())
+    save(page)
+    expect(page.locator("#problems")).to_contain_text("not a whole ONNX model", timeout=60_000)
+    models.write(tmp_path, {"model.onnx": models.mean_colour()})
+    os.utime(tmp_path / "model.onnx", (10**9, 10**9))  # The browser compares whole seconds.
+    save(page)
+    expect(page.locator("#problems")).to_contain_text("model.onnx has changed", timeout=60_000)
+    page.get_by_label("Model file").set_input_files(tmp_path / "model.onnx")
+    expect(page.locator("#chosen")).to_contain_text("model.onnx (replaces the earlier one)")
+    save(page)
+    page.locator("#signature").wait_for()
+    expect(page.locator("#hints li")).to_contain_text(["'<b>.names' is not read", "has 4 labels"])
 
 
 def test_text_in_a_model_file_stays_text(page, server, tmp_path):
