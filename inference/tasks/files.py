@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from inference.errors import BadRequest
+from inference.system.child import call_in_child
 from inference.system.lfs import refuse_pointer
 from inference.wording import LONGEST_LIST, quote, size_text
 
@@ -51,6 +52,7 @@ class Folder:
     root: Path
     entry: str
     names: Collection[str]
+    _examined: dict[str, dict[str, Any]] = field(default_factory=dict, init=False, compare=False)
 
     def find(self, name: str) -> str | None:
         return place_of(name, self.entry, self.names)
@@ -59,6 +61,15 @@ class Folder:
         """Returns an empty value if there is no such file."""
         place = self.find(name)
         return read_json(self.root / place, kind) if place else kind()
+
+    def examine(
+        self, function: str, arguments: Mapping[str, Any], seconds: float, memory: int
+    ) -> dict[str, Any]:
+        """Calls a function in a child process, only once however many tasks ask the same."""
+        call = repr((function, arguments))
+        if call not in self._examined:
+            self._examined[call] = call_in_child(function, arguments, seconds, memory)
+        return self._examined[call]
 
 
 def place_of(name: str, entry: str, names: Collection[str]) -> str | None:

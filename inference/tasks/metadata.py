@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from inference.engine.load_check.inspection import read_model
-from inference.system.child import call_in_child
 from inference.tasks.files import Folder
 
 READ = f"{__name__}:read_in_child"
@@ -34,7 +33,7 @@ def read(folder: Folder, keys: Sequence[str]) -> dict[str, Any]:
     path = folder.root / folder.entry
     if not path.is_file() or path.suffix in (".json", ".pbtxt"):  # A pipeline has no graph.
         return {}
-    return call_in_child(READ, {"path": str(path), "keys": keys}, READ_SECONDS, READ_MEMORY)
+    return folder.examine(READ, {"path": str(path), "keys": keys}, READ_SECONDS, READ_MEMORY)
 
 
 def read_in_child(path: str, keys: Sequence[str]) -> Iterator[dict[str, Any]]:

@@ -12,7 +12,7 @@ from inference.operations.ingest import sources, staging
 from inference.operations.presets import save_preset
 from inference.operations.sessions import checking
 from inference.operations.sessions.creating import create_session
-from inference.tasks.text import settings as text_settings
+from inference.tasks import files
 from models_app import store
 from models_app.models import Revision, Version
 from tests.support import models
@@ -36,7 +36,7 @@ def test_unchanged_files_start_no_child_and_change_nothing(site, monkeypatch, is
         models.write(site.models / name / "1", models.words() | models.sentence_files())
     first, revision = prepare(name), Revision.objects.get().token
     assert bool(first.adapters) == is_text
-    for module in (checker, sources, text_settings):
+    for module in (checker, sources, files):
         monkeypatch.setattr(module, "call_in_child", lambda *_: pytest.fail("it was checked"))
     assert prepare(name) == first
     assert Revision.objects.get().token == revision

@@ -38,8 +38,7 @@ USERS_OF_CHILDREN = (
     "inference.engine.load_check.checker",
     "inference.operations.checks.evaluating",
     "inference.operations.ingest.sources",
-    "inference.tasks.metadata",
-    "inference.tasks.text.settings",
+    "inference.tasks.files",
 )
 
 # A forked child drops its exit functions. With no other reference, that would stop Postgres.

@@ -2,6 +2,7 @@
 
 import json
 from typing import NamedTuple
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -15,6 +16,7 @@ from inference.engine.onnx.runtime import open_session
 from inference.errors import BadRequest
 from inference.schema.options import Options
 from inference.schema.signature import Signature
+from inference.tasks import files
 from inference.tasks.files import ALL_FILES, Folder
 from inference.tasks.table import STATED, TASKS, detect, supported
 from tests.support import detectors, heads, models
@@ -130,6 +132,13 @@ def test_the_sample_call_and_the_usage_name_the_version(task, version):
     assert bool(call.file) == bool(task.file_input)
     for text in (f"{call.path} {call.json}", task.usage("m", "7")):
         assert "m:7" in text or "m/7" in text
+
+
+@pytest.mark.parametrize("content", [heads.reranker(), {"model.onnx": detectors.yolo()}])
+def test_a_tokenizer_or_the_metadata_is_read_in_one_child(tmp_path, monkeypatch, content):
+    monkeypatch.setattr(files, "call_in_child", spy := Mock(wraps=files.call_in_child))
+    assert supported(Version(tmp_path, content).settings)
+    assert spy.call_count == 1
 
 
 def test_a_file_is_told_from_json_by_its_first_bytes():

@@ -8,6 +8,7 @@ from inference.errors import BadRequest
 from inference.schema.signature import Signature
 from inference.tasks.detection.layouts import may_be_detector
 from inference.tasks.files import Folder
+from inference.tasks.metadata import may_have
 from inference.tasks.metadata import read as read_metadata
 from inference.wording import quote
 
@@ -24,7 +25,8 @@ USUAL_EDGE = 640
 
 def read(folder: Folder, signature: Signature) -> dict[str, Any]:
     """Returns nothing for any other model."""
-    found = read_metadata(folder, KEYS) if may_be_detector(signature) else {}
+    may_be_yolo = may_be_detector(signature) and may_have(folder, "stride")
+    found = read_metadata(folder, KEYS) if may_be_yolo else {}
     return found if found.keys() >= {"names", "stride"} else {}
 
 

@@ -3,7 +3,6 @@
 from inference.errors import BadRequest, blaming
 from inference.schema.option_kinds import Whole
 from inference.schema.signature import Signature
-from inference.system.child import call_in_child
 from inference.tasks import files
 from inference.tasks.files import Folder, ignored_in
 from inference.tasks.outputs import check_rows
@@ -55,7 +54,7 @@ def check_tokenizer(folder: Folder, needs_offsets: bool = False) -> list[str]:
         "needs_offsets": needs_offsets,
     }
     with blaming(files.TOKENIZER):
-        checked = call_in_child(CHECK, arguments, CHECK_SECONDS, CHECK_MEMORY)
+        checked = folder.examine(CHECK, arguments, CHECK_SECONDS, CHECK_MEMORY)
     return ignored_in(files.TOKENIZER_CONFIG, checked["ignored"])
 
 
