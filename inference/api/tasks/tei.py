@@ -130,7 +130,13 @@ class Call:
 
 def _body(example: Fields, **fields: Option) -> Body:
     """The keys of the example are those that a request needs."""
-    return Body("", fields, {}, tuple(example), True, example, largest=LARGEST_BODY)
+    return Body(
+        fields=fields,
+        required=tuple(example),
+        takes_others=True,
+        example=example,
+        largest=LARGEST_BODY,
+    )
 
 
 def text_settings(target: Target) -> tuple[Task, Fields]:

@@ -8,7 +8,7 @@ import numpy as np
 from inference.codecs.exchange import Runs
 from inference.errors import BadRequest
 from inference.tasks.image.exchange import CroppedImages, label_of
-from inference.tasks.scores import activate
+from inference.tasks.scores import activate, best_of_rows
 from inference.tasks.task import Preview
 from inference.wording import quote
 
@@ -56,16 +56,14 @@ class ImageClasses(CroppedImages):
                 f"{rows.shape[1]} classes, so they cannot be matched"
             )
         top = self.options.get("top_k", USUAL_TOP) + spare
-        best = np.argsort(-rows, axis=1, kind="stable")[:, :top]
         activation = self.options.get("function_to_apply", self._settings["scores"])
         every_score = activate(rows, activation)
         if (has_nan := np.isnan(every_score).any(axis=1)).any():
             raise BadRequest(f"image {has_nan.argmax()}: its scores have NaN, and cannot be ranked")
-        scores = np.take_along_axis(every_score, best, axis=1)
         return [
             [
                 {"label": labels[index] if labels else None, "index": index, "score": score}
-                for index, score in zip(*pair, strict=True)
+                for index, score in best
             ]
-            for pair in zip(best.tolist(), scores.tolist(), strict=True)
+            for best in best_of_rows(every_score, top, rows)
         ]

@@ -20,6 +20,7 @@ from inference.tasks.heads import is_image_embedding
 from inference.tasks.image import pooling, preprocessor_config
 from inference.tasks.image.preprocessor_config import EDGE, RESAMPLINGS
 from inference.tasks.outputs import check_rows, choose_output
+from inference.tasks.scores import usual_activation
 from inference.tasks.text.sentence_config import SentenceConfig
 from inference.wording import quote_all
 
@@ -280,11 +281,8 @@ def _fit_channels(settings: dict[str, Any], declared: int, port: Port) -> None:
 
 
 def _usual_scores(folder: Folder, port: Port | None) -> str:
-    """Chooses as transformers' pipeline does."""
     if port is None or port.name != LOGITS:
         return "raw"
-    problem = folder.json(CONFIG).get("problem_type")
-    if problem == "regression":
-        return "raw"
-    is_one_class = (port.sizes or ())[1:2] == (1,)
-    return "sigmoid" if problem == "multi_label_classification" or is_one_class else "softmax"
+    classes = next(iter((port.sizes or ())[1:]), None)
+    activation = usual_activation(folder.json(CONFIG), classes)
+    return "raw" if activation == "none" else activation

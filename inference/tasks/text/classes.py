@@ -11,7 +11,7 @@ from inference.errors import BadRequest
 from inference.schema.option_kinds import Choice, Flag, Group, Whole
 from inference.tasks.files import CONFIG, TOKENIZER, Folder
 from inference.tasks.heads import names_head
-from inference.tasks.scores import ACTIVATIONS, activate
+from inference.tasks.scores import ACTIVATIONS, activate, best_of_rows, usual_activation
 from inference.tasks.task import Preview
 from inference.tasks.text.head_task import (
     LABELS,
@@ -48,7 +48,7 @@ class Classes(HeadExchange):
         labels = self.settings["labels"]
         return [
             [{"label": labels[at], "score": score} for at, score in row]
-            for row in _ranked(outputs[0], self.top_k and self.top_k + spare)
+            for row in best_of_rows(outputs[0], self.top_k and self.top_k + spare)
         ]
 
     def row_outputs(self, outputs: Sequence[Any]) -> dict[str, Any]:
@@ -60,16 +60,10 @@ class Classes(HeadExchange):
         return best | {f"score_{label}": scores[:, at] for at, label in enumerate(labels)}
 
     def preview(self, outputs: Sequence[Any]) -> Preview:
-        labels, best = self.settings["labels"], _ranked(outputs[0], self.top_k or TOP_SHOWN)[0]
+        labels, best = self.settings["labels"], best_of_rows(outputs[0], self.top_k or TOP_SHOWN)[0]
         return Preview(
             predictions=[{"label": labels[at], "index": at, "score": score} for at, score in best]
         )
-
-
-def _ranked(scores: Any, count: int | None) -> list[list[tuple[int, float]]]:
-    best = np.argsort(-scores, axis=1, kind="stable")[:, :count]
-    kept = scores[np.arange(len(scores))[:, None], best]
-    return [list(zip(*row, strict=True)) for row in zip(best.tolist(), kept.tolist(), strict=True)]
 
 
 class ClassesTask(HeadTask):
@@ -102,15 +96,11 @@ class ClassesTask(HeadTask):
     verb = "Classify"
 
     def find_activation(self, folder: Folder, classes: int) -> str:
-        """This is the rule of transformers' pipeline."""
         if not names_head(folder, self.head):
             raise BadRequest(
                 "its files do not say whether a text has one label or several; state `activation`"
             )
-        problem = folder.json(CONFIG).get("problem_type")
-        if problem == "regression":
-            return "none"
-        return "sigmoid" if problem == "multi_label_classification" or classes == 1 else "softmax"
+        return usual_activation(folder.json(CONFIG), classes)
 
     def own_settings(self, shared: HeadSettings, stated: Mapping[str, Any]) -> Mapping[str, object]:
         return {"truncate": stated.get("truncate", False)}

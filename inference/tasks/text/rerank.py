@@ -4,15 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from inference.codecs.exchange import Runs, Target
 from inference.codecs.json.writer import dumps
 from inference.errors import BadRequest
 from inference.schema.option_kinds import Choice, Flag, Group, Whole
 from inference.schema.signature import Port, Signature
 from inference.tasks.files import CONFIG, PROMPTS_CONFIG, TOKENIZER, Folder
-from inference.tasks.scores import activate
+from inference.tasks.scores import activate, best_of_rows
 from inference.tasks.task import Preview, Reworded, SampleCall, TaskExchange
 from inference.tasks.text.classes import CLASSES
 from inference.tasks.text.head_task import (
@@ -59,8 +57,7 @@ class Ranking(HeadExchange):
     def ranked(self, outputs: Sequence[Any], spare: int = 0) -> list[tuple[int, float]]:
         """Returns each document's place and score. The logits give the order, as a sigmoid ties."""
         scores, logits = outputs
-        best = np.argsort(-logits, kind="stable")[: self.top_n and self.top_n + spare]
-        return list(zip(best.tolist(), scores[best].tolist(), strict=True))
+        return best_of_rows(scores[None], self.top_n and self.top_n + spare, logits[None])[0]
 
     def answer(self, outputs: Sequence[Any], spare: int = 0) -> list[dict[str, Any]]:
         return self._describe(self.ranked(outputs, spare), self.with_documents)
