@@ -12,10 +12,10 @@ from inference.tasks.detection.task import DETECTION
 from inference.tasks.files import Folder
 from inference.tasks.image.task import IMAGE
 from inference.tasks.task import PROBLEM, Adapter, Task
-from inference.tasks.text.classes import CLASSES
-from inference.tasks.text.entities import ENTITIES
-from inference.tasks.text.rerank import RERANK
-from inference.tasks.text.task import TEXT
+from inference.tasks.text.embedding.task import TEXT
+from inference.tasks.text.heads.classes import CLASSES
+from inference.tasks.text.heads.entities import ENTITIES
+from inference.tasks.text.heads.rerank import RERANK
 
 TEXT_HEADS = (RERANK, CLASSES, ENTITIES)
 # A version with several tasks has the first as its own, so the more specific ones come first.

@@ -9,7 +9,8 @@ from pathlib import Path, PurePosixPath
 from django.conf import settings
 
 from inference.errors import BadRequest, NotFound, Unavailable, blaming
-from inference.operations.ingest.staging import MODEL_FILE, Stage, choose_entry, external_data
+from inference.operations.ingest.entries import choose_entry
+from inference.operations.ingest.staging import MODEL_FILE, Stage, external_data
 from inference.tasks import files
 from inference.wording import quote, quote_all
 from ortsite.hub import PREFIX, plans

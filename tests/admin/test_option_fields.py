@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inference.admin.option_fields import OptionField
-from inference.tasks.text.settings import STATED
+from inference.tasks.text.embedding.settings import STATED
 
 FIELD = OptionField("prompts", STATED.fields["prompts"])
 

@@ -14,9 +14,9 @@ from inference.errors import BadRequest, ServerError, WrongTask
 from inference.schema.option_kinds import AnyJson, Body, Choice, Flag, Option, Text
 from inference.tasks.image.task import IMAGE
 from inference.tasks.task import Reworded, TaskExchange
+from inference.tasks.text.embedding.task import DIMENSIONS, SAMPLE, TEXT
 from inference.tasks.text.prompts import INPUT_TYPE, PROMPT_NAME
 from inference.tasks.text.requests import LARGEST_BODY, Texts
-from inference.tasks.text.task import DIMENSIONS, SAMPLE, TEXT
 
 TEXTS = Texts()
 OPENAI_FIELDS: dict[str, Option] = {

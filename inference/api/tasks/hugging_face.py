@@ -17,8 +17,8 @@ from inference.schema.option_kinds import AnyJson, Body, Group
 from inference.system import memory
 from inference.tasks.table import TASKS, main_task
 from inference.tasks.task import PROBLEM, Task
+from inference.tasks.text.heads.rerank import RERANK
 from inference.tasks.text.requests import LARGEST_BODY
-from inference.tasks.text.rerank import RERANK
 from inference.wording import quote
 
 BARE_TEXT = re.compile(rb"[\w/]")  # starts base64, a data URL or an address, and no JSON object

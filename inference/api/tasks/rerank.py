@@ -9,8 +9,7 @@ from inference.codecs.json.writer import dumps
 from inference.errors import BadRequest
 from inference.schema.option_kinds import Body, Flag, ListOf, Option, Schema, Text, Whole, refusal
 from inference.tasks.task import Reworded
-from inference.tasks.text.requests import LARGEST_BODY, MOST_TEXTS, ONE_TEXT, check_count
-from inference.tasks.text.rerank import (
+from inference.tasks.text.heads.rerank import (
     DOCUMENTS,
     QUERY,
     RAW_SCORES,
@@ -18,6 +17,7 @@ from inference.tasks.text.rerank import (
     TOP_N,
     Ranking,
 )
+from inference.tasks.text.requests import LARGEST_BODY, MOST_TEXTS, ONE_TEXT, check_count
 from inference.wording import quote
 
 WITHOUT_EFFECT = ("max_chunks_per_doc", "priority")

@@ -11,12 +11,12 @@ from inference.errors import EmptyInput, TooLarge, WrongTask
 from inference.schema.option_kinds import Body, Flag, Group, Option, Schema, Text, refusal
 from inference.tasks.table import supported
 from inference.tasks.task import Reworded, Task
-from inference.tasks.text import rerank
-from inference.tasks.text.classes import CLASSES
-from inference.tasks.text.embeddings import TokenVectors
+from inference.tasks.text.embedding.embeddings import TokenVectors
+from inference.tasks.text.embedding.task import DIMENSIONS, DIRECTION, TEXT
+from inference.tasks.text.heads import rerank
+from inference.tasks.text.heads.classes import CLASSES
 from inference.tasks.text.prompts import PROMPT_NAME
 from inference.tasks.text.requests import LARGEST_BODY, MOST_TEXTS, ONE_TEXT, Texts, check_count
-from inference.tasks.text.task import DIMENSIONS, DIRECTION, TEXT
 from inference.tasks.text.tokens import Item
 from inference.tasks.text.vocabulary import Decoding, Tokenizing
 

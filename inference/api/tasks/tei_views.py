@@ -34,9 +34,9 @@ from inference.errors import (
 )
 from inference.serving.call import Address
 from inference.tasks.task import Task
+from inference.tasks.text.embedding.task import TEXT
+from inference.tasks.text.heads.rerank import RERANK
 from inference.tasks.text.requests import LARGEST_BODY, MOST_TEXTS
-from inference.tasks.text.rerank import RERANK
-from inference.tasks.text.task import TEXT
 from inference.tasks.text.tokens import CPU_TOKENS_A_RUN
 
 

@@ -2,7 +2,7 @@
 
 import errno
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -14,7 +14,14 @@ from inference.catalogue.loading import load_checker
 from inference.catalogue.records import TritonSettings
 from inference.errors import BadRequest, TooLarge, Unavailable
 from inference.lifecycle.spool import spool_folder
-from inference.operations.ingest import archives, ensembles, pipeline_file, sources, triton_config
+from inference.operations.ingest import (
+    archives,
+    ensembles,
+    entries,
+    pipeline_file,
+    sources,
+    triton_config,
+)
 from inference.operations.ingest.sources import check_readable, clean_name, is_junk
 from inference.schema.pipelines.definition import FILE as PIPELINE_FILE
 from inference.schema.pipelines.definition import Definition
@@ -23,10 +30,9 @@ from inference.system import lfs
 from inference.tasks.columns import mlmodel
 from inference.tasks.files import (
     ALL_FILES,
-    MLMODEL,
     Folder,
 )
-from inference.wording import quote, quote_all, size_text
+from inference.wording import quote, size_text
 from models_app.bucket import BucketError
 from models_app.digests import digest_of
 from models_app.models import Origin
@@ -150,7 +156,9 @@ class Stage:
             paths[found].write_bytes(text := pipeline_file.as_file(definition))
             files[entry] = files.pop(found)[0], hashlib.sha256(text).hexdigest()
         else:
-            entry = _real_entry(paths, (config and config.default_model_filename) or MODEL_FILE)
+            entry = entries.real_entry(
+                paths, (config and config.default_model_filename) or MODEL_FILE
+            )
             if "/" not in entry:
                 files[MODEL_FILE] = files.pop(entry)
                 entry = MODEL_FILE
@@ -218,42 +226,3 @@ def storage_failures_explained() -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise Unavailable("the server's disk has no room for this model") from None
         raise
-
-
-def _real_entry(paths: Mapping[str, Path], preferred: str) -> str:
-    """In a clone, the models that were not wanted may have been left as Git LFS pointers."""
-    try:
-        entry = choose_entry(list(paths), preferred)
-    except BadRequest:
-        models = _models_among(paths)
-        real = [name for name in models if not lfs.is_pointer(paths[name])]
-        if real == models:
-            raise
-        entry = choose_entry(real, preferred) if real else models[0]
-    lfs.refuse_pointer(paths[entry], entry)
-    return entry
-
-
-def _models_among(names: Iterable[str]) -> list[str]:
-    return [name for name in names if name.lower().endswith(".onnx")]
-
-
-def choose_entry(names: list[str], preferred: str) -> str:
-    models = _models_among(names)
-    if len(models) == 1 or len(names) == 1:
-        return (models or names)[0]
-    if preferred in names:
-        return preferred
-    named = [name for name in names if name.endswith(f"/{preferred}")]
-    if len(named) == 1:
-        return named[0]
-    if models:
-        advice = "Add one at a time" if named else f"Leave one, or name one {quote(preferred)}"
-        raise BadRequest(f"there are several models: {quote_all(sorted(models))}. {advice}")
-    if MLMODEL in names:
-        raise BadRequest(
-            "this is an MLflow model with no .onnx file, and its pickles and code cannot be run "
-            "here. Convert the model to ONNX, and save that with mlflow.onnx.save_model"
-        )
-    listed = quote_all(sorted(names))
-    raise BadRequest(f"there is no .onnx file among {listed}" if names else "there are no files")

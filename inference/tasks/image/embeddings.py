@@ -12,7 +12,7 @@ from inference.tasks.image.exchange import CroppedImages
 from inference.tasks.image.pooling import UNPOOLED, pool
 from inference.tasks.outputs import check_embeddings, keep_dimensions
 from inference.tasks.task import Preview
-from inference.tasks.text.pooling import normalize
+from inference.tasks.text.embedding.pooling import normalize
 from inference.wording import quote
 
 

@@ -21,7 +21,7 @@ from inference.tasks.image import pooling, preprocessor_config
 from inference.tasks.image.preprocessor_config import EDGE, RESAMPLINGS
 from inference.tasks.outputs import check_rows, choose_output
 from inference.tasks.scores import usual_activation
-from inference.tasks.text.sentence_config import SentenceConfig
+from inference.tasks.text.embedding.sentence_config import SentenceConfig
 from inference.wording import quote_all
 
 LOGITS, BOXES = "logits", "pred_boxes"

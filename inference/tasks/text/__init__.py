@@ -1,1 +1,1 @@
-"""Turns texts into embeddings."""
+"""What every task that takes text shares: its tokenizer, its requests and its runs."""

@@ -2,7 +2,12 @@ import numpy as np
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from inference.tasks.text.aggregation import Found, join_windows, window_starts, without_overlaps
+from inference.tasks.text.heads.aggregation import (
+    Found,
+    join_windows,
+    window_starts,
+    without_overlaps,
+)
 from tests.support.properties import for_all
 
 

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import save
 
 from inference.operations.ingest.staging import staging
-from inference.tasks.text.task import TEXT
+from inference.tasks.text.embedding.task import TEXT
 from tests.support import models
 from tests.support.sentence_samples import dense
 from tests.tasks.versions import HIDDEN, IDS, Runs, target

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from inference.errors import BadRequest, TooLarge
-from inference.tasks.text.embeddings import TokenVectors
-from inference.tasks.text.task import TEXT
+from inference.tasks.text.embedding.embeddings import TokenVectors
+from inference.tasks.text.embedding.task import TEXT
 from tests.tasks.versions import (
     HIDDEN,
     IDS,

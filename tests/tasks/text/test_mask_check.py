@@ -26,7 +26,7 @@ from inference.schema.signature import Port, Signature
 from inference.system.run_folder import RunFolder
 from inference.system.worker_table import WorkerTable
 from inference.tasks.text import tokens
-from inference.tasks.text.task import TEXT
+from inference.tasks.text.embedding.task import TEXT
 from tests.support import models
 from tests.support.clients import eventually
 from tests.support.properties import for_all

@@ -14,12 +14,12 @@ from inference.system import memory
 from inference.tasks.files import CONFIG, TOKENIZER, TOKENIZER_CONFIG, Folder
 from inference.tasks.scores import activate
 from inference.tasks.task import Preview
-from inference.tasks.text import aggregation
-from inference.tasks.text.aggregation import STRATEGIES, Found, Tags
-from inference.tasks.text.head_task import (
+from inference.tasks.text.heads import aggregation
+from inference.tasks.text.heads.aggregation import STRATEGIES, Found, Tags
+from inference.tasks.text.heads.exchange import HeadExchange
+from inference.tasks.text.heads.task import (
     LABELS,
     SHARED_SETTINGS,
-    HeadExchange,
     HeadSettings,
     HeadTask,
 )

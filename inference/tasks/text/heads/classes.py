@@ -13,10 +13,10 @@ from inference.tasks.files import CONFIG, TOKENIZER, Folder
 from inference.tasks.heads import names_head
 from inference.tasks.scores import ACTIVATIONS, activate, best_of_rows, usual_activation
 from inference.tasks.task import Preview
-from inference.tasks.text.head_task import (
+from inference.tasks.text.heads.exchange import HeadExchange
+from inference.tasks.text.heads.task import (
     LABELS,
     SHARED_SETTINGS,
-    HeadExchange,
     HeadSettings,
     HeadTask,
 )

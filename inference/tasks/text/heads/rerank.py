@@ -12,16 +12,16 @@ from inference.schema.signature import Port, Signature
 from inference.tasks.files import CONFIG, PROMPTS_CONFIG, TOKENIZER, Folder
 from inference.tasks.scores import activate, best_of_rows
 from inference.tasks.task import Preview, Reworded, SampleCall, TaskExchange
-from inference.tasks.text.classes import CLASSES
-from inference.tasks.text.head_task import (
+from inference.tasks.text.embedding.task import SIMILARITY
+from inference.tasks.text.heads.classes import CLASSES
+from inference.tasks.text.heads.exchange import HeadExchange
+from inference.tasks.text.heads.task import (
     SHARED_SETTINGS,
-    HeadExchange,
     HeadSettings,
     HeadTask,
     count_classes,
 )
 from inference.tasks.text.requests import ONE_TEXT, Texts, read_items
-from inference.tasks.text.task import SIMILARITY
 from inference.tasks.text.tokens import Side
 from inference.wording import quote
 

@@ -14,11 +14,12 @@ from inference.schema.element_types import Array
 from inference.system import memory
 from inference.tasks.outputs import check_embeddings, keep_dimensions
 from inference.tasks.task import Preview, TaskExchange
-from inference.tasks.text import dense, tokens
-from inference.tasks.text.pooling import POOLINGS, normalize
+from inference.tasks.text import tokens
+from inference.tasks.text.embedding import dense
+from inference.tasks.text.embedding.pooling import POOLINGS, normalize
+from inference.tasks.text.embedding.settings import TextSettings
 from inference.tasks.text.prompts import choose_prompt
 from inference.tasks.text.runner import run_rows
-from inference.tasks.text.settings import TextSettings
 from inference.tasks.text.template import Row
 from inference.tasks.text.vocabulary import check_ids
 

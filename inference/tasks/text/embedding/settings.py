@@ -11,11 +11,11 @@ from inference.tasks.files import STATED_SETTINGS, Folder, ignored_in
 from inference.tasks.heads import text_head
 from inference.tasks.outputs import choose_output
 from inference.tasks.text import model_files
-from inference.tasks.text.dense import Dense, check_width
+from inference.tasks.text.embedding.dense import Dense, check_width
+from inference.tasks.text.embedding.pooling import POOLINGS
+from inference.tasks.text.embedding.sentence_config import POOLED_OUTPUT, UNPOOLED, SentenceConfig
 from inference.tasks.text.model_files import MAX_TOKENS
-from inference.tasks.text.pooling import POOLINGS
 from inference.tasks.text.prompts import Prompt
-from inference.tasks.text.sentence_config import POOLED_OUTPUT, UNPOOLED, SentenceConfig
 from inference.tasks.text.tokens import Side
 from inference.wording import quote, quote_all
 

@@ -7,8 +7,8 @@ from inference.errors import BadRequest
 from inference.schema.option_kinds import Table
 from inference.tasks import files
 from inference.tasks.files import Folder, ignored_in
-from inference.tasks.text import dense
-from inference.tasks.text.pooling import POOLINGS
+from inference.tasks.text.embedding import dense
+from inference.tasks.text.embedding.pooling import POOLINGS
 from inference.tasks.text.prompts import Prompt, named_prompt
 from inference.wording import quote, quote_all
 

@@ -1,29 +1,21 @@
-"""What the tasks of text models with a head share: their settings, and running the head."""
+"""What the tasks of text models with a head share: working out their settings."""
 
 import re
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self, TypedDict
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypedDict
 
-import numpy as np
-
-from inference.codecs.exchange import Runs, Target
+from inference.codecs.exchange import Target
 from inference.errors import BadRequest
-from inference.schema.element_types import Array
 from inference.schema.option_kinds import ListOf, Option, Text
 from inference.schema.signature import Port, Signature
-from inference.system import memory
 from inference.tasks import files
 from inference.tasks.files import STATED_SETTINGS, Folder, ignored_in
 from inference.tasks.heads import EMBEDDING_NAME, names_head, text_head
 from inference.tasks.labels import find_labels, read_labels
 from inference.tasks.outputs import choose_output
-from inference.tasks.task import SampleCall, Task, TaskExchange, task_address
+from inference.tasks.task import SampleCall, Task, task_address
 from inference.tasks.text import model_files, tokens
 from inference.tasks.text.model_files import MAX_TOKENS
-from inference.tasks.text.runner import run_rows
-from inference.tasks.text.template import Row
 from inference.wording import quote, quote_all
 
 MOST_LABELS = 100_000
@@ -35,7 +27,6 @@ SHARED_SETTINGS: Mapping[str, Option] = {
 ALREADY_SCORES = re.compile("prob|softmax|sigmoid", re.IGNORECASE)
 # What sentence-transformers' config of the transformer may have, with no effect on a score.
 HARMLESS_KEYS = {"max_seq_length", "module_output_name", "unpad_inputs"}
-BYTES_A_TOKEN = 64  # for its id and its segment, as Python keeps them
 
 
 class HeadSettings(TypedDict):
@@ -195,76 +186,3 @@ def _takes_segments(folder: Folder) -> bool:
     if isinstance(names, list) and "token_type_ids" not in names:
         return False
     return bool(folder.json(files.CONFIG).get("type_vocab_size") != 1)
-
-
-@dataclass
-class HeadExchange(TaskExchange):
-    settings_of: Callable[[Target], Any]
-    target: Target
-    items: Sequence[tokens.Item]
-    where: str  # names an item, with {} for its number
-
-    def __post_init__(self) -> None:
-        self.settings = self.settings_of(self.target)
-        self.token_count = 0  # is known after `run`
-
-    def count_rows(self, target: Target) -> int:
-        return len(self.items)
-
-    def for_shadow(self, shadow: Target) -> Self:
-        """The shadow uses its own tokenizer and labels, as its callers would get."""
-        return replace(self, target=shadow)
-
-    def memory(self) -> int:
-        texts = {text for item in self.items for text in tokens.texts_of(item)}
-        return sum(map(sys.getsizeof, texts))
-
-    def encoder(self, runs: Runs) -> tokens.Encoder:
-        return runs.companion(self.settings["tokenizer"], tokens.Encoder)
-
-    def run_head(
-        self, runs: Runs, encoder: tokens.Encoder, rows: Sequence[Row], per_token: bool
-    ) -> Iterator[tuple[list[int], Array]]:
-        """Yields the places of each run's rows, and their logits."""
-        settings, classes = self.settings, len(self.settings["labels"])
-        self.token_count = sum(len(row.ids) for row in rows)
-        logits = 8 * classes * (self.token_count if per_token else len(rows))
-        memory.hold(self.memory() + BYTES_A_TOKEN * self.token_count + logits)
-        if not settings["segments"]:
-            rows = [Row(row.ids) for row in rows]
-        name = settings["output"]
-        for places, output in run_rows(self.target, runs, encoder, rows, name, per_token):
-            if output.shape[-1] != classes:
-                raise BadRequest(
-                    f"the version has {classes} labels, and output {quote(name)} has "
-                    f"{output.shape[-1]} classes, so they cannot be matched"
-                )
-            yield places, output
-
-    def score_items(
-        self,
-        runs: Runs,
-        truncate: bool,
-        side: tokens.Side | None,
-        most_of_second: int | None = None,
-    ) -> Array:
-        """Returns a row of logits for each item."""
-        settings, encoder = self.settings, self.encoder(runs)
-        rows = tokens.tokenize(
-            encoder,
-            self.items,
-            settings["max_tokens"],
-            truncate,
-            side or settings["truncation_side"],
-            self.where,
-            most_of_second,
-        )
-        logits = np.empty((len(rows), len(settings["labels"])))
-        for places, output in self.run_head(runs, encoder, rows, per_token=False):
-            logits[places] = output
-        if not (is_finite := np.isfinite(logits)).all():
-            raise self.not_finite(int(is_finite.all(1).argmin()))
-        return logits
-
-    def not_finite(self, at: int) -> BadRequest:
-        return BadRequest(f"{self.where.format(at)}: the model's scores have NaN or an infinity")

@@ -11,8 +11,8 @@ from inference.schema.option_kinds import Choice, Flag, Group, Whole
 from inference.schema.signature import Signature
 from inference.tasks.files import TOKENIZER, Folder
 from inference.tasks.task import SampleCall, Task
-from inference.tasks.text import settings
-from inference.tasks.text.embeddings import Embeddings, Similarities
+from inference.tasks.text.embedding import settings
+from inference.tasks.text.embedding.embeddings import Embeddings, Similarities
 from inference.tasks.text.prompts import INPUT_TYPE, PROMPT_NAME, changed_prompts
 from inference.tasks.text.requests import ONE_TEXT, Texts
 
