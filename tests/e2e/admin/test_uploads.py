@@ -97,12 +97,12 @@ def test_a_file_that_is_exported_again_must_be_chosen_again_and_hints_follow(pag
     page.goto("/admin/models_app/version/add/")
     page.get_by_label("Model file").set_input_files([tmp_path / name for name in files])
     page.get_by_label("Model name").fill(new_name())
-    save(page)
-    expect(page.locator("#problems")).to_contain_text("not a whole ONNX model", timeout=60_000)
+    # Chromium sends a file as it is by then, unless it has had a reason to note the file's time.
+    page.evaluate("chosen.get('model.onnx').lastModified")
     models.write(tmp_path, {"model.onnx": models.mean_colour()})
     os.utime(tmp_path / "model.onnx", (10**9, 10**9))  # The browser compares whole seconds.
     save(page)
-    expect(page.locator("#problems")).to_contain_text("model.onnx has changed", timeout=60_000)
+    expect(page.locator("#problems")).to_contain_text("model.onnx has changed", timeout=30_000)
     page.get_by_label("Model file").set_input_files(tmp_path / "model.onnx")
     expect(page.locator("#chosen")).to_contain_text("model.onnx (replaces the earlier one)")
     save(page)
