@@ -2,7 +2,7 @@
 
 from django.contrib.auth.models import Group, User
 
-from models_app.models import Change
+from models_app.models import Change, Identity
 from tests.support.clients import Api, new_name
 from tests.support.forms import Page
 
@@ -50,3 +50,13 @@ def test_deleting_says_what_will_follow_and_covers_only_that(admin):
     assert "done already" in of_group.submit().text
     assert f"The user {user} is deleted" in of_user.submit().submit().text
     assert [each.action for each in Change.objects.all()[:2]] == ["delete user", "delete group"]
+
+
+def test_an_account_from_the_provider_is_deactivated_and_keeps_its_roles(admin):
+    user = User.objects.create_user(new_name(), is_staff=True)
+    user.groups.set(Group.objects.filter(name="viewer"))
+    Identity.objects.create(user=user, issuer="https://example.com", subject=user.username)
+    assert 'clear "Active" instead' in Page.of(admin, user, "delete").text
+    assert "is saved" in Page.of(admin, user).submit(is_active=[]).text
+    user.refresh_from_db()
+    assert (user.is_active, user.is_staff, user.groups.get().name) == (False, True, "viewer")

@@ -1,5 +1,6 @@
 """What deletes, stops or resets says so before and after, and nothing else changes anything."""
 
+import json
 import re
 
 from django.contrib.auth.models import Group, User
@@ -165,3 +166,21 @@ def test_deleting_a_preset_names_the_stopped_versions_that_would_lose_it(admin, 
     ok(api.delete(f"/api/sessions/{name}/2"))
     page = Page.of(admin, Preset.objects.get(name=preset), "delete")
     assert f"last used by the stopped version {name}/2" in page.text
+
+
+def test_the_pipeline_editor_asks_about_keep_versions_unless_it_adds_nothing(admin, api):
+    step, name = uploaded(api, "1", "2"), new_name()
+
+    def save(label):
+        steps = [{"model": step, "version": label, "inputs": {"x": "x"}, "outputs": {"y": "y"}}]
+        definition = json.dumps({"inputs": ["x"], "outputs": ["y"], "steps": steps}, indent=1)
+        page = Page.open(admin, "/admin/models_app/version/pipeline/")
+        return page.submit(name=name, definition=definition.replace("\n", "\r\n"))
+
+    for label in "12":
+        assert "is served" in save(label).text
+    ok(api.patch(f"/api/models/{name}", json={"keep_versions": 1}))
+    assert "there already" in save("2").text
+    page = save("1")
+    assert f"Delete the version {name}/2 for good" in page.text
+    assert f"deleted the version {name}/2" in page.submit(consent=page.boxes["consent"]).text
