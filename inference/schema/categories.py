@@ -1,5 +1,6 @@
 """The values that a model looks a column's cells up among, as a one-hot encoder does."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ class Categories:
     def of(cls, every: Sequence[Any], kept: Sequence[Any]) -> Self:
         are_texts = all(isinstance(each, str) for each in every)
         is_whole = len(kept) == len(every)
-        return cls(kept, are_texts and (is_whole or all(each == each.strip() for each in every)))
+        return cls(kept, are_texts and (is_whole or all(each == _plain(each) for each in every)))
 
     @classmethod
     def merged(cls, uses: Sequence[Categories]) -> Self:
@@ -35,19 +36,24 @@ class Categories:
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        return {each.strip(): each for each in self.values} | {each: each for each in self.values}
+        return {_plain(each): each for each in self.values} | {each: each for each in self.values}
 
     def respell(self, cells: Array) -> Array:
-        """Gives each text the spaces round it that its category has, which mostly are none."""
+        """Gives each text its category's spaces round it, and its way of writing accents."""
         if not self.may_respell:
             return cells
         known, texts = self._spellings, cells.tolist()
         right = {
-            text: known.get(text) or known.get(text.strip(), text.strip()) for text in set(texts)
+            text: known.get(text) or known.get(_plain(text), _plain(text)) for text in set(texts)
         }
         if all(text == spelling for text, spelling in right.items()):
             return cells
         return np.array([right[text] for text in texts], object)
+
+
+def _plain(text: str) -> str:
+    """macOS may write a letter and its accent as two characters."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def by_input(

@@ -70,6 +70,12 @@ def test_a_cell_gets_its_category_s_spaces_unless_it_is_a_category_itself():
     assert respelt.tolist() == ["a", " a", "a", " b", "c", "other"]
 
 
+def test_an_accent_is_matched_whether_it_is_one_character_or_two():
+    every = ["\xe9", "a\u0301"]
+    cells = np.array(["e\u0301", "\xe1"], object)
+    assert Categories.of(every, every).respell(cells).tolist() == every
+
+
 def test_a_category_that_every_use_knows_comes_first():
     uses = [("x", [Categories(["a", "b"], True)]), ("x", [Categories(["b", "c"], False)])]
     assert by_input(uses) == {"x": [Categories(["b", "a", "c"], False)]}
