@@ -1,13 +1,16 @@
 """Aliases: promoting, splitting, shadowing and rolling back."""
 
+from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, Sum
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
+from django.utils import timezone
 from django.utils.decorators import method_decorator
+from django.utils.html import format_html_join
 from django.views.decorators.http import require_POST
 
 from inference.admin.base import actor, page_of, sentence
@@ -22,6 +25,7 @@ from inference.errors import BadRequest, ServerError
 from inference.monitoring.cluster_status import ClusterStatus
 from inference.monitoring.shadow_results import shadow_results
 from inference.operations.aliases import (
+    PERCENT,
     Destination,
     Move,
     Refused,
@@ -37,7 +41,7 @@ from inference.operations.retention import surplus_after
 from inference.operations.states import state_of
 from inference.serving.shadows import AS_SHADOW
 from inference.wording import quote
-from models_app.models import PRODUCTION, Alias, Version
+from models_app.models import PRODUCTION, Alias, Usage, Version
 
 ROLES = ("split", "shadow")
 SHARES = [
@@ -60,7 +64,9 @@ SHARES = [
 
 
 def _percent() -> forms.FloatField:
-    return forms.FloatField(label="Percent", required=False, min_value=0, max_value=100)
+    return forms.FloatField(
+        label="Percent", required=False, min_value=PERCENT.lowest, max_value=PERCENT.highest
+    )
 
 
 class VersionField(forms.ModelChoiceField):  # type: ignore[type-arg]
@@ -98,6 +104,13 @@ class AliasForm(OperationForm):
         if (end := self.data.get("end", "")) in ROLES:
             self.data = self.request.POST.copy()
             self.data[end] = ""
+
+    def clean(self) -> dict[str, Any] | None:
+        for role in ROLES:
+            share = f"{role}_percent"
+            if self.cleaned_data.get(role) and self.cleaned_data.get(share, 0) is None:
+                self.add_error(share, f"Enter a percentage, or choose no version for the {role}.")
+        return super().clean()
 
     def overrides(self) -> list[str]:
         return self.request.POST.getlist("override")
@@ -152,6 +165,20 @@ def _shadow_error(alias: Alias) -> str | None:
     errors = ClusterStatus().workers.errors
     own = (each.message for each in errors if session and each.session == session.counter_id)
     return next((text.removeprefix(AS_SHADOW) for text in own if text.startswith(AS_SHADOW)), None)
+
+
+def _error_percent(version: Version) -> float:
+    """Is of all the version's calls in the last hour, as on the alias's page."""
+    usage = Usage.objects.filter(version=version, minute__gte=timezone.now() - timedelta(hours=1))
+    sums = usage.aggregate(all=Sum("requests", default=0), failed=Sum("errors", default=0))
+    return float(100 * sums["failed"] / max(sums["all"], 1))
+
+
+def _badges(share: str, version: Version, trouble: str) -> str:
+    badges = [("accent", share), ("bad", trouble if version.serving else "not served")]
+    return format_html_join(
+        " ", '<span class="badge {}">{}</span>', (each for each in badges if each[1])
+    )
 
 
 def _position(alias: Alias) -> str:
@@ -240,8 +267,17 @@ class AliasAdmin(OperationAdmin):
 
     @admin.display(description="Split")
     def split_text(self, alias: Alias) -> str | None:
-        return f"{alias.split_percent:g}% to {alias.split.label}" if alias.split else None
+        if not alias.split:
+            return None
+        errors = _error_percent(alias.split)
+        # Callers' own mistakes reach both versions alike.
+        trouble = f"{errors:.3g}% errors" if errors > _error_percent(alias.version) else ""
+        return _badges(f"{alias.split_percent:g}% to {alias.split.label}", alias.split, trouble)
 
     @admin.display(description="Shadow")
     def shadow_text(self, alias: Alias) -> str | None:
-        return f"{alias.shadow_percent:g}% on {alias.shadow.label}" if alias.shadow else None
+        if not alias.shadow:
+            return None
+        failed = shadow_results(alias.counter_id).failed
+        share = f"{alias.shadow_percent:g}% on {alias.shadow.label}"
+        return _badges(share, alias.shadow, f"{failed:,} failed" if failed else "")

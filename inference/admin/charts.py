@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from inference.system.counters import BUCKET_NS, percentile
 from inference.system.pacing import paced
-from inference.templatetags.figures import count, duration
+from inference.templatetags.figures import bucket, count, duration
 from models_app.models import ApiKey, KeyUsage, Usage, Version
 
 # A span's name -> the minutes in one bar.
@@ -132,7 +132,7 @@ def _latency(series: dict[str, list[float | None]], times: Sequence[str]) -> dic
         )
     points = zip(times, series["p50"], series["p99"], strict=True)
     titles = [
-        (at, f"{time} UTC: p50 {duration(p50)}, p99 {duration(p99)}")
+        (at, f"{time} UTC: p50 {bucket(p50)}, p99 {bucket(p99)}")
         for at, (time, p50, p99) in enumerate(points)
         if p50
     ]

@@ -102,6 +102,13 @@ def test_an_alias_shows_its_splits_figures_and_why_its_shadow_fails(admin, api):
         return "It last failed with" in text and re.search(r" 2 [1-9] 0 ", text) and text
 
     assert "4.5" not in eventually(shows_both).partition("It last failed with")[2]
+
+    def listed():
+        return Page.open(admin, f"/admin/models_app/alias/?q={name}").text
+
+    assert re.search(r"0.001% to 2 100% on 3 \d+ failed", listed())
+    assert api.run(name, {}, "2").status_code == 400
+    eventually(lambda: "0.001% to 2 50% errors" in listed())
     ok(move(api, name, "1"))
 
 
