@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django import forms
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group, User
@@ -45,7 +44,6 @@ class UserAdmin(OperationAdmin, auth_admin.UserAdmin):  # type: ignore[type-arg]
     add_fieldsets = [(None, {"fields": ["username", "password1", "password2", "groups"]})]
     list_display = ["username", "group_list", "login", "is_superuser", "is_active", "last_login"]
     list_select_related = ["identity"]
-    filter_horizontal = ["user_permissions"]
 
     def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
         if not obj or not is_from_provider(obj):
@@ -88,11 +86,6 @@ class UserAdmin(OperationAdmin, auth_admin.UserAdmin):  # type: ignore[type-arg]
                 'them a role. To keep them out, clear "Active" instead.'
             )
         return _removal(user, consequences)
-
-    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        if db_field.name == "groups":
-            kwargs["widget"] = forms.CheckboxSelectMultiple
-        return super().formfield_for_manytomany(db_field, request, **kwargs)
 
     @admin.display(description="Logs in with")
     def login(self, user: User) -> str:

@@ -7,5 +7,5 @@ setInterval(async () => {
   const html = await fetch(location.href).then((reply) => reply.text(), () => "");
   const fresh = new DOMParser().parseFromString(html, "text/html").getElementById("live");
   document.getElementById("live").classList.toggle("stale", !fresh);
-  if (fresh) document.getElementById("live").replaceWith(fresh);
+  if (fresh) keepingFocus(() => document.getElementById("live").replaceWith(fresh));
 }, REFRESH_MS);

@@ -12,7 +12,7 @@ async function followJob() {
     // Once it has ended, the rest of the page changes too.
     if (fresh && !fresh.hasAttribute("data-unfinished")) return location.replace(address);
     shown.classList.toggle("stale", !fresh);
-    if (fresh && fresh.textContent !== shown.textContent) shown.replaceWith(fresh);
+    if (fresh && fresh.textContent !== shown.textContent) keepingFocus(() => shown.replaceWith(fresh));
   }
   setTimeout(followJob, REFRESH_MS);
 }

@@ -148,6 +148,7 @@ function drawStep(step, index) {
   if (![...labels, ...aliases, ""].includes(step.version)) select.append(new Option(`${step.version} (not served)`, step.version));
   select.value = step.version;
   select.onchange = () => inTurn(() => changeVersion(step, select.value));
+  card.querySelector("button").ariaLabel = `Remove step ${index + 1}, ${step.model}`;
   card.querySelector("button").onclick = () => inTurn(() => {
     steps = steps.filter((each) => each !== step);
     const taken = tensorsOf("inputs");
@@ -175,7 +176,8 @@ function drawStep(step, index) {
 }
 
 function draw() {
-  document.getElementById("steps").replaceChildren(...steps.map(drawStep));
+  const redraw = () => document.getElementById("steps").replaceChildren(...steps.map(drawStep));
+  keepingFocus(redraw, document.getElementById("new-model"));
 }
 
 document.getElementById("add-step")?.addEventListener("click", () => inTurn(addStep));

@@ -7,7 +7,7 @@ const [caption, bar] = sending.children;
 
 const chosen = new Map(); // by path, so that a file that is exported again replaces itself
 const replaced = new Set(); // A chooser gives no folders, so two files may well have one path.
-const list = Object.assign(document.createElement("ul"), { id: "chosen" });
+const list = Object.assign(document.createElement("ul"), { id: "chosen", ariaLive: "polite" });
 files.closest(".form-row").append(list);
 
 function showChosen() {
@@ -65,7 +65,9 @@ takeDrops(files, (transfer) => {
 // The page stays as it is, so that the chosen files are not lost.
 function showProblems(texts) {
   const note = (text) => Object.assign(document.createElement("p"), { className: "errornote", textContent: text });
-  document.getElementById("problems").replaceChildren(...texts.map(note));
+  const problems = document.getElementById("problems");
+  problems.replaceChildren(...texts.map(note));
+  if (texts.length) problems.focus(); // On a phone, it would be out of sight above the button.
   form.elements._save.disabled = false;
   sending.hidden = true;
   if (texts.length) askAboutPruning();
@@ -77,7 +79,7 @@ function problemsIn(request) {
     const label = item.closest(".form-row")?.querySelector("label")?.textContent ?? "";
     return `${label} ${item.textContent}`.trim();
   });
-  return listed.length ? listed : [page.body.textContent.trim().slice(0, 300)];
+  return listed.length ? listed : [(page.getElementById("advice") ?? page.body).textContent.trim().slice(0, 300)];
 }
 
 // A browser refuses to read a file that has changed since it was chosen.

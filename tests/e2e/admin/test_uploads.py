@@ -36,7 +36,7 @@ def test_an_uploaded_model_answers_curl_as_the_runtime_does(page, server, tmp_pa
     expect(page.locator("#signature")).to_contain_text(next(iter(inputs)))
     expect(page.locator("#merged")).to_contain_text("Requests are merged, because")
     expect(page.locator("#device")).to_contain_text(
-        ok(Api(server.url, server.key).get(f"/api/sessions/{name}/1"))["device"]
+        ok(Api(server.url, server.key).get(f"/api/sessions/{name}/1"))["device"].replace("`", "")
     )
 
     def curl(line):
