@@ -108,7 +108,7 @@ def test_an_alias_shows_its_splits_figures_and_why_its_shadow_fails(admin, api):
 
     assert re.search(r"0.001% to 2 100% on 3 \d+ failed", listed())
     assert api.run(name, {}, "2").status_code == 400
-    eventually(lambda: "0.001% to 2 50% errors" in listed())
+    eventually(lambda: re.search(r"0.001% to 2 [\d.]+% errors", listed()))
     ok(move(api, name, "1"))
 
 

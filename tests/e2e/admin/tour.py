@@ -13,13 +13,14 @@ from tests.support import detectors, heads, models, optimising, pipelines, relea
 from tests.support.clients import ok
 from tests.support.images import GREEN
 from tests.support.pages import log_in, reload_until, save
+from tests.support.registry import move
 
 LONG = "customerchurn" * 9
 VERSIONS = "/admin/models_app/version"
 ALIAS = "/admin/models_app/alias/1/change/"
 ROWS = {"x": [[-0.5], [0.3], [0.9]]}
-# These are no pages: a script, a token, a download, and Django's link to a record's public site.
-NOT_PAGES = re.compile(r"jsi18n|token|autocomplete|view_on_site|.*_files")
+# These give scripts, downloads, redirects and pieces of pages.
+NOT_PAGES = re.compile(r"jsi18n|token|autocomplete|view_on_site|.*_(files|pruning)")
 
 
 def stock(api):
@@ -144,6 +145,29 @@ def tasks(page, api):
         yield name
 
 
+def troubles(page, api):
+    files = {"model.onnx": models.mean_colour(), "imagenet_classes.txt": "red\ngreen\nblue"}
+    ok(api.upload("hinted", models.zipped(files)), 201)
+    ok(api.upload("hinted", models.identity(models.INT64), "2"), 201)
+    open_version(page, "hinted")
+    page.locator("#hints").wait_for()
+    yield "hints"
+    api.delete("/api/sessions/hinted/2").raise_for_status()
+    open_version(page, "hinted", "2")
+    yield "stopped version"
+    ok(api.upload("shadowed", models.times(1)), 201)
+    ok(api.upload("shadowed", models.identity(models.INT64), "2"), 201)
+    ok(move(api, "shadowed", "1", shadow={"version": "2", "percent": 100}))
+
+    def has_failed():
+        ok(api.run("shadowed", {"x": [4.5]}, "production"))
+        return page.locator(".badge.bad").count()
+
+    page.goto("/admin/models_app/alias/?q=shadowed")
+    reload_until(page, has_failed)
+    yield "failing shadow"
+
+
 def tables_and_pipelines(page, api):
     content, _, frame = models.churn()
     ok(api.upload("table", content), 201)
@@ -183,6 +207,8 @@ def optimisation(page, api):
     optimising.once(api, job)
     reload_until(page, lambda: page.locator("#state").inner_text() == "done")
     yield "optimised"
+    page.goto(page.url.partition("?")[0] + f"?job={job['id']}&end=delete")
+    yield "deleting results"
 
 
 def dead_ends(page, api):
@@ -216,4 +242,4 @@ def dead_ends(page, api):
     yield "logged out"
 
 
-SCENES = [releasing, tasks, tables_and_pipelines, optimisation, dead_ends]
+SCENES = [releasing, tasks, troubles, tables_and_pipelines, optimisation, dead_ends]
