@@ -3,7 +3,8 @@
     git worktree add ../release COMMIT
     python -m tests.formats.record ../release tests/data/format-N
 
-A format's files are recorded once, and never again.
+A format's files are recorded once, and never again. This fills the latest format, so give
+`fill` each new kind of record.
 """
 
 import gzip
@@ -19,13 +20,17 @@ import numpy as np
 
 from benchmarks.servers import clean_environment, ortsite
 from tests.support import models
-from tests.support.clients import Api, ok
-from tests.support.forms import Page
+from tests.support.clients import Api, eventually, ok
 from tests.support.models import build, node, tensor
 from tests.support.postgres import find_binaries, running_postgres
 
 PASSWORD = "only-for-tests"
 CALLS = 5
+NOTES = {"description": "Kůň", "tags": {"run": "7"}, "metrics": {"log loss": 0.25}}
+SIGNED_ON = """
+user = User.objects.create_user("signed-on")
+Identity.objects.create(user=user, issuer="https://provider.test", subject="1")
+"""
 
 
 def mixing_rows():
@@ -71,18 +76,30 @@ def fill(api, command, folder):
 
     ok(api.upload("mixing", mixing_rows(), preset="batched"), 201)
     ok(api.upload("apart", models.two_outputs(), preset="batched"), 201)
-    for name, files in (("words", models.words()), ("tagger", tagger())):
-        ok(api.upload(name, models.zipped(files)), 201)
-        stated = {"text": {"pooling": "max", "normalize": False}}
-        ok(api.patch(f"/api/models/{name}/versions/1", json=stated))
+    ok(api.upload("tagger", models.zipped(tagger())), 201)
+    ok(api.upload("words", models.zipped(models.words())), 201)
+    stated = {"text": {"pooling": "max", "normalize": False}}
+    ok(api.patch("/api/models/words/versions/1", json=stated))
+    ok(api.put("/api/models/words/examples/text", json={"inputs": "a c"}), 201)
+    ok(api.upload("table", models.times(2, ("N", 2))), 201)
+    for change in ({"table": {"columns": ["b", "a"]}}, NOTES):
+        ok(api.patch("/api/models/table/versions/1", json=change))
+    step = {"model": "shop", "version": "3", "inputs": {"x": "in"}, "outputs": {"y": "out"}}
+    pipeline = {"inputs": ["in"], "outputs": ["out"], "steps": [step]}
+    ok(api.put("/api/models/chain/versions/1", json=pipeline), 201)
+    job = {"version": "1", "bodies": [{"x": [[1, 2]]}], "seconds": 0.1, "concurrency": 1}
+    ok(api.post("/api/models/table/optimisations", json=job), 202)
+    eventually(lambda: ok(api.get("/api/models/table/optimisations/1"))["state"] == "done", 200)
     command("add", "added", "1", models.write(folder / "added", models.with_external_data(3)))
     models.write(folder / "models" / "folder", {"7.onnx": models.times(7)})
     ok(api.create("folder", "7", input_shape={"x": [1]}))
 
-    keys = {"first": api.key, "limited": command("key", "limited", "--model", "shop")}
-    keys["revoked"] = command("key", "revoked")
-    assert api.log_in("admin", PASSWORD)
-    assert "revoked" in Page.open(api, "/admin/models_app/apikey/3/delete/").submit().text
+    limits = ("--requests-per-minute", "600", "--max-concurrent", "4")
+    keys = {"first": api.key, "limited": command("key", "limited", "--model", "shop", *limits)}
+    revoked = ok(api.post("/api/keys", json={"name": "revoked"}), 201)
+    ok(api.delete(f"/api/keys/{revoked['prefix']}"), 204)
+    keys["revoked"] = revoked["key"]
+    command("shell", "--command", SIGNED_ON)
     for _ in range(CALLS):
         ok(api.run("shop", {"x": [1]}, "1"))
     time.sleep(7)  # The counts reach the database every five seconds.
