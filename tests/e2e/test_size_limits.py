@@ -23,6 +23,7 @@ def test_the_upload_limit_holds_after_unpacking(start):
     ok(api.upload("m", iter([DOUBLER[:9], DOUBLER[9:]])), 201)
 
 
+@pytest.mark.long
 def test_a_model_over_the_memory_budget_is_refused_with_both_sizes(start):
     refused(
         start("--memory-budget", "1MiB").api.upload("m", models.dense(1000)[0]),

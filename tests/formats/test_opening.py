@@ -126,7 +126,7 @@ def test_a_data_folder_and_its_database(tmp_path, request, number, kind):
             assert ok(api.get("/api/models/table/optimisations/1"))["trials"]
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+@pytest.mark.parametrize("kind", ["sqlite", pytest.param("postgres", marks=pytest.mark.long)])
 def test_a_backup_restores_into_the_other_kind_of_database(tmp_path, request, number, kind):
     database = request.getfixturevalue("postgres") if kind == "sqlite" else {}
     unpack(number, kind, tmp_path)

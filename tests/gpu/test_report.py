@@ -22,6 +22,7 @@ def test_it_has_no_key_password_or_host_name(site, monkeypatch):
     assert "CUDA failure 700" in text
 
 
+@pytest.mark.long
 def test_a_part_that_takes_too_long_is_stopped_and_has_failed():
     waiting = [sys.executable, "-c", "import time; time.sleep(600)"]
     has_passed, output = run_until(time.monotonic(), waiting)

@@ -25,6 +25,7 @@ def image(tmp_path):
     return {"PATH": path, **{f"ONNX_SERVER_{name}": str(value) for name, value in own.items()}}
 
 
+@pytest.mark.long
 def test_the_smoke_script_passes_and_can_fail(image, tmp_path):
     def smoke(device):
         (folder := tmp_path / device).mkdir()

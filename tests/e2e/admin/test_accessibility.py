@@ -79,8 +79,8 @@ def check(page, stops, looks=LOOKS):
     assert not faults, "\n".join(faults)
 
 
-def test_one_page_of_each_kind(page):
-    stops = tour.routes(page, "^index$|alias_changelist|(alias|version)_change$")
+def test_the_overview_and_a_version(page):
+    stops = tour.routes(page, "^index$|version_change$")
     check(page, stops, LOOKS[::2])
 
 

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import models
@@ -5,6 +6,7 @@ from tests.support.clients import ok, refused
 from tests.support.pages import save
 
 
+@pytest.mark.long
 def test_aliases_and_sessions_change_through_the_same_operations(page, api):
     name = api.serve(models.times(1))
     ok(api.upload(name, models.times(2), "2"), 201)

@@ -1,6 +1,7 @@
 import io
 import tarfile
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import models
@@ -8,6 +9,7 @@ from tests.support.clients import new_name, ok
 from tests.support.pages import upload
 
 
+@pytest.mark.long
 def test_a_versions_files_are_downloaded_from_its_page(page, api, server, tmp_path):
     name = new_name()
     files = {"model.onnx": models.times(2), "own": name.encode() * 2**19}  # of several blocks

@@ -77,6 +77,7 @@ def test_a_model_is_uploaded_run_and_its_call_copied(page, tmp_path):
     assert page.evaluate("navigator.clipboard.readText()") == page.locator("#Python").text_content()
 
 
+@pytest.mark.long
 def test_an_alias_is_rolled_back_moved_and_deleted(page, api):
     name = released(api, page)
     use(page, "link", "Skip to main content")

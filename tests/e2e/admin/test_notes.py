@@ -1,5 +1,6 @@
 """A version's notes are written, found and compared in a real browser."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.clients import ok
@@ -9,6 +10,7 @@ from tests.support.registry import uploaded
 MARKUP = "<img src=x onerror=fail()>"
 
 
+@pytest.mark.long
 def test_notes_are_edited_searched_and_compared(page, api):
     name = uploaded(api, "1", "2")
     path = f"/api/models/{name}/versions"

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import models
@@ -16,6 +17,7 @@ def add_user(page, group):
     return name, password
 
 
+@pytest.mark.long
 def test_each_group_may_do_its_own_part_and_no_more(browser, page, server, api):
     name = api.serve(models.times(1))
     ok(api.upload(name, models.times(2), "2"), 201)
@@ -61,6 +63,7 @@ def test_each_group_may_do_its_own_part_and_no_more(browser, page, server, api):
     expect(page.locator(".field-after")).to_contain_text("administrator")
 
 
+@pytest.mark.long
 def test_logins_are_throttled_for_that_user_at_that_address(browser, page, server):
     user, password = add_user(page, "viewer")
     with logged_in(browser, server.url, user, "wrong") as guesser:

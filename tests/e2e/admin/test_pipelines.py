@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import models
@@ -12,6 +13,7 @@ def add_step(page, model):
     expect(page.locator(".step h2").last).to_contain_text(model)
 
 
+@pytest.mark.long
 def test_a_pipeline_is_put_together_drawn_with_its_timings_and_edited(page, api):
     five, two, minus = map(api.serve, (models.times(5), models.times(2), subtracting()))
     name, odd = new_name(), "<b>left</b>"

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import models
@@ -5,6 +6,7 @@ from tests.support.clients import new_name, ok
 from tests.support.pages import save
 
 
+@pytest.mark.long
 def test_a_preset_has_real_fields(page, api):
     preset = new_name()
     page.goto("/admin/models_app/preset/add/")

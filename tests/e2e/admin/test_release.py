@@ -4,6 +4,7 @@ import base64
 import json
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import models
@@ -26,6 +27,7 @@ def drop(page, name, content):
     page.dispatch_event("#content", "drop", {"dataTransfer": transfer})
 
 
+@pytest.mark.long
 def test_from_the_first_login_to_a_rollback_with_no_failed_request(browser, start, tmp_path):
     server = start()
     models.write(

@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import models
@@ -19,6 +20,7 @@ def drop(page, name, content):
     page.evaluate(DROP, [name, list(content)])
 
 
+@pytest.mark.long
 def test_a_dropped_file_comes_back_scored(page, tmp_path):
     content, pipeline, frame = models.churn()
     (tmp_path / "model.onnx").write_bytes(content)

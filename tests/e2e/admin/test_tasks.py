@@ -1,5 +1,6 @@
 """Stating a task's settings, and keeping its calls as examples."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.admin.test_playground import upload_files
@@ -14,6 +15,7 @@ def keep(page):
     expect(page.locator("#kept")).to_contain_text("Saved as example-")
 
 
+@pytest.mark.long
 def test_a_classifier_with_silent_files_is_stated_and_its_example_holds_a_release_back(
     page, api, tmp_path
 ):

@@ -126,6 +126,7 @@ def test_add_fetches_an_export_with_its_weights_and_no_other_file(server, api, t
 MINILM = "hf:Xenova/all-MiniLM-L6-v2"
 
 
+@pytest.mark.long
 def test_an_int8_copy_passes_and_other_vectors_of_the_same_size_do_not(server, api):
     needs.minilm()
     name = new_name()

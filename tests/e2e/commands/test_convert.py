@@ -4,6 +4,8 @@ import os
 import pty
 import subprocess
 
+import pytest
+
 from benchmarks.servers import ORTSITE, clean_environment
 from tests.support import converter, models
 from tests.support.clients import command, new_name, ok, refused
@@ -28,6 +30,7 @@ def on_a_terminal(arguments, variables, typed):
     return shown.decode()
 
 
+@pytest.mark.long
 def test_the_converter_is_installed_on_agreement_and_then_reused(server, api, tmp_path):
     words = models.words()
     made = {"export/tokenizer.json": words.pop("tokenizer.json"), "answers/tokens.json": b"{}"}

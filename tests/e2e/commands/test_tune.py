@@ -1,11 +1,13 @@
 import json
 
 import numpy as np
+import pytest
 
 from tests.support import models
 from tests.support.clients import new_name, ok
 
 
+@pytest.mark.long
 def test_tune_reports_speed_beside_error_and_saves_only_what_is_asked(server, api, tmp_path):
     content, weights = models.dense(1500)
     name, preset, x = (

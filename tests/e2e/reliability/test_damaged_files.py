@@ -7,6 +7,7 @@ from tests.support.clients import Api, command, eventually, ok, refused
 from tests.support.watching import doubles
 
 
+@pytest.mark.long
 def test_a_damaged_file_fails_its_own_version_and_an_upload_repairs_it(tmp_path):
     data, contents = (
         tmp_path / "data",

@@ -1,6 +1,8 @@
 import signal
 from contextlib import ExitStack
 
+import pytest
+
 from benchmarks.servers import ortsite
 from tests.support import models, needs
 from tests.support.clients import Api, eventually, ok, refused, traffic
@@ -8,6 +10,7 @@ from tests.support.postgres import find_binaries, running_postgres
 from tests.support.watching import doubles
 
 
+@pytest.mark.long
 def test_inference_goes_on_while_postgres_is_down(tmp_path):
     if not find_binaries():
         needs.lacking("programs", "Postgres is not installed")

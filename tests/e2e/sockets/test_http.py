@@ -109,6 +109,7 @@ def doubled(*x):
     return 200, json.dumps({"y": [2.0 * each for each in x]}, separators=(",", ":")).encode()
 
 
+@pytest.mark.long
 def test_a_request_split_at_any_byte(connect, message):
     client, whole = connect(), message([3])
     for cut in range(1, len(whole)):

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support import models
 from tests.support.clients import eventually, new_name, ok, refused, traffic
 from tests.support.injection import injecting
@@ -20,6 +22,7 @@ def test_of_racing_uploads_one_wins(api):
     assert answering(api, name, "production") == ("1", 11 + statuses.index(201))
 
 
+@pytest.mark.long
 def test_racing_changes_leave_one_consistent_result(api):
     name = api.serve(models.times(1))
     for label in "23":
