@@ -69,8 +69,14 @@ class UserAdmin(OperationAdmin, auth_admin.UserAdmin):  # type: ignore[type-arg]
         form = PasswordForm.for_page(request, user)
         if form.is_valid():
             return HttpResponseRedirect(page_of(user))
-        context = {"title": f"Set the password of {user}", "form": form, "back": page_of(user)}
-        return render_page(request, "password.html", context)
+        context = {
+            "title": f"Set the password of {user}",
+            "form": form,
+            "back": page_of(user),
+            "crumb": "Password",
+            "note": "This ends their logins in every other browser.",
+        }
+        return render_page(request, "fields.html", context)
 
     def page_after_saving(self, user: User) -> str:
         return page_of(user)

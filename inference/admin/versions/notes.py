@@ -82,8 +82,14 @@ def notes_page(request: HttpRequest, version: Version) -> HttpResponse:
     form = NotesForm.for_page(request, version)
     if form.is_valid():
         return HttpResponseRedirect(page_of(version))
-    context = {"title": f"Notes on {version}", "form": form, "version": version}
-    return render_page(request, "notes.html", context)
+    context = {
+        "title": f"Notes on {version}",
+        "form": form,
+        "back": page_of(version),
+        "crumb": "Notes",
+        "note": "Notes change nothing that the version answers.",
+    }
+    return render_page(request, "fields.html", context)
 
 
 def search(versions: QuerySet[Version], text: str) -> QuerySet[Version]:
